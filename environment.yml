@@ -1,0 +1,30 @@
+# The toolchain and libraries that ./dev installs. Any change here makes a new environment.
+name: plugbench
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Build
+  - gcc=14
+  - gxx=14
+  - sysroot_linux-64=2.28
+  - cmake>=3.25
+  - ninja
+  - ccache
+  # Libraries
+  - libboost-devel=1.91
+  - yaml-cpp=0.8
+  - nlohmann_json=3.12
+  - onednn=3.13.*=omp_*
+  - libhwy=1.4
+  - openssl=3
+  - zlib
+  - doctest=2.5
+  # Linters
+  - clang-tools=22
+  - clang-format=22
+  - clang-22  # the compiler's own headers, which clang-tidy needs
+  - shellcheck
+  - python=3.12
+  - ruff
+  - mypy

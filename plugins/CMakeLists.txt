@@ -1,0 +1,2 @@
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PLUGBENCH_PLUGIN_DIR})
+plugbench_add_folders()

@@ -1,0 +1,79 @@
+/* UNSTABLE: this interface may change in any release. Its id changes with it.
+ *
+ * A back end opens devices and compiles networks for them. Its component's name is what `device:`
+ * says in an experiment file. */
+#ifndef PLUGBENCH_DRAFT_BACKEND_H
+#define PLUGBENCH_DRAFT_BACKEND_H
+
+#include <plugbench/abi/model.h>
+#include <plugbench/abi/network.h>
+
+#define PB_KIND_BACKEND "backend"
+#define PB_BACKEND_ID "draft/backend/1"
+
+#define PB_MEMORY_DEVICE 0
+#define PB_MEMORY_PINNED 1 /* host memory that copies can overlap with */
+
+#define PB_QUEUE_COMPUTE 0 /* the context's stream */
+#define PB_QUEUE_UPLOAD 1
+
+/* The queues of a device that runs beside the host. Called from the thread that opened it. */
+typedef struct PbQueues {
+  uint64_t size;
+  /* Queues a copy from pinned memory, which must stay as it is until the copy has finished. */
+  PbStatus (*upload)(void* device, int32_t queue, void* target, const void* source, uint64_t bytes,
+                     const PbError* error);
+  PbStatus (*create_event)(void* device, void** event, const PbError* error);
+  void (*destroy_event)(void* device, void* event);
+  /* The event happens when the queue has finished all that it holds now. */
+  PbStatus (*record)(void* device, int32_t queue, void* event, const PbError* error);
+  /* Makes the queue's later work wait for the event's latest recording, if it has one. */
+  PbStatus (*queue_wait)(void* device, int32_t queue, void* event, const PbError* error);
+  /* Makes the host wait for the same. */
+  PbStatus (*host_wait)(void* device, void* event, const PbError* error);
+  /* The host must have waited for both events, or for later ones on their queues. */
+  PbStatus (*seconds_between)(void* device, void* first, void* second, double* seconds,
+                              const PbError* error);
+  /* Makes the host wait for every queue. */
+  PbStatus (*synchronize)(void* device, const PbError* error);
+} PbQueues;
+
+typedef struct PbBackendInterface {
+  uint64_t size;
+  /* `device: auto` takes the back end of highest priority that has a device. 0 is never taken. */
+  int64_t priority;
+  /* Returns PB_UNSUPPORTED, with the reason, when there is none. */
+  PbStatus (*count_devices)(int32_t* count, const PbError* error);
+  /* Report properties: a device's "name" and what else identifies it; each library's version under
+   * the library's name, which works with no device too. */
+  PbStatus (*describe_device)(int32_t index, const PbReport* report, const PbError* error);
+  PbStatus (*describe_libraries)(const PbReport* report, const PbError* error);
+
+  /* Called once all plugins are loaded: it starts the thread pool. */
+  PbStatus (*open)(int32_t index, int32_t threads, void** device, const PbError* error);
+  void (*close)(void* device);
+  /* Has the device, the stream and the pool. The host copies it and sets the rest. */
+  const PbContext* (*context)(void* device);
+  /* Null where all work is done when its call returns, and the device's memory is the host's. */
+  const PbQueues* queues;
+  /* What could be allocated now, as PB_MEMORY_DEVICE. */
+  PbStatus (*available_bytes)(void* device, uint64_t* bytes, const PbError* error);
+  /* The most that has been allocated as PB_MEMORY_DEVICE at one time. */
+  uint64_t (*peak_bytes)(void* device);
+  /* Aligned to 256 bytes. `memory` is PB_MEMORY_*. */
+  PbStatus (*allocate)(void* device, int32_t memory, uint64_t bytes, void** address,
+                       const PbError* error);
+  void (*release)(void* device, int32_t memory, void* address);
+
+  /* Optional. Times the candidates for each kernel, and reports its choices as properties. */
+  PbStatus (*tune)(void* device, const PbNetworkInterface* network, const PbModelRequest* request,
+                   const PbReport* choices, const PbError* error);
+  /* Takes the place of `create` in `model_table`. `choices` holds what `tune` reported, as text
+   * values, or is null to go by heuristics. The model must be destroyed before `close`. */
+  PbStatus (*compile)(void* device, const PbNetworkInterface* network,
+                      const PbModelRequest* request, const PbValues* choices, void** model,
+                      const PbError* error);
+  const PbModelInterface* model_table;
+} PbBackendInterface;
+
+#endif
