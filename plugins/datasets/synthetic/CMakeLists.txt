@@ -1,0 +1,1 @@
+plugbench_add_plugin(synthetic PORTABLE synthetic.cpp)

@@ -1,0 +1,1 @@
+plugbench_add_plugin(vgg16 vgg16.cpp)
