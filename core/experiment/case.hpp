@@ -1,0 +1,75 @@
+// One case of an experiment, with every key resolved and checked.
+#pragma once
+
+#include <plugbench/abi/model.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <plugbench/options.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace plugbench {
+
+struct ComponentChoice {
+  std::string type;
+  pb::Options options;  // defaults included; paths are absolute
+};
+
+struct DeviceChoice {
+  std::string backend = "auto";  // or a back end's name
+  std::optional<int32_t> index;
+};
+
+enum class LoadMode { resident, direct, prefetch };
+
+struct Pipeline {
+  LoadMode mode = LoadMode::prefetch;
+  int64_t workers = 4;
+  int64_t depth = 5;
+  bool shuffle = true;
+};
+
+struct Measure {
+  int64_t repeats = 5;
+  std::optional<int64_t> warmup_steps;  // none: until step times settle
+  // Exactly one of these three is set.
+  std::optional<double> seconds;
+  std::optional<int64_t> steps;
+  std::optional<int64_t> epochs;
+  bool evaluate = true;
+  std::optional<int64_t> eval_every;
+  std::optional<int64_t> log_every;
+  double cooldown_seconds = 0;
+  double timeout_seconds = 3600;
+};
+
+struct Weights {
+  std::optional<std::filesystem::path> load;  // absolute
+  std::optional<std::string> save;            // a file name in the case's own folder
+};
+
+struct Case {
+  std::string id;
+  std::vector<std::pair<std::string, std::string>> swept;  // each swept key and its value
+  ComponentChoice model;
+  ComponentChoice dataset;
+  ComponentChoice optimizer;
+  int64_t batch_size = 1;
+  int32_t threads = 1;
+  DeviceChoice device;
+  int32_t precision = PB_PRECISION_FP32;
+  int32_t phase = PB_PHASE_TRAIN;
+  int32_t layout = PB_LAYOUT_AUTO;
+  uint64_t seed = 0;
+  bool fusion = true;
+  bool cuda_graph = true;
+  bool fast_algorithms = true;
+  Pipeline pipeline;
+  Measure measure;
+  Weights weights;
+};
+
+}  // namespace plugbench

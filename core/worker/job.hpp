@@ -1,0 +1,123 @@
+// What the supervisor asks of a worker, and what comes back. The job is a file that the worker
+// reads; the answers are records, one line of JSON each, that it appends to a file of its own.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <plugbench/model.hpp>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/experiment/case.hpp"
+
+namespace plugbench {
+
+using Properties = std::map<std::string, std::string>;
+using Metrics = std::map<std::string, double>;
+
+enum class Task {
+  survey,   // answers with a Survey; needs only `backend_file` and the device's back end
+  plan,     // answers with a Plan, and allocates nothing large
+  tune,     // answers with Tuned
+  measure,  // answers with a Plan, any number of Progress, StepLog and Evaluation, and a Repeat
+};
+
+struct Job {
+  Task task = Task::measure;
+  Case config;  // its device is never "auto"
+  std::filesystem::path backend_file;
+  std::filesystem::path model_file;
+  std::filesystem::path dataset_file;
+  std::filesystem::path optimizer_file;
+  std::optional<Properties> choices;  // from a tuning worker
+  // Where weights and other artifacts go. Only a case's first repeat has one.
+  std::optional<std::filesystem::path> artifact_folder;
+  std::filesystem::path record_file;
+};
+
+struct Survey {
+  int64_t priority = 0;
+  bool tunes = false;
+  bool accelerator = false;  // it has queues and memory of its own
+  std::vector<Properties> devices;
+  std::string unavailable;  // the reason that there is no device
+  Properties libraries;
+};
+
+struct Tuned {
+  Properties choices;
+  double seconds = 0;
+};
+
+struct Plan {
+  ComponentChoice model;  // with `classes` resolved
+  int64_t parameters = 0;
+  int64_t forward_macs = 0;
+  std::vector<pb::TensorInfo> fields;  // shapes without the batch
+  int64_t samples = 0;                 // in the split that the steps read
+  uint64_t memory_bytes = 0;           // on the device: the model and its input buffers
+  uint64_t available_bytes = 0;
+  std::vector<pb::KernelInfo> kernels;
+};
+
+// A heartbeat, written when work has advanced and never on a timer, a few times a second at most.
+struct Progress {
+  std::string stage;    // "loading", "compiling", "warming up", "measuring", "evaluating", …
+  std::string culprit;  // the component whose code runs next, such as "model 'fcn5'"
+  double fraction = 0;  // of the timed steps
+};
+
+struct StepLog {
+  int64_t step = 0;
+  std::optional<double> loss;
+  double samples_per_second = 0;
+};
+
+struct Evaluation {
+  int64_t step = 0;
+  std::optional<int64_t> epoch;  // counts from 1; set at the end of an epoch
+  double seconds = 0;            // timed so far
+  Metrics metrics;               // the evaluator's, and "mean_loss" since the last evaluation
+};
+
+struct Repeat {
+  int64_t steps = 0;
+  int64_t samples = 0;
+  double seconds = 0;
+  int64_t warmup_steps = 0;
+  std::vector<double> step_seconds;  // the first 10,000
+  std::vector<double> losses;        // the same
+  // All step times, in a form that merges across repeats; see stats/histogram.hpp.
+  std::map<int32_t, int64_t> step_histogram;
+  Metrics setup_seconds;  // "start_up", "compilation", "first_step", "warm_up", "evaluation"
+  uint64_t peak_host_bytes = 0;
+  std::optional<uint64_t> peak_device_bytes;
+  Metrics metrics;
+  Properties properties;
+  Properties artifacts;  // file names in the artifact folder
+  std::vector<std::string> notes;
+  std::vector<std::string> loaded_libraries;  // real paths
+};
+
+// The last record of a worker that did not crash, exit early or hang.
+struct End {
+  std::string status;  // "ok", "unsupported", "failed", "diverged" or "oom"
+  std::string error;
+};
+
+using Record = std::variant<Survey, Tuned, Plan, Progress, StepLog, Evaluation, Repeat, End>;
+
+void write_job(const Job& job, const std::filesystem::path& file);
+Job read_job(const std::filesystem::path& file);
+// One line, with no newline in it.
+std::string encode(const Record& record);
+// Throws on a line that is not a record.
+Record decode(const std::string& line);
+
+// The whole life of a worker process. Returns its exit code.
+int worker_main(const std::filesystem::path& job_file);
+
+}  // namespace plugbench
