@@ -64,6 +64,8 @@ struct Plan {
 };
 
 // A heartbeat, written when work has advanced and never on a timer, a few times a second at most.
+// A worker that dies of a signal or is made to exit writes one more, of the stage "crashed" or
+// "exited", so the last one always has the best guess at the culprit.
 struct Progress {
   std::string stage;    // "loading", "compiling", "warming up", "measuring", "evaluating", …
   std::string culprit;  // the component whose code runs next, such as "model 'fcn5'"

@@ -1,0 +1,43 @@
+// Opens a plugin in this process. Its constructors run and a damaged file can kill the caller, so
+// only a probe or a worker does this.
+#pragma once
+
+#include <plugbench/abi/plugin.h>
+
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+namespace plugbench {
+
+// The file stays loaded for the life of the process. In the result, every struct is large enough,
+// every count has its array, and every name, kind, id, choice and table is there; a version,
+// summary, help text, default value or `defaults` may be null.
+// Throws std::runtime_error with the reason, to which the caller adds the file's name.
+const PbPlugin& open_plugin(const std::filesystem::path& file);
+
+// Each returns null when there is none.
+const PbComponent* find_component(const PbPlugin& plugin, std::string_view kind,
+                                  std::string_view name);
+const void* find_interface(const PbComponent& component, std::string_view id);
+
+// A growable struct as this host knows it: the fields that its writer did not know are zero.
+template <class Growable>
+Growable copy_growable(const Growable* written) {
+  uint64_t size = 0;
+  std::memcpy(&size, written, sizeof size);
+  Growable result{};
+  // A size that cuts through a pointer must not leave half of one.
+  std::memcpy(&result, written, std::min<uint64_t>(size, sizeof result) / 8 * 8);
+  return result;
+}
+
+template <class Table>
+std::optional<Table> find_table(const PbComponent& component, std::string_view id) {
+  const auto* table = static_cast<const Table*>(find_interface(component, id));
+  return table != nullptr ? std::optional(copy_growable(table)) : std::nullopt;
+}
+
+}  // namespace plugbench

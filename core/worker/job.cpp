@@ -1,0 +1,239 @@
+// A job is CBOR, because a path may hold bytes that JSON cannot. A record is JSON: numbers that are
+// not finite travel as text, and bytes that are not UTF-8 become U+FFFD, so that whatever a plugin
+// says can go on into results.json.
+#include "core/worker/job.hpp"
+
+#include <cmath>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <stdexcept>
+
+#include "core/experiment/case_json.hpp"
+
+namespace plugbench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Each `members` names a struct's members once, for both directions.
+void members(Job& job, const auto& visit) {
+  visit("task", job.task);
+  visit("config", job.config);
+  visit("id", job.config.id);
+  visit("backend_file", job.backend_file);
+  visit("model_file", job.model_file);
+  visit("dataset_file", job.dataset_file);
+  visit("optimizer_file", job.optimizer_file);
+  visit("choices", job.choices);
+  visit("artifact_folder", job.artifact_folder);
+  visit("record_file", job.record_file);
+}
+
+void members(ComponentChoice& choice, const auto& visit) {
+  visit("type", choice.type);
+  visit("options", choice.options);
+}
+
+void members(pb::TensorInfo& tensor, const auto& visit) {
+  visit("name", tensor.name);
+  visit("shape", tensor.shape);
+}
+
+void members(pb::KernelInfo& kernel, const auto& visit) {
+  visit("layer", kernel.layer);
+  visit("pass", kernel.pass);
+  visit("implementation", kernel.implementation);
+  visit("flops", kernel.flops);
+  visit("bytes", kernel.bytes);
+}
+
+void members(Survey& survey, const auto& visit) {
+  visit("priority", survey.priority);
+  visit("tunes", survey.tunes);
+  visit("accelerator", survey.accelerator);
+  visit("devices", survey.devices);
+  visit("unavailable", survey.unavailable);
+  visit("libraries", survey.libraries);
+}
+
+void members(Tuned& tuned, const auto& visit) {
+  visit("choices", tuned.choices);
+  visit("seconds", tuned.seconds);
+}
+
+void members(Plan& plan, const auto& visit) {
+  visit("model", plan.model);
+  visit("parameters", plan.parameters);
+  visit("forward_macs", plan.forward_macs);
+  visit("fields", plan.fields);
+  visit("samples", plan.samples);
+  visit("memory_bytes", plan.memory_bytes);
+  visit("available_bytes", plan.available_bytes);
+  visit("kernels", plan.kernels);
+}
+
+void members(Progress& progress, const auto& visit) {
+  visit("stage", progress.stage);
+  visit("culprit", progress.culprit);
+  visit("fraction", progress.fraction);
+}
+
+void members(StepLog& log, const auto& visit) {
+  visit("step", log.step);
+  visit("loss", log.loss);
+  visit("samples_per_second", log.samples_per_second);
+}
+
+void members(Evaluation& evaluation, const auto& visit) {
+  visit("step", evaluation.step);
+  visit("epoch", evaluation.epoch);
+  visit("seconds", evaluation.seconds);
+  visit("metrics", evaluation.metrics);
+}
+
+void members(Repeat& repeat, const auto& visit) {
+  visit("steps", repeat.steps);
+  visit("samples", repeat.samples);
+  visit("seconds", repeat.seconds);
+  visit("warmup_steps", repeat.warmup_steps);
+  visit("step_seconds", repeat.step_seconds);
+  visit("losses", repeat.losses);
+  visit("step_histogram", repeat.step_histogram);
+  visit("setup_seconds", repeat.setup_seconds);
+  visit("peak_host_bytes", repeat.peak_host_bytes);
+  visit("peak_device_bytes", repeat.peak_device_bytes);
+  visit("metrics", repeat.metrics);
+  visit("properties", repeat.properties);
+  visit("artifacts", repeat.artifacts);
+  visit("notes", repeat.notes);
+  visit("loaded_libraries", repeat.loaded_libraries);
+}
+
+void members(End& end, const auto& visit) {
+  visit("status", end.status);
+  visit("error", end.error);
+}
+
+template <class T, template <class...> class Template>
+constexpr bool is_a = false;
+template <template <class...> class Template, class... Arguments>
+constexpr bool is_a<Template<Arguments...>, Template> = true;
+
+template <class T>
+constexpr bool is_plain = std::is_integral_v<T> || std::is_enum_v<T> || is_a<T, std::basic_string>;
+
+template <class Variant, size_t Index = 0>
+Variant alternative(size_t index) {
+  if constexpr (Index == std::variant_size_v<Variant>) {
+    throw std::runtime_error("a value is of no known kind");
+  } else {
+    return index == Index ? Variant(std::in_place_index<Index>)
+                          : alternative<Variant, Index + 1>(index);
+  }
+}
+
+// A map is a list of pairs, and a variant is its index and its value.
+template <class T>
+Json pack(const T& value) {
+  if constexpr (is_plain<T>) {
+    return value;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return std::isfinite(value) ? Json(value) : Json(std::to_string(value));
+  } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+    return value.string();
+  } else if constexpr (std::is_same_v<T, Case>) {
+    return config_to_json(value);
+  } else if constexpr (std::is_same_v<T, pb::Options>) {
+    return pack(value.all());
+  } else if constexpr (is_a<T, std::optional>) {
+    return value ? pack(*value) : Json();
+  } else if constexpr (is_a<T, std::pair>) {
+    return Json::array({pack(value.first), pack(value.second)});
+  } else if constexpr (is_a<T, std::variant>) {
+    return Json::array(
+        {Json(value.index()), std::visit([](const auto& held) { return pack(held); }, value)});
+  } else if constexpr (is_a<T, std::vector> || is_a<T, std::map>) {
+    Json list = Json::array();
+    for (const auto& item : value) {
+      list.push_back(pack(item));
+    }
+    return list;
+  } else {
+    Json object = Json::object();
+    // This visitor only reads.
+    members(const_cast<T&>(value),
+            [&object](const char* name, const auto& member) { object[name] = pack(member); });
+    return object;
+  }
+}
+
+template <class T>
+void unpack(const Json& json, T& value) {
+  if constexpr (is_plain<T>) {
+    value = json.get<T>();
+  } else if constexpr (std::is_same_v<T, double>) {
+    value = json.is_string() ? std::stod(json.get<std::string>()) : json.get<double>();
+  } else if constexpr (std::is_same_v<T, std::filesystem::path>) {
+    value = json.get<std::string>();
+  } else if constexpr (std::is_same_v<T, Case>) {
+    value = config_from_json(json);
+  } else if constexpr (std::is_same_v<T, pb::Options>) {
+    pb::Options::Map options;
+    unpack(json, options);
+    for (const auto& [name, option] : options) {
+      value.set(name, option);
+    }
+  } else if constexpr (is_a<T, std::optional>) {
+    if (!json.is_null()) {
+      unpack(json, value.emplace());
+    }
+  } else if constexpr (is_a<T, std::variant>) {
+    value = alternative<T>(json.at(0).get<size_t>());
+    std::visit([&json](auto& held) { unpack(json.at(1), held); }, value);
+  } else if constexpr (is_a<T, std::vector>) {
+    for (const Json& item : json.get_ref<const Json::array_t&>()) {
+      unpack(item, value.emplace_back());
+    }
+  } else if constexpr (is_a<T, std::map>) {
+    for (const Json& item : json.get_ref<const Json::array_t&>()) {
+      unpack(item.at(1), value[item.at(0).get<typename T::key_type>()]);
+    }
+  } else {
+    members(value, [&json](const char* name, auto& member) { unpack(json.at(name), member); });
+  }
+}
+
+}  // namespace
+
+void write_job(const Job& job, const std::filesystem::path& file) {
+  std::string bytes;
+  Json::to_cbor(pack(job), bytes);
+  std::ofstream stream(file, std::ios::binary);
+  stream << bytes;
+  stream.close();
+  if (!stream) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + file.string());
+  }
+}
+
+Job read_job(const std::filesystem::path& file) {
+  std::ifstream stream(file, std::ios::binary);
+  if (!stream) {
+    throw std::system_error(errno, std::generic_category(), "cannot read " + file.string());
+  }
+  Job job;
+  unpack(Json::from_cbor(stream), job);
+  return job;
+}
+
+std::string encode(const Record& record) {
+  return pack(record).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Record decode(const std::string& line) {
+  Record record;
+  unpack(Json::parse(line), record);
+  return record;
+}
+
+}  // namespace plugbench
