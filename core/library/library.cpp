@@ -11,14 +11,14 @@
 namespace plugbench {
 namespace {
 
-void require(bool holds, const std::string& subject, std::string_view fault) {
+void require(bool holds, std::string_view subject, std::string_view fault) {
   if (!holds) {
     throw std::runtime_error(std::format("{} {}", subject, fault));
   }
 }
 
 template <class Item>
-std::span<const Item> checked_list(const Item* items, int64_t count, const std::string& subject) {
+std::span<const Item> checked_list(const Item* items, int64_t count, std::string_view subject) {
   constexpr int64_t longest = 100'000;
   require(count >= 0 && count <= longest, subject, std::format("has a count of {}", count));
   require(count == 0 || items != nullptr, subject, "has a count but no array");

@@ -23,12 +23,12 @@ const PbComponent* find_component(const PbPlugin& plugin, std::string_view kind,
                                   std::string_view name);
 const void* find_interface(const PbComponent& component, std::string_view id);
 
-// A growable struct as this host knows it: the fields that its writer did not know are zero.
-template <class Growable>
-Growable copy_growable(const Growable* written) {
+// A table as this host knows it: the slots that its writer did not know are null.
+template <class Table>
+Table copy_table(const Table* written) {
   uint64_t size = 0;
   std::memcpy(&size, written, sizeof size);
-  Growable result{};
+  Table result{};
   // A size that cuts through a pointer must not leave half of one.
   std::memcpy(&result, written, std::min<uint64_t>(size, sizeof result) / 8 * 8);
   return result;
@@ -37,7 +37,7 @@ Growable copy_growable(const Growable* written) {
 template <class Table>
 std::optional<Table> find_table(const PbComponent& component, std::string_view id) {
   const auto* table = static_cast<const Table*>(find_interface(component, id));
-  return table != nullptr ? std::optional(copy_growable(table)) : std::nullopt;
+  return table != nullptr ? std::optional(copy_table(table)) : std::nullopt;
 }
 
 }  // namespace plugbench
