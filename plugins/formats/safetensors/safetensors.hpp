@@ -17,7 +17,12 @@ struct Entry {
   PbType type;
   pb::Shape shape;
   uint64_t offset;  // from the start of the file
+  std::string name;
 };
+
+constexpr bool is_integer(PbType type) {
+  return type.code == PB_TYPE_INT || type.code == PB_TYPE_UINT;
+}
 
 // The header is checked in full on opening. Reads may come from several threads at once.
 class Reader {
@@ -32,7 +37,7 @@ class Reader {
   [[nodiscard]] const Entry& entry(const std::string& name) const;
   // Converts the elements from `first` on, as many as `values` holds.
   void read(const Entry& entry, int64_t first, std::span<float> values) const;
-  void read(const Entry& entry, int64_t first, std::span<int64_t> values) const;
+  void read(const Entry& entry, int64_t first, std::span<int64_t> values) const;  // integers only
 
  private:
   struct State;
