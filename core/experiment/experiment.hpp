@@ -17,6 +17,11 @@ struct Refusal : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A model, dataset, optimizer or device that no plugin offers. A broken plugin file may be why.
+struct UnknownComponent : Refusal {
+  using Refusal::Refusal;
+};
+
 struct Overrides {
   std::vector<std::string> set;   // key.path=value
   std::vector<std::string> only;  // key=value
@@ -29,7 +34,8 @@ struct Experiment {
   std::vector<Case> cases;
 };
 
-// Throws Refusal.
+// Throws Refusal, whose message is printable. Names and ids are valid UTF-8, but otherwise as the
+// user typed them. Of two components with one kind and name, the first counts.
 Experiment read_experiment(const std::filesystem::path& file, const Overrides& overrides,
                            std::span<const ComponentInfo> components);
 

@@ -1,0 +1,15 @@
+// Names a case by what sets it apart. Values have one spelling, so ids match across files.
+#pragma once
+
+#include <span>
+
+#include "core/experiment/outline.hpp"
+#include "core/experiment/resolve.hpp"
+
+namespace plugbench {
+
+// Sets `id` and `swept`. `point` holds the index of the value on each of the entry's axes.
+void name_case(Case& named, const CaseEntry& entry, std::span<const size_t> point,
+               const Resolved& resolved, const Resolver& resolver);
+
+}  // namespace plugbench

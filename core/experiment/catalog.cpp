@@ -1,0 +1,118 @@
+#include "core/experiment/catalog.hpp"
+
+#include <plugbench/abi/plugin.h>
+#include <plugbench/draft/backend.h>
+
+#include <algorithm>
+
+#include "core/experiment/names.hpp"
+#include "core/experiment/number.hpp"
+#include "core/experiment/suggestion.hpp"
+#include "core/experiment/yaml.hpp"
+
+namespace plugbench {
+namespace {
+
+constexpr int64_t highest_device_index = 9999;
+
+std::vector<std::string> keys_with_defaults(const std::string& kind) {
+  if (kind == PB_KIND_MODEL) {
+    return {"batch_size", "phase", "dataset", "optimizer"};
+  }
+  return {"pipeline"};
+}
+
+Layer read_defaults(const ComponentInfo& component) {
+  const Place place = place_of_defaults(component);
+  const NodePointer root = parse_yaml(component.defaults, place);
+  if (!root->is_map() && !root->is_blank()) {
+    refuse(place, "they must be a map of keys and values, not " + root->description());
+  }
+  const std::vector<std::string> allowed = keys_with_defaults(component.kind);
+  Layer layer;
+  for (const Entry& entry : root->entries) {
+    if (std::ranges::find(allowed, split_key(entry.key).first) == allowed.end()) {
+      refuse(place, "a " + component.kind + " cannot set " + in_quotes(entry.key) +
+                        suggestion(entry.key, allowed));
+    }
+    add_entry(layer, entry);
+  }
+  return layer;
+}
+
+}  // namespace
+
+const ComponentInfo* Catalog::find(const std::string& kind, const std::string& name) const {
+  const auto found = std::ranges::find_if(components_, [&](const ComponentInfo& component) {
+    return component.kind == kind && component.name == name;
+  });
+  return found == components_.end() ? nullptr : &*found;
+}
+
+const ComponentInfo& Catalog::require(const std::string& kind, const Node& name) const {
+  if (const ComponentInfo* component = find(kind, name.text)) {
+    return *component;
+  }
+  const std::string advice = suggestion(name.text, names(kind));
+  refuse<UnknownComponent>(name.place, "unknown " + kind + " " + in_quotes(name.text) +
+                                           (advice.empty() ? "; no plugin offers any" : advice));
+}
+
+const Layer& Catalog::defaults(const ComponentInfo& component) {
+  const auto found = defaults_.find(&component);
+  if (found != defaults_.end()) {
+    return found->second;
+  }
+  return defaults_.emplace(&component, read_defaults(component)).first->second;
+}
+
+std::string Catalog::device(const Node& node) const {
+  const size_t colon = node.text.find(':');
+  const std::string typed = node.text.substr(0, colon);
+  const std::string word = lower_case(typed) == "gpu" ? "cuda" : lower_case(typed);
+  if (word == "all") {
+    refuse(node.place, "'device: all' is not supported in this version; name one device");
+  }
+  // A back end that this build lacks is for the runner to report, case by case.
+  std::vector<std::string> known{"auto", "cpu", "cuda", "reference"};
+  for (const std::string& name : names(PB_KIND_BACKEND)) {
+    if (std::ranges::find(known, name) == known.end()) {
+      known.push_back(name);
+    }
+  }
+  auto match = std::ranges::find(known, typed);
+  if (match == known.end()) {
+    match = std::ranges::find(known, word, lower_case);
+  }
+  if (match == known.end()) {
+    refuse<UnknownComponent>(node.place,
+                             "unknown device " + in_quotes(typed) + suggestion(typed, known));
+  }
+  if (colon == std::string::npos) {
+    return *match;
+  }
+  const std::optional<int64_t> index = parse_integer(node.text.substr(colon + 1));
+  if (*match == "auto" || !index || *index < 0 || *index > highest_device_index) {
+    refuse(node.place, in_quotes(node.text) +
+                           " is no device; write a back end and a number from "
+                           "0 to 9999, as in cuda:0");
+  }
+  return name_of(DeviceChoice{*match, static_cast<int32_t>(*index)});
+}
+
+std::vector<std::string> Catalog::names(const std::string& kind) const {
+  std::vector<std::string> found;
+  for (const ComponentInfo& component : components_) {
+    if (component.kind == kind && std::ranges::find(found, component.name) == found.end()) {
+      found.push_back(component.name);
+    }
+  }
+  return found;
+}
+
+Place place_of_defaults(const ComponentInfo& component) {
+  return place_in({component.file.string() + ": the defaults of " + in_quotes(component.name),
+                   component.file.parent_path()});
+}
+
+}  // namespace plugbench

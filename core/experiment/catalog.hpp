@@ -1,0 +1,39 @@
+// The components that an experiment may name, and the defaults that each brings.
+#pragma once
+
+#include <map>
+#include <span>
+#include <string>
+
+#include "core/experiment/layer.hpp"
+#include "core/registry/component.hpp"
+
+namespace plugbench {
+
+class Catalog {
+ public:
+  explicit Catalog(std::span<const ComponentInfo> components) : components_(components) {}
+
+  // Null where there is none.
+  [[nodiscard]] const ComponentInfo* find(const std::string& kind, const std::string& name) const;
+  // Throws UnknownComponent.
+  [[nodiscard]] const ComponentInfo& require(const std::string& kind, const Node& name) const;
+
+  // The experiment keys that the component sets. Read on first use, so that one plugin's broken
+  // defaults stop only the experiments that name it.
+  const Layer& defaults(const ComponentInfo& component);
+
+  // The one spelling of a device, as in "cuda:1" for "GPU:01".
+  [[nodiscard]] std::string device(const Node& node) const;
+
+ private:
+  [[nodiscard]] std::vector<std::string> names(const std::string& kind) const;
+
+  std::span<const ComponentInfo> components_;
+  std::map<const ComponentInfo*, Layer> defaults_;
+};
+
+// Where a refusal points when a plugin's own default is at fault.
+Place place_of_defaults(const ComponentInfo& component);
+
+}  // namespace plugbench

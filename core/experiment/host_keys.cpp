@@ -1,0 +1,95 @@
+#include "core/experiment/host_keys.hpp"
+
+#include <algorithm>
+
+#include "core/experiment/names.hpp"
+
+namespace plugbench {
+namespace {
+
+constexpr uint32_t bounded = PB_OPTION_HAS_MINIMUM | PB_OPTION_HAS_MAXIMUM;
+constexpr std::nullopt_t no_default = std::nullopt;
+// Low enough that nanoseconds, and steps times samples, stay within 64 bits.
+constexpr double most_seconds = 1e9;
+constexpr double largest_count = 2147483647;
+
+using Default = std::optional<std::string>;
+
+OptionSchema plain(int32_t type, const char* name, Default value, const char* help) {
+  return {name, help, type, 0, std::move(value)};
+}
+
+OptionSchema integer(const char* name, Default value, double minimum, double maximum,
+                     const char* help) {
+  return {name, help, PB_VALUE_INTEGER, bounded, std::move(value), minimum, maximum};
+}
+
+OptionSchema seconds(const char* name, Default value, uint32_t flags, const char* help) {
+  return {name, help, PB_VALUE_REAL, bounded | flags, std::move(value), 0, most_seconds};
+}
+
+template <class Names>
+OptionSchema choice(const char* name, const char* value, const Names& names, const char* help) {
+  OptionSchema schema = plain(PB_VALUE_TEXT, name, value, help);
+  for (const auto& named : names) {
+    schema.choices.emplace_back(named.name);
+  }
+  return schema;
+}
+
+}  // namespace
+
+std::span<const OptionSchema> host_keys() {
+  static const std::vector<OptionSchema> keys{
+      integer("batch_size", "32", 1, largest_count, "samples in a step"),
+      integer("threads", no_default, 1, 4096, "compute threads"),
+      plain(PB_VALUE_TEXT, "device", "auto", "auto, or a back end with an optional :N"),
+      choice("precision", "fp32", precision_names, "of the arithmetic"),
+      choice("phase", "train", phase_names, "what a step does"),
+      integer("replicas", "1", 1, largest_count, "copies of the model that train together"),
+      {"seed", "of weights, data and dropout", PB_VALUE_INTEGER, PB_OPTION_HAS_MINIMUM, "0"},
+      choice("layout", "auto", layout_names, "of images in memory"),
+      plain(PB_VALUE_BOOLEAN, "fusion", "true", "run neighbouring ops as one kernel"),
+      plain(PB_VALUE_BOOLEAN, "cuda_graph", "true", "replay a captured step on a GPU"),
+      choice("algorithms", "fast", algorithm_names, "for convolutions"),
+      plain(PB_VALUE_BOOLEAN, "verify", "false", "check each kernel against fp64"),
+      plain(PB_VALUE_BOOLEAN, "trace", "false", "write a timeline"),
+      choice("pipeline.mode", "prefetch", load_mode_names, "how batches reach the device"),
+      integer("pipeline.workers", "4", 1, 1024, "loader threads"),
+      integer("pipeline.depth", "5", 1, 1024, "batches loaded ahead"),
+      plain(PB_VALUE_BOOLEAN, "pipeline.shuffle", "true", "a new order for each epoch"),
+      integer("measure.repeats", "5", 1, 10000, "fresh processes"),
+      integer("measure.warmup_steps", no_default, 0, largest_count, "steps before the clock"),
+      seconds("measure.seconds", no_default, PB_OPTION_EXCLUDES_MINIMUM, "timed in each repeat"),
+      integer("measure.steps", no_default, 1, largest_count, "timed in each repeat"),
+      integer("measure.epochs", no_default, 1, 1e6, "timed in each repeat"),
+      plain(PB_VALUE_BOOLEAN, "measure.evaluate", "true", "false switches all evaluation off"),
+      integer("measure.eval_every", no_default, 1, largest_count, "steps between evaluations"),
+      integer("measure.log_every", no_default, 1, largest_count, "steps between printed lines"),
+      seconds("measure.cooldown_seconds", "0", 0, "rest between repeats"),
+      seconds("measure.timeout_seconds", "3600", PB_OPTION_EXCLUDES_MINIMUM, "with no progress"),
+      plain(PB_VALUE_PATH, "weights.load", no_default, "a safetensors file to start from"),
+      plain(PB_VALUE_TEXT, "weights.save", no_default, "a file name in the case's folder"),
+  };
+  return keys;
+}
+
+const OptionSchema* find_option(std::span<const OptionSchema> options, std::string_view name) {
+  const auto found = std::ranges::find(options, name, &OptionSchema::name);
+  return found == options.end() ? nullptr : &*found;
+}
+
+bool is_length_key(std::string_view key) {
+  return key == "measure.seconds" || key == "measure.steps" || key == "measure.epochs";
+}
+
+bool is_reserved_key(std::string_view key) {
+  constexpr std::array<std::string_view, 7> reserved{
+      "devices",      "measure.until",  "optimizer.clip_norm", "optimizer.schedule",
+      "model.sha256", "dataset.sha256", "optimizer.sha256"};
+  return std::ranges::any_of(reserved, [key](std::string_view name) {
+    return key.starts_with(name) && (key.size() == name.size() || key[name.size()] == '.');
+  });
+}
+
+}  // namespace plugbench

@@ -1,0 +1,27 @@
+// The keys of an experiment file that belong to no plugin.
+#pragma once
+
+#include <array>
+#include <span>
+#include <string_view>
+
+#include "core/registry/component.hpp"
+
+namespace plugbench {
+
+// The keys that choose a component, each also the kind of that component.
+inline constexpr std::array<std::string_view, 3> component_keys{"model", "dataset", "optimizer"};
+
+// Nested keys are dotted, as in "measure.repeats".
+std::span<const OptionSchema> host_keys();
+
+// Null where there is none.
+const OptionSchema* find_option(std::span<const OptionSchema> options, std::string_view name);
+
+// One of `measure.seconds`, `measure.steps` and `measure.epochs`, which exclude each other.
+bool is_length_key(std::string_view key);
+
+// A key, or a part of one, whose meaning is kept for a feature that this version lacks.
+bool is_reserved_key(std::string_view key);
+
+}  // namespace plugbench

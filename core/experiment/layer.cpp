@@ -1,0 +1,142 @@
+#include "core/experiment/layer.hpp"
+
+#include <algorithm>
+
+#include "core/experiment/host_keys.hpp"
+#include "core/experiment/suggestion.hpp"
+#include "core/experiment/value.hpp"
+#include "core/experiment/yaml.hpp"
+
+namespace plugbench {
+namespace {
+
+constexpr size_t most_settings = 256;
+
+bool is_section(const std::string& key) {
+  return std::ranges::any_of(host_keys(), [prefix = key + "."](const OptionSchema& schema) {
+    return schema.name.starts_with(prefix);
+  });
+}
+
+// In `{learning_rate: 0,05}` the comma ends the value, and leaves a key with none.
+void check_for_split_number(const Entry& entry, const Entry& previous, const std::string& section) {
+  if (entry.value->is_blank() && entry.key.find_first_of("0123456789") == 0) {
+    refuse(entry.place, in_quotes(section + "." + previous.key) + " must be a number, not " +
+                            in_quotes(previous.value->text + "," + entry.key) +
+                            "; write numbers with no comma, as in 0.05 or 1024");
+  }
+}
+
+[[noreturn]] void refuse_unknown(const Entry& entry, std::span<const std::string> other_keys) {
+  std::vector<std::string> known(component_keys.begin(), component_keys.end());
+  known.insert(known.end(), other_keys.begin(), other_keys.end());
+  for (const OptionSchema& schema : host_keys()) {
+    if (const std::string section = split_key(schema.name).first;
+        section != schema.name && std::ranges::find(known, section) == known.end()) {
+      known.push_back(section);
+    }
+    known.push_back(schema.name);
+  }
+  // A slip in the first part of "optimiser.momentum" is the one to point out.
+  const auto [first, rest] = split_key(entry.key);
+  const std::string& typed = rest.empty() || is_section(first) ? entry.key : first;
+  refuse(entry.place, "unknown key " + in_quotes(entry.key) + suggestion(typed, known));
+}
+
+void add_children(Layer& layer, const Entry& entry) {
+  const Entry* previous = nullptr;
+  for (const Entry& child : entry.value->entries) {
+    if (previous != nullptr) {
+      check_for_split_number(child, *previous, entry.key);
+    }
+    add_entry(layer, {entry.key + "." + child.key, child.place, child.value});
+    previous = &child;
+  }
+}
+
+}  // namespace
+
+void add_entry(Layer& layer, const Entry& entry, std::span<const std::string> other_keys) {
+  const auto& [key, place, value] = entry;
+  const auto [first, rest] = split_key(key);
+  if (is_reserved_key(key)) {
+    refuse(place, in_quotes(key) + " is not supported in this version; remove it");
+  }
+  if (value->is_map() && (is_component_key(key) || is_section(key))) {
+    add_children(layer, entry);
+  } else if (is_component_key(first) && (key == first || rest == "type")) {
+    if (!value->is_scalar() || value->text.empty()) {
+      refuse(place, in_quotes(key) + " must name one " + first + ", not " + value->description());
+    }
+    add_setting(layer, {first + ".type", place, value});
+  } else if (is_component_key(first)) {
+    add_setting(layer, {key, place, value});
+  } else if (const OptionSchema* schema = find_option(host_keys(), key)) {
+    // A path may need a variable that only some machines set, so it waits until it is used.
+    if (schema->type != PB_VALUE_PATH) {
+      read_value(*value, *schema, key);
+    }
+    add_setting(layer, {key, place, value});
+  } else if (!is_section(key)) {
+    refuse_unknown(entry, other_keys);
+  } else if (!value->is_blank()) {
+    refuse(place,
+           in_quotes(key) + " must be a map of keys and values, not " + value->description());
+  }
+}
+
+void add_setting(Layer& layer, Setting setting) {
+  for (const Setting& earlier : layer) {
+    if (earlier.key == setting.key) {
+      refuse(setting.place, in_quotes(setting.key) + " is given twice, here and at " +
+                                earlier.place.text() + "; remove one");
+    }
+    if (is_length_key(earlier.key) && is_length_key(setting.key) && !earlier.value->is_null() &&
+        !setting.value->is_null()) {
+      refuse(setting.place, in_quotes(setting.key) + " conflicts with " + in_quotes(earlier.key) +
+                                " at " + earlier.place.text() +
+                                "; give only one of seconds, steps and epochs");
+    }
+  }
+  if (layer.size() == most_settings) {
+    refuse(setting.place, "more than 256 keys are set in one place");
+  }
+  layer.push_back(std::move(setting));
+}
+
+const Setting* find_setting(const Layer& layer, std::string_view key) {
+  const auto found = std::ranges::find(layer, key, &Setting::key);
+  return found == layer.end() ? nullptr : &*found;
+}
+
+bool overrides_key(const Layer& layer, std::string_view key) {
+  return std::ranges::any_of(layer, [key](const Setting& setting) {
+    return setting.key == key ||
+           (is_length_key(key) && is_length_key(setting.key) && !setting.value->is_null());
+  });
+}
+
+std::pair<std::string, std::string> split_key(std::string_view key) {
+  const size_t dot = std::min(key.find('.'), key.size());
+  return {std::string(key.substr(0, dot)), std::string(key.substr(std::min(dot + 1, key.size())))};
+}
+
+bool is_component_key(std::string_view key) {
+  return std::ranges::find(component_keys, key) != component_keys.end();
+}
+
+Entry parse_assignment(const std::string& option, const std::string& argument) {
+  const Place place = place_in({option + " " + in_quotes(argument)});
+  const size_t equals = argument.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    refuse(place, "write it as key=value, as in " + option + " batch_size=64");
+  }
+  const std::string key = argument.substr(0, equals);
+  const std::string text = argument.substr(equals + 1);
+  if (is_utf8(text) && (key == "name" || key == "label" || key == "id")) {
+    return {key, place, std::make_shared<const Node>(Node{.place = place, .text = text})};
+  }
+  return {key, place, parse_value(text, place)};
+}
+
+}  // namespace plugbench

@@ -1,0 +1,258 @@
+#include "core/experiment/outline.hpp"
+
+#include <algorithm>
+
+#include "core/experiment/yaml.hpp"
+
+namespace plugbench {
+namespace {
+
+constexpr size_t most_cases = 10'000;
+constexpr size_t most_axes = 64;
+// Every case holds its own copy of each list and text that it inherits.
+constexpr int64_t most_resolved_bytes = int64_t{32} << 20U;
+
+constexpr const char* quick_settings =
+    "{repeats: 1, warmup_steps: 1, seconds: 0.5, cooldown_seconds: 0}";
+
+std::string read_text(const Entry& entry) {
+  if (!entry.value->is_scalar() || entry.value->text.empty()) {
+    refuse(entry.place, in_quotes(entry.key) + " must be text, not " + entry.value->description());
+  }
+  return entry.value->text;
+}
+
+bool sweeps_same_key(const Axis& a, const Axis& b) {
+  return a.key == b.key || a.key + ".type" == b.key || a.key == b.key + ".type";
+}
+
+// An axis for a key that is already swept takes the older one's turn in the order.
+void put_axis(Sweep& sweep, const std::shared_ptr<const Axis>& axis) {
+  const auto older = std::ranges::find_if(
+      sweep, [&](const auto& other) { return sweeps_same_key(*other, *axis); });
+  if (older != sweep.end()) {
+    *older = axis;
+  } else if (sweep.size() == most_axes) {
+    refuse(axis->place, "more than 64 keys are swept at once");
+  } else {
+    sweep.push_back(axis);
+  }
+}
+
+// `entry.key` is empty for the whole of `sweep`. Nested maps stand for dotted keys.
+void read_axes(Sweep& sweep, const Entry& entry) {
+  const auto& [key, place, value] = entry;
+  if (value->is_map() && !(value->entries.empty() && !key.empty())) {
+    for (const Entry& child : value->entries) {
+      read_axes(sweep, {key.empty() ? child.key : key + "." + child.key, child.place, child.value});
+    }
+    return;
+  }
+  if (key.empty()) {
+    if (value->is_blank()) {
+      return;
+    }
+    refuse(place, "'sweep' must be a map from keys to lists, not " + value->description());
+  }
+  if (!value->is_list() || value->items.empty()) {
+    refuse(place, "a sweep over " + in_quotes(key) +
+                      " needs a list of one or more values, as in [32, 64], not " +
+                      (value->is_list() ? "an empty one" : value->description()));
+  }
+  if (value->items.size() > most_cases) {
+    refuse(place,
+           "this sweep has more than the limit of 10,000 cases; split it into several files");
+  }
+  Axis axis{key, place, {}};
+  for (const NodePointer& item : value->items) {
+    Layer& layer = axis.values.emplace_back();
+    add_entry(layer, {key, place, item});
+    for (Setting& setting : layer) {
+      setting.outlasts_type = !is_component_key(key);
+    }
+  }
+  for (const auto& earlier : sweep) {
+    if (sweeps_same_key(*earlier, axis)) {
+      refuse(place, in_quotes(key) + " is swept twice, here and at " + earlier->place.text());
+    }
+  }
+  put_axis(sweep, std::make_shared<const Axis>(std::move(axis)));
+}
+
+// Takes `sweep: {...}` and `sweep.KEY: [...]`, and leaves any other entry to the caller.
+bool read_sweep(Sweep& sweep, const Entry& entry) {
+  const auto [first, rest] = split_key(entry.key);
+  if (first == "sweep") {
+    read_axes(sweep, {rest, entry.place, entry.value});
+  }
+  return first == "sweep";
+}
+
+CaseEntry read_case_entry(const Node& node) {
+  if (!node.is_map()) {
+    refuse(node.place,
+           "each entry of 'cases' must be a map, as in {model: fcn5}, not " + node.description());
+  }
+  const std::vector<std::string> own_keys{"label", "sweep"};
+  CaseEntry read{.place = node.place};
+  for (const Entry& entry : node.entries) {
+    if (entry.key == "label") {
+      read.label = read_text(entry);
+    } else if (entry.key == "name") {
+      refuse(entry.place, "'name' is the whole experiment's; did you mean 'label'?");
+    } else if (!read_sweep(read.sweep, entry)) {
+      add_entry(read.settings, entry, own_keys);
+    }
+  }
+  return read;
+}
+
+std::vector<CaseEntry> read_case_entries(const Entry& cases) {
+  const std::vector<NodePointer>& items = cases.value->items;
+  if (items.empty()) {
+    refuse(cases.place, "'cases' must be a list of one or more maps, each after a '- '");
+  }
+  if (items.size() > most_cases) {
+    refuse(cases.place, "this list has more than the limit of 10,000 cases; split the file");
+  }
+  std::vector<CaseEntry> entries;
+  entries.reserve(items.size());
+  for (const NodePointer& item : items) {
+    entries.push_back(read_case_entry(*item));
+  }
+  return entries;
+}
+
+// Returns the file's sweep.
+Sweep read_file_keys(Outline& outline, const Node& root) {
+  if (root.is_blank()) {
+    refuse(root.place, "the file is empty; an experiment needs at least a line like 'model: fcn5'");
+  }
+  if (!root.is_map()) {
+    refuse(root.place,
+           "the top level must be a map, with lines like 'model: fcn5', not " + root.description());
+  }
+  const std::vector<std::string> own_keys{"name", "sweep", "cases"};
+  Sweep sweep;
+  outline.entries = {CaseEntry{.place = root.place}};
+  for (const Entry& entry : root.entries) {
+    if (entry.key == "name") {
+      outline.name = read_text(entry);
+    } else if (entry.key == "cases") {
+      outline.entries = read_case_entries(entry);
+    } else if (entry.key == "label") {
+      refuse(entry.place, "'label' belongs in an entry of 'cases'; did you mean 'name'?");
+    } else if (!entry.key.starts_with("x-") && !read_sweep(sweep, entry)) {
+      add_entry(outline.file, entry, own_keys);
+    }
+  }
+  return sweep;
+}
+
+// Returns the axes that `--set sweep.KEY=[...]` gives.
+Sweep read_command_line(Outline& outline, const Overrides& overrides) {
+  if (overrides.quick) {
+    const Place place = place_in({"--quick"});
+    add_entry(outline.quick, {"measure", place, parse_value(quick_settings, place)});
+  }
+  const std::vector<std::string> own_keys{"name", "sweep"};
+  Sweep sweep;
+  for (const std::string& argument : overrides.set) {
+    const Entry entry = parse_assignment("--set", argument);
+    Layer settings;
+    Sweep axes;
+    if (entry.key == "name") {
+      outline.name = read_text(entry);
+    } else if (entry.value->is_blank()) {
+      refuse(entry.place, in_quotes(entry.key) + " needs a value after the '='");
+    } else if (!read_sweep(axes, entry)) {
+      add_entry(settings, entry, own_keys);
+    }
+    for (Setting& setting : settings) {
+      std::erase_if(outline.set, [&](const Setting& older) { return older.key == setting.key; });
+      add_setting(outline.set, std::move(setting));
+    }
+    for (const auto& axis : axes) {
+      put_axis(sweep, axis);
+    }
+  }
+  return sweep;
+}
+
+bool is_fixed(const Axis& axis, const Outline& outline) {
+  const auto overridden = [&](const Setting& setting) {
+    return overrides_key(outline.set, setting.key) || overrides_key(outline.quick, setting.key);
+  };
+  return find_setting(outline.set, axis.key + ".type") != nullptr ||
+         std::ranges::all_of(axis.values, [&](const Layer& value) {
+           return !value.empty() && std::ranges::all_of(value, overridden);
+         });
+}
+
+int64_t size_bytes(const Layer& layer) {
+  int64_t bytes = 0;
+  for (const Setting& setting : layer) {
+    bytes += setting.value->text_bytes + 8 * setting.value->node_count;
+  }
+  return bytes;
+}
+
+struct Totals {
+  int64_t cases = 0;
+  int64_t bytes = 0;
+};
+
+void count_cases(Totals& totals, const CaseEntry& entry, const Outline& outline) {
+  int64_t cases = 1;
+  int64_t mean_bytes = size_bytes(outline.file) + size_bytes(entry.settings) +
+                       size_bytes(outline.set) +
+                       static_cast<int64_t>(entry.label ? entry.label->size() : 0);
+  const auto check_count = [&](const Place& place) {
+    if (totals.cases + cases > static_cast<int64_t>(most_cases)) {
+      refuse(place, "this takes the experiment past the limit of 10,000 cases; split the file");
+    }
+  };
+  check_count(entry.place);
+  for (const auto& axis : entry.sweep) {
+    const auto count = static_cast<int64_t>(axis->values.size());
+    cases *= count;
+    check_count(axis->place);
+    int64_t axis_bytes = 0;
+    for (const Layer& value : axis->values) {
+      axis_bytes += size_bytes(value);
+    }
+    mean_bytes += axis_bytes / count;
+  }
+  totals.cases += cases;
+  totals.bytes += cases * mean_bytes;
+  if (totals.bytes > most_resolved_bytes) {
+    refuse(entry.place, "the cases' values come to more than the limit of 32 MiB; split the file");
+  }
+}
+
+}  // namespace
+
+Outline read_outline(const Node& root, const Overrides& overrides) {
+  Outline outline;
+  Sweep file_sweep = read_file_keys(outline, root);
+  Sweep set_sweep = read_command_line(outline, overrides);
+  const auto drop_fixed = [&](Sweep& sweep) {
+    std::erase_if(sweep, [&](const auto& axis) { return is_fixed(*axis, outline); });
+  };
+  drop_fixed(file_sweep);
+  drop_fixed(set_sweep);
+  Totals totals;
+  for (CaseEntry& entry : outline.entries) {
+    drop_fixed(entry.sweep);
+    const Sweep own = std::exchange(entry.sweep, file_sweep);
+    for (const Sweep* later : {&own, &std::as_const(set_sweep)}) {
+      for (const auto& axis : *later) {
+        put_axis(entry.sweep, axis);
+      }
+    }
+    count_cases(totals, entry, outline);
+  }
+  return outline;
+}
+
+}  // namespace plugbench

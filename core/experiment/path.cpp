@@ -1,0 +1,71 @@
+#include "core/experiment/path.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace plugbench {
+namespace {
+
+constexpr size_t longest_path_bytes = 4096;
+
+std::string variable(const std::string& name, const std::string& text, const Place& place) {
+  const char* value = std::getenv(name.c_str());
+  // An empty one would quietly turn ${DATA}/mnist into /mnist.
+  if (value == nullptr || *value == '\0') {
+    refuse(place, in_quotes(text) + " needs the environment variable " + in_quotes(name) +
+                      ", which is not set; set it, or write the path out");
+  }
+  return value;
+}
+
+// Only the file system knows where `link/..` leads.
+std::filesystem::path tidied(const std::filesystem::path& path) {
+  if (std::find(path.begin(), path.end(), "..") == path.end()) {
+    return path.lexically_normal();
+  }
+  std::error_code error;
+  std::filesystem::path real = std::filesystem::weakly_canonical(path, error);
+  return error ? path : real;
+}
+
+}  // namespace
+
+std::string expand_variables(const std::string& text, const Place& place) {
+  std::string expanded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text.compare(i, 2, "${") != 0) {
+      expanded += text[i];
+    } else if (const size_t end = text.find('}', i); end != std::string::npos) {
+      expanded += variable(text.substr(i + 2, end - i - 2), text, place);
+      i = end;
+    } else {
+      refuse(place, in_quotes(text) + " has a '${' with no '}'");
+    }
+    if (expanded.size() > longest_path_bytes) {
+      refuse(place, in_quotes(text) + " is longer than the 4096 bytes that a path may have");
+    }
+  }
+  if (!is_utf8(expanded)) {
+    refuse(place, in_quotes(expanded) + " is not valid UTF-8, so results cannot record it");
+  }
+  return expanded;
+}
+
+std::filesystem::path resolve_path(const std::string& text, const Place& place) {
+  const bool from_home = text == "~" || text.starts_with("~/");
+  const std::string expanded =
+      expand_variables(from_home ? "${HOME}" + text.substr(1) : text, place);
+  std::error_code error;
+  std::filesystem::path path =
+      tidied(std::filesystem::absolute(place.source->folder / expanded, error));
+  if (error) {
+    refuse(place,
+           "cannot find " + in_quotes(text) + " from the current folder: " + error.message());
+  }
+  if (!is_utf8(path.native())) {
+    refuse(place, in_quotes(path.native()) + " is not valid UTF-8, so results cannot record it");
+  }
+  return path;
+}
+
+}  // namespace plugbench

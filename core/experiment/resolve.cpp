@@ -1,0 +1,189 @@
+#include "core/experiment/resolve.hpp"
+
+#include <algorithm>
+
+#include "core/experiment/host_keys.hpp"
+#include "core/experiment/path.hpp"
+#include "core/experiment/suggestion.hpp"
+#include "core/experiment/yaml.hpp"
+
+namespace plugbench {
+namespace {
+
+constexpr double default_seconds = 2;
+constexpr size_t longest_file_name_bytes = 255;
+
+// Refuses a name or a value that the component does not take. Paths wait until they are used.
+void check_option(const Setting& setting, const ComponentInfo& component) {
+  const std::string name = split_key(setting.key).second;
+  if (const OptionSchema* schema = find_option(component.options, name)) {
+    if (schema->type != PB_VALUE_PATH) {
+      read_value(*setting.value, *schema, setting.key);
+    }
+    return;
+  }
+  std::vector<std::string> known{"type"};
+  for (const OptionSchema& option : component.options) {
+    known.push_back(option.name);
+  }
+  refuse(setting.place, "unknown option " + in_quotes(name) + " for the " + component.kind + " " +
+                            in_quotes(component.name) + suggestion(name, known));
+}
+
+struct Chosen {
+  const Setting* type = nullptr;
+  std::vector<const Setting*> options;  // later ones win
+};
+
+Chosen choose(const std::string& kind, const std::vector<const Layer*>& layers,
+              const Catalog& catalog) {
+  const std::string prefix = kind + ".";
+  const std::string type_key = prefix + "type";
+  Chosen chosen;
+  for (const Layer* layer : layers) {
+    const Setting* type = find_setting(*layer, type_key);
+    if (type != nullptr && chosen.type != nullptr &&
+        type->value->text != chosen.type->value->text) {
+      // What the old type never took is still a mistake, and would otherwise vanish here.
+      const ComponentInfo* old = catalog.find(kind, chosen.type->value->text);
+      std::erase_if(chosen.options, [old](const Setting* option) {
+        if (!option->outlasts_type && old != nullptr) {
+          check_option(*option, *old);
+        }
+        return !option->outlasts_type;
+      });
+    }
+    chosen.type = type != nullptr ? type : chosen.type;
+    for (const Setting& setting : *layer) {
+      if (&setting != type && setting.key.starts_with(prefix)) {
+        chosen.options.push_back(&setting);
+      }
+    }
+  }
+  return chosen;
+}
+
+std::string file_name(const Node& node) {
+  std::string name = expand_variables(node.text, node.place);
+  if (name.empty() || name == "." || name == ".." || name.size() > longest_file_name_bytes ||
+      name.find_first_of("/\\") != std::string::npos) {
+    refuse(node.place, "'weights.save' must be a plain file name, as in end.safetensors, not " +
+                           in_quotes(name) + "; the file goes in the case's own folder");
+  }
+  return name;
+}
+
+void check_switched_off(const Setting& setting, const Value& value, const OptionSchema& schema) {
+  const bool has_one_value =
+      setting.key == "replicas" || setting.key == "verify" || setting.key == "trace";
+  if (has_one_value && value_to_text(value) != schema.default_value) {
+    refuse(setting.place, in_quotes(setting.key + ": " + setting.value->text) +
+                              " is not supported in this version; set it to " +
+                              schema.default_value.value_or(""));
+  }
+}
+
+}  // namespace
+
+const OptionSchema* Resolved::schema(const std::string& key) const {
+  const auto [first, rest] = split_key(key);
+  const auto component = components.find(first);
+  return component == components.end() ? find_option(host_keys(), key)
+                                       : find_option(component->second->options, rest);
+}
+
+Resolver::Resolver(std::span<const ComponentInfo> components, int32_t default_threads)
+    : catalog_(components), default_threads_(default_threads) {
+  const Place place = place_in({"the built-in defaults"});
+  const auto add = [&](const std::string& key, const std::string& text) {
+    add_entry(host_defaults_, {key, place, parse_value(text, place)});
+  };
+  add("dataset", "synthetic");
+  add("optimizer", "sgd");
+  for (const OptionSchema& schema : host_keys()) {
+    if (schema.default_value) {
+      add(schema.name, *schema.default_value);
+    }
+  }
+}
+
+Resolved Resolver::resolve(std::vector<const Layer*> layers, const Place& place) {
+  Resolved resolved;
+  const ComponentInfo& model = resolve_component(resolved, "model", layers, place);
+  layers.insert(layers.begin(), {&host_defaults_, &catalog_.defaults(model)});
+  const ComponentInfo& dataset = resolve_component(resolved, "dataset", layers, place);
+  resolve_component(resolved, "optimizer", layers, place);
+  layers.insert(layers.begin() + 1, &catalog_.defaults(dataset));
+  resolve_host_keys(resolved, layers);
+  return resolved;
+}
+
+std::optional<Value> Resolver::read(const Setting& setting, const OptionSchema& schema) const {
+  std::optional<Value> value = read_value(*setting.value, schema, setting.key);
+  if (value && setting.key == "device") {
+    return catalog_.device(*setting.value);
+  }
+  if (value && setting.key == "weights.save") {
+    return file_name(*setting.value);
+  }
+  return value;
+}
+
+const ComponentInfo& Resolver::resolve_component(Resolved& resolved, const std::string& kind,
+                                                 const std::vector<const Layer*>& layers,
+                                                 const Place& place) {
+  const Chosen chosen = choose(kind, layers, catalog_);
+  if (chosen.type == nullptr) {
+    refuse(place, "no model is named; add 'model: NAME', with a name from 'plugbench list'");
+  }
+  const ComponentInfo& component = catalog_.require(kind, *chosen.type->value);
+  resolved.components[kind] = &component;
+  std::map<std::string, NodePointer> given;
+  for (const Setting* option : chosen.options) {
+    check_option(*option, component);
+    given[option->key] = option->value;
+  }
+  for (const OptionSchema& schema : component.options) {
+    const std::string key = kind + "." + schema.name;
+    NodePointer node = given[key];
+    if (!node && schema.default_value) {
+      const std::string& text = *schema.default_value;
+      node = parse_value(text.empty() ? "''" : text, place_of_defaults(component));
+    }
+    if (!node && (schema.flags & PB_OPTION_REQUIRED) != 0) {
+      refuse(chosen.type->place, "the " + kind + " " + in_quotes(component.name) + " needs " +
+                                     in_quotes(key) + ", " + allowed_values(schema) + ": " +
+                                     schema.help);
+    }
+    if (std::optional<Value> value = node ? read_value(*node, schema, key) : std::nullopt) {
+      resolved.values[key] = std::move(*value);
+    }
+  }
+  resolved.values[kind + ".type"] = component.name;
+  return component;
+}
+
+void Resolver::resolve_host_keys(Resolved& resolved,
+                                 const std::vector<const Layer*>& layers) const {
+  pb::Options::Map& values = resolved.values;
+  for (const OptionSchema& schema : host_keys()) {
+    const auto last = std::find_if(layers.rbegin(), layers.rend(), [&](const Layer* layer) {
+      return overrides_key(*layer, schema.name);
+    });
+    const Setting* setting = last == layers.rend() ? nullptr : find_setting(**last, schema.name);
+    if (std::optional<Value> value = setting != nullptr ? read(*setting, schema) : std::nullopt) {
+      check_switched_off(*setting, *value, schema);
+      values[schema.name] = std::move(*value);
+    }
+  }
+  values.try_emplace("threads", default_threads_);
+  if (!values.contains("measure.steps") && !values.contains("measure.epochs")) {
+    values.try_emplace("measure.seconds", default_seconds);
+  }
+  // Warm-up steps are real updates, and their number varies, so they would change what is learnt.
+  if (values.contains("measure.epochs") || values.contains("weights.save")) {
+    values.try_emplace("measure.warmup_steps", int64_t{0});
+  }
+}
+
+}  // namespace plugbench

@@ -1,0 +1,43 @@
+// Stacks layers of settings on the defaults, to give each key of one case its value.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/experiment/catalog.hpp"
+#include "core/experiment/value.hpp"
+
+namespace plugbench {
+
+struct Resolved {
+  pb::Options::Map values;  // by dotted key; an absent key has no value
+  std::map<std::string, const ComponentInfo*> components;  // by kind
+
+  // Null where neither the host nor one of these components has the key.
+  [[nodiscard]] const OptionSchema* schema(const std::string& key) const;
+};
+
+class Resolver {
+ public:
+  Resolver(std::span<const ComponentInfo> components, int32_t default_threads);
+
+  // Later layers win. `place` is the case's own, for what no layer gives.
+  Resolved resolve(std::vector<const Layer*> layers, const Place& place);
+
+  // What a setting means for this case, whether or not it won. None for null.
+  [[nodiscard]] std::optional<Value> read(const Setting& setting, const OptionSchema& schema) const;
+
+ private:
+  const ComponentInfo& resolve_component(Resolved& resolved, const std::string& kind,
+                                         const std::vector<const Layer*>& layers,
+                                         const Place& place);
+  void resolve_host_keys(Resolved& resolved, const std::vector<const Layer*>& layers) const;
+
+  Catalog catalog_;
+  Layer host_defaults_;
+  int64_t default_threads_;
+};
+
+}  // namespace plugbench

@@ -1,0 +1,98 @@
+#include "core/experiment/suggestion.hpp"
+
+#include <algorithm>
+
+#include "core/experiment/printable.hpp"
+
+namespace plugbench {
+namespace {
+
+constexpr size_t longest_compared_bytes = 256;
+
+// Swapping two neighbours counts as one edit, as it is one slip.
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::vector<size_t>> cost(a.size() + 1, std::vector<size_t>(b.size() + 1));
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      if (i == 0 || j == 0) {
+        cost[i][j] = i + j;
+        continue;
+      }
+      const size_t replaced = cost[i - 1][j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+      cost[i][j] = std::min({cost[i - 1][j] + 1, cost[i][j - 1] + 1, replaced});
+      if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1]) {
+        cost[i][j] = std::min(cost[i][j], cost[i - 2][j - 2] + 1);
+      }
+    }
+  }
+  return cost[a.size()][b.size()];
+}
+
+std::string last_part(const std::string& name) {
+  return name.substr(name.rfind('.') + 1);
+}
+
+// `lr` for `learning_rate`.
+std::string initials(const std::string& name) {
+  std::string letters;
+  for (size_t i = 0; i < name.size(); ++i) {
+    if (i == 0 || name[i - 1] == '_') {
+      letters += name[i];
+    }
+  }
+  return letters;
+}
+
+// Lower is closer. A slip, the right word in the wrong section and a short form all count.
+size_t remoteness(const std::string& typed, const std::string& name) {
+  const std::string typed_word = last_part(typed);
+  const std::string word = last_part(name);
+  const size_t allowed_edits = std::max<size_t>(1, typed_word.size() / 3);
+  const size_t edits =
+      std::min(2 * edit_distance(typed, name), 2 * edit_distance(typed_word, word) + 1);
+  if (edits / 2 <= allowed_edits) {
+    return edits;
+  }
+  const bool shortened = (typed_word.size() >= 3 && word.starts_with(typed_word)) ||
+                         (typed_word.size() >= 2 && initials(word) == typed_word);
+  return shortened ? 2 * allowed_edits + 2 : std::string::npos;
+}
+
+}  // namespace
+
+std::string suggestion(std::string_view typed, const std::vector<std::string>& known) {
+  const std::string lower = lower_case(typed.substr(0, longest_compared_bytes));
+  size_t least = std::string::npos;
+  std::string closest;
+  for (const std::string& name : known) {
+    if (const size_t score = remoteness(lower, lower_case(name)); score < least) {
+      least = score;
+      closest = name;
+    }
+  }
+  if (least != std::string::npos) {
+    return "; did you mean " + in_quotes(closest) + "?";
+  }
+  return known.empty() ? "" : "; choose from " + joined(known);
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') {
+      letter = static_cast<char>(letter - 'A' + 'a');
+    }
+  }
+  return lower;
+}
+
+std::string joined(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    text += i == 0 ? "" : separator;
+    text += parts[i];
+  }
+  return text;
+}
+
+}  // namespace plugbench

@@ -1,0 +1,66 @@
+#include "core/experiment/typed_case.hpp"
+
+#include "core/experiment/names.hpp"
+
+namespace plugbench {
+namespace {
+
+template <class T>
+std::optional<T> if_set(const pb::Options::Map& values, std::string_view key) {
+  const auto found = values.find(key);
+  return found == values.end() ? std::nullopt : std::optional<T>(std::get<T>(found->second));
+}
+
+ComponentChoice component(const pb::Options::Map& values, const std::string& kind) {
+  const std::string prefix = kind + ".";
+  const std::string type_key = prefix + "type";
+  ComponentChoice choice{.type = std::get<std::string>(values.at(type_key))};
+  for (const auto& [key, value] : values) {
+    if (key.starts_with(prefix) && key != type_key) {
+      choice.options.set(key.substr(prefix.size()), value);
+    }
+  }
+  return choice;
+}
+
+}  // namespace
+
+Case typed_case(const pb::Options::Map& values) {
+  const auto flag = [&](const char* key) { return std::get<bool>(values.at(key)); };
+  const auto integer = [&](const char* key) { return std::get<int64_t>(values.at(key)); };
+  const auto real = [&](const char* key) { return std::get<double>(values.at(key)); };
+  const auto text = [&](const char* key) { return std::get<std::string>(values.at(key)); };
+  return {
+      .model = component(values, "model"),
+      .dataset = component(values, "dataset"),
+      .optimizer = component(values, "optimizer"),
+      .batch_size = integer("batch_size"),
+      .threads = static_cast<int32_t>(integer("threads")),
+      .device = device_named(text("device")),
+      .precision = value_named(precision_names, text("precision")),
+      .phase = value_named(phase_names, text("phase")),
+      .layout = value_named(layout_names, text("layout")),
+      .seed = static_cast<uint64_t>(integer("seed")),
+      .fusion = flag("fusion"),
+      .cuda_graph = flag("cuda_graph"),
+      .fast_algorithms = value_named(algorithm_names, text("algorithms")),
+      .pipeline = {.mode = value_named(load_mode_names, text("pipeline.mode")),
+                   .workers = integer("pipeline.workers"),
+                   .depth = integer("pipeline.depth"),
+                   .shuffle = flag("pipeline.shuffle")},
+      .measure = {.repeats = integer("measure.repeats"),
+                  .warmup_steps = if_set<int64_t>(values, "measure.warmup_steps"),
+                  .seconds = if_set<double>(values, "measure.seconds"),
+                  .steps = if_set<int64_t>(values, "measure.steps"),
+                  .epochs = if_set<int64_t>(values, "measure.epochs"),
+                  .evaluate = flag("measure.evaluate"),
+                  .eval_every = if_set<int64_t>(values, "measure.eval_every"),
+                  .log_every = if_set<int64_t>(values, "measure.log_every"),
+                  .cooldown_seconds = real("measure.cooldown_seconds"),
+                  .timeout_seconds = real("measure.timeout_seconds")},
+      .weights = {.load = if_set<std::string>(values, "weights.load"),
+                  .save = if_set<std::string>(values, "weights.save")},
+  };
+}
+
+}  // namespace plugbench

@@ -1,0 +1,201 @@
+#include "core/experiment/yaml.hpp"
+
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "core/experiment/tree_builder.hpp"
+
+namespace plugbench {
+namespace {
+
+constexpr const char* tab_cause = "this line is indented with a tab; YAML needs spaces";
+
+void check_text(const std::string& text, const Place& place) {
+  if (!is_utf8(text)) {
+    refuse(place, in_quotes(text) + " is not valid UTF-8, which is the encoding to use");
+  }
+  if (text.find('\0') != std::string::npos) {
+    refuse(place, in_quotes(text) + " holds a zero byte; remove it");
+  }
+}
+
+// Passes yaml-cpp's events on, and checks against the text what yaml-cpp lets through.
+class Reader final : public YAML::EventHandler {
+ public:
+  Reader(std::string_view text, Place start) : text_(text), start_(std::move(start)) {
+    for (size_t begin = 0; begin < text.size();) {
+      const size_t end = std::min(text.find('\n', begin), text.size());
+      const std::string_view line = text.substr(begin, end - begin);
+      const size_t indent = line.find_first_not_of(" \t");
+      const bool has_content = indent != std::string_view::npos && line[indent] != '#';
+      lines_.push_back(line);
+      tabbed_.push_back(has_content && line.substr(0, indent).find('\t') != std::string_view::npos);
+      begin = end + 1;
+    }
+  }
+
+  [[nodiscard]] NodePointer root() const {
+    return tree_.root() ? tree_.root() : std::make_shared<const Node>(Node{.place = start_});
+  }
+
+  [[noreturn]] void refuse_syntax(const YAML::Exception& error) const {
+    const Place place = place_of(error.mark);
+    const auto index = static_cast<size_t>(place.line - 1);
+    const std::string_view line = index < lines_.size() ? lines_[index] : "";
+    if (is_tabbed(place) && flow_depth_ == 0) {
+      refuse(place, tab_cause);
+    }
+    const bool has_variable = line.find("${") != std::string_view::npos;
+    refuse(place, "this is not valid YAML: " + error.msg +
+                      (has_variable ? "; inside [ ] or { }, put quotes around \"${NAME}\"" : ""));
+  }
+
+  void OnDocumentStart(const YAML::Mark& mark) override {
+    document_ = place_of(mark);
+    // On such a token yaml-cpp would report empty documents for ever.
+    if (mark.pos == document_position_ || from(mark).starts_with(',')) {
+      refuse(document_,
+             "this is not valid YAML: " + in_quotes(from(mark).substr(0, 1)) + " is out of place");
+    }
+    document_position_ = mark.pos;
+  }
+  void OnDocumentEnd() override {}
+
+  // yaml-cpp reports `~`, `null` and nothing at all alike.
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    if (depth_ == 0) {
+      return;
+    }
+    const std::string_view rest = from(mark).substr(0, 5);
+    Node word{.place = place_of(mark),
+              .text = std::string(rest.substr(0, rest.find_first_of(" \t\n,:]}")))};
+    if (!word.is_null()) {
+      word.text.clear();
+    }
+    tree_.add_scalar(std::move(word), anchor);
+  }
+
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    tree_.add_alias(begin_node(mark, ""), anchor);
+  }
+
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                const std::string& value) override {
+    const Place place = begin_node(mark, tag);
+    check_text(value, place);
+    if (tag == "!" && !has_closing_quote(from(mark))) {
+      refuse(place, "this quote is never closed");
+    }
+    tree_.add_scalar({.place = place, .text = value, .quoted = tag != "?"}, anchor);
+  }
+
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value style) override {
+    open(Node::Kind::list, begin_node(mark, tag), anchor, style);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value style) override {
+    open(Node::Kind::map, begin_node(mark, tag), anchor, style);
+  }
+  void OnSequenceEnd() override { close(); }
+  void OnMapEnd() override { close(); }
+
+ private:
+  static bool has_closing_quote(std::string_view rest) {
+    if (!rest.starts_with('"') && !rest.starts_with('\'')) {
+      return true;
+    }
+    for (size_t i = 1; i < rest.size(); ++i) {
+      if (rest[0] == '"' ? rest[i] == '\\' : rest.substr(i).starts_with("''")) {
+        ++i;
+      } else if (rest[i] == rest[0]) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  [[nodiscard]] std::string_view from(const YAML::Mark& mark) const {
+    return text_.substr(std::min(static_cast<size_t>(mark.pos), text_.size()));
+  }
+
+  [[nodiscard]] Place place_of(const YAML::Mark& mark) const {
+    const int last = std::max(static_cast<int>(lines_.size()), 1);
+    return {start_.source, std::clamp(mark.line + 1, 1, last)};
+  }
+
+  [[nodiscard]] bool is_tabbed(const Place& place) const {
+    return !tabbed_.empty() && tabbed_[static_cast<size_t>(place.line - 1)];
+  }
+
+  [[nodiscard]] Place begin_node(const YAML::Mark& mark, const std::string& tag) const {
+    Place place = place_of(mark);
+    if (tree_.root()) {
+      refuse(document_,
+             "a second document starts here; a file holds one experiment, so list "
+             "its variants under 'cases'");
+    }
+    if (flow_depth_ == 0 && is_tabbed(place)) {
+      refuse(place, tab_cause);
+    }
+    if (tag.size() > 1 && !tag.starts_with("tag:yaml.org,2002:")) {
+      refuse(place, "the tag " + in_quotes(tag) + " has no meaning here; remove it, or quote it");
+    }
+    return place;
+  }
+
+  void open(Node::Kind kind, const Place& place, YAML::anchor_t anchor,
+            YAML::EmitterStyle::value style) {
+    tree_.open(kind, place, anchor);
+    ++depth_;
+    if (flow_depth_ > 0 || style == YAML::EmitterStyle::Flow) {
+      ++flow_depth_;
+    }
+  }
+
+  void close() {
+    tree_.close();
+    --depth_;
+    flow_depth_ = std::max(flow_depth_ - 1, 0);
+  }
+
+  std::string_view text_;
+  Place start_;
+  std::vector<std::string_view> lines_;
+  std::vector<bool> tabbed_;
+  TreeBuilder tree_;
+  Place document_;
+  int document_position_ = -1;
+  int depth_ = 0;
+  int flow_depth_ = 0;  // tabs are legal inside [ ] and { }
+};
+
+}  // namespace
+
+NodePointer parse_yaml(const std::string& text, const Place& start) {
+  Reader reader(text, start);
+  try {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    while (parser.HandleNextDocument(reader)) {
+    }
+  } catch (const YAML::Exception& error) {
+    reader.refuse_syntax(error);
+  }
+  return reader.root();
+}
+
+NodePointer parse_value(const std::string& text, const Place& place) {
+  if (text.find_first_of("[{\"'") == 0) {
+    return parse_yaml(text, place);
+  }
+  check_text(text, place);
+  return std::make_shared<const Node>(
+      Node{.place = place, .text = text, .text_bytes = static_cast<int64_t>(text.size())});
+}
+
+}  // namespace plugbench
