@@ -1,0 +1,67 @@
+// MNIST, and the sets that share its files' names and format. A split is held in memory as bytes.
+#include <algorithm>
+#include <plugbench/dataset.hpp>
+
+#include "idx.hpp"
+#include "locate.hpp"
+
+namespace {
+
+constexpr int64_t classes = 10;
+
+class Mnist {
+ public:
+  explicit Mnist(const pb::DatasetRequest& request) {
+    const mnist::SplitFiles files = mnist::locate(request.options.text("root"), request.split);
+    mnist::IdxFile images(files.images, 3, "images");
+    mnist::IdxFile labels(files.labels, 1, "labels");
+    if (images.shape()[0] != labels.shape()[0]) {
+      throw pb::Error("the counts disagree: " + files.images.string() + " has " +
+                      std::to_string(images.shape()[0]) + " images, but " + files.labels.string() +
+                      " has " + std::to_string(labels.shape()[0]) +
+                      " labels; take both from the same split");
+    }
+    labels_ = labels.read_values();
+    const auto stray = std::ranges::find_if(labels_, [](int label) { return label >= classes; });
+    if (stray != labels_.end()) {
+      throw pb::Error(files.labels.string() + ": sample " +
+                      std::to_string(stray - labels_.begin()) + " has the label " +
+                      std::to_string(*stray) +
+                      ", outside the range 0 to 9; for other classes use the tensors dataset");
+    }
+    pixels_ = images.read_values();
+    shape_ = {1, images.shape()[1], images.shape()[2]};
+  }
+
+  static bool has_test_split(const pb::Options& /*options*/) { return true; }
+
+  [[nodiscard]] pb::DatasetInfo info() const {
+    return {std::ssize(labels_),
+            {{"input", pb::uint8, shape_, 0, 1.0 / 255}, pb::labels("target", classes)}};
+  }
+
+  void fill(const pb::Context& /*context*/, const pb::Fill& fill) const {
+    fill.begin_stage("read");
+    const int64_t width = fill.field(0).row_count();
+    auto* pixels = fill.field(0).data<uint8_t>();
+    auto* labels = fill.field(1).data<int64_t>();
+    for (int64_t row = 0; row < fill.rows(); ++row) {
+      labels[row] = labels_.at(static_cast<size_t>(fill.sample(row)));
+      const auto image = pixels_.begin() + fill.sample(row) * width;
+      std::copy(image, image + width, pixels + row * width);
+    }
+  }
+
+ private:
+  mnist::Bytes pixels_;
+  mnist::Bytes labels_;
+  pb::Shape shape_;
+};
+
+}  // namespace
+
+PB_PLUGIN("mnist", "1.0",
+          pb::dataset<Mnist>("mnist", "MNIST or Fashion-MNIST, from IDX files")
+              .option(pb::path("root", "the folder that holds the files, gzipped or not")
+                          .defaults_to("~/.cache/plugbench/mnist"))
+              .defaults("{pipeline: {mode: prefetch, shuffle: true}}"))

@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <numeric>
+
+#include "tests/datasets/open_dataset.hpp"
+#include "tests/support/refusal.hpp"
+
+namespace {
+
+using testing::OpenDataset;
+
+pb::DatasetRequest request(uint64_t seed = 0, pb::Options options = {}) {
+  return {.options = std::move(options),
+          .seed = seed,
+          .batch_size = 8,
+          .usual_shape = {3, 7, 5},
+          .usual_classes = 6};
+}
+
+TEST_CASE("synthetic data takes the shape and classes of the model unless it is given its own") {
+  const pb::DatasetInfo usual = OpenDataset("synthetic", request()).info();
+  CHECK(usual.length == 64 * 8);
+  CHECK(usual.flags == PB_DATASET_RANDOM);
+  CHECK(usual.fields.at(0).shape == pb::Shape{3, 7, 5});
+  CHECK(usual.fields.at(1).classes == 6);
+
+  const auto options = pb::Options().set("shape", pb::Shape{2}).set("classes", 3).set("samples", 5);
+  const pb::DatasetInfo own = OpenDataset("synthetic", request(0, options)).info();
+  CHECK(own.length == 5);
+  CHECK(own.fields.at(0).shape == pb::Shape{2});
+  CHECK(own.fields.at(1).classes == 3);
+  CHECK_FALSE(testing::has_test_split("synthetic", options));
+}
+
+TEST_CASE("synthetic data says which option to set when the model has no usual input") {
+  testing::check_refusal([] { OpenDataset("synthetic", {}); }, {"dataset.shape"});
+  testing::check_refusal([] { OpenDataset("synthetic", {.usual_shape = {4}}); },
+                         {"dataset.classes"});
+}
+
+TEST_CASE("generated synthetic batches equal filled ones also where they wrap around") {
+  const OpenDataset dataset("synthetic", request(3));
+  std::vector<int64_t> samples;
+  for (int64_t sample = 400; sample < 700; ++sample) {
+    samples.push_back(sample % dataset.info().length);
+  }
+  CHECK(dataset.generate(400, 300) == dataset.fill(samples));
+}
+
+TEST_CASE("synthetic values are spread strictly between 0 and 1 and labels over every class") {
+  const testing::Batch batch = OpenDataset("synthetic", request()).fill_all();
+  const auto values = batch.values<float>(0);
+  CHECK(std::ranges::min(values) > 0);
+  CHECK(std::ranges::max(values) < 1);
+  const double sum = std::accumulate(values.begin(), values.end(), 0.0);
+  CHECK(std::abs(sum / static_cast<double>(values.size()) - 0.5) < 0.005);  // 4 standard errors
+  const auto labels = batch.values<int64_t>(1);
+  CHECK(std::ranges::min(labels) == 0);
+  CHECK(std::ranges::max(labels) == 5);
+}
+
+TEST_CASE("a synthetic sample depends on the seed and its index alone") {
+  const OpenDataset dataset("synthetic", request(1));
+  const OpenDataset same("synthetic", request(1));
+  const OpenDataset other("synthetic", request(2));
+  CHECK(dataset.fill_all() == same.fill_all());
+  CHECK(dataset.fill_all().fields[0] != other.fill_all().fields[0]);
+  CHECK(dataset.fill_all().fields[1] != other.fill_all().fields[1]);
+  CHECK(dataset.fill({9}).fields[0] != dataset.fill({10}).fields[0]);
+  const auto alone = dataset.fill({9}).values<float>(0);
+  const auto second_of_two = dataset.fill({4, 9}).values<float>(0);
+  CHECK(std::equal(alone.rbegin(), alone.rend(), second_of_two.rbegin()));
+}
+
+}  // namespace

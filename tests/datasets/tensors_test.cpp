@@ -1,0 +1,150 @@
+#include <sys/resource.h>
+
+#include <plugbench/random.hpp>
+
+#include "tests/datasets/open_dataset.hpp"
+#include "tests/formats/safetensors_bytes.hpp"
+#include "tests/support/refusal.hpp"
+#include "tests/support/temporary_folder.hpp"
+
+namespace {
+
+using testing::bytes_of;
+using testing::OpenDataset;
+using testing::StoredTensor;
+
+StoredTensor inputs(int64_t samples) {
+  return {"input", "U8", {samples, 2}, std::string(static_cast<size_t>(2 * samples), '\1')};
+}
+
+StoredTensor labels(const std::vector<int64_t>& values) {
+  return {"target", "I64", {std::ssize(values)}, bytes_of(values)};
+}
+
+struct Splits {
+  testing::TemporaryFolder folder;
+  pb::Options options;
+
+  void write(const std::vector<StoredTensor>& tensors, const std::string& option = "path") {
+    const std::string bytes = testing::safetensors_bytes(tensors);
+    options.set(option, folder.write(option + ".safetensors", bytes).string());
+  }
+  OpenDataset open(int32_t split = PB_SPLIT_TRAIN) { return {"tensors", {options, split}}; }
+  void check_refused(const std::vector<StoredTensor>& tensors, const std::string& cause) {
+    write(tensors);
+    testing::check_refusal([this] { open(); }, {"path.safetensors: ", cause});
+  }
+};
+
+TEST_CASE_FIXTURE(Splits, "tensors gives the rows that are asked for in any order") {
+  constexpr int64_t length = 12;
+  std::vector<float> values;
+  std::vector<int64_t> targets;
+  for (int64_t sample = 0; sample < length; ++sample) {
+    values.insert(values.end(), {static_cast<float>(sample), -static_cast<float>(sample)});
+    targets.push_back(sample % 5);
+  }
+  write({{"input", "F32", {length, 1, 2}, bytes_of(values)}, labels(targets)});
+  const OpenDataset dataset = open();
+  CHECK(dataset.info().length == length);
+  CHECK(dataset.info().fields.at(0).shape == pb::Shape{1, 2});
+  CHECK(dataset.info().fields.at(1).shape.empty());
+  CHECK(dataset.info().fields.at(1).classes == 5);
+  for (uint64_t seed = 0; seed < 50; ++seed) {
+    CAPTURE(seed);
+    const pb::Random random(seed);
+    std::vector<int64_t> samples;
+    values.clear();
+    targets.clear();
+    for (int64_t row = 0, sample = 0; row <= random.below(20, -1); ++row) {
+      // Half of the rows follow the one before.
+      sample = (sample + (random.below(2, 2 * row) == 0 ? 1 : random.below(length, 2 * row + 1)));
+      sample %= length;
+      samples.push_back(sample);
+      values.insert(values.end(), {static_cast<float>(sample), -static_cast<float>(sample)});
+      targets.push_back(sample % 5);
+    }
+    CHECK(dataset.fill(samples).values<float>(0) == values);
+    CHECK(dataset.fill(samples).values<int64_t>(1) == targets);
+  }
+}
+
+TEST_CASE_FIXTURE(Splits, "tensors converts inputs and real targets of each type to fp32") {
+  for (const auto& [type, data] : {std::pair{"F16", bytes_of<uint16_t>({0x4000, 0x5a40})},
+                                   {"BF16", bytes_of<uint16_t>({0x4000, 0x4348})},
+                                   {"F64", bytes_of<double>({2, 200})},
+                                   {"U8", bytes_of<uint8_t>({2, 200})}}) {
+    write({{"input", type, {2}, data},
+           {"target", "F64", {2, 2, 1}, bytes_of<double>({-1, 0.5, 3, 4})}});
+    const OpenDataset dataset = open();
+    CHECK(dataset.info().fields.at(0).shape == pb::Shape{1});
+    CHECK(dataset.info().fields.at(0).scale == 1);
+    CHECK(dataset.info().fields.at(1).shape == pb::Shape{2, 1});
+    CHECK(dataset.info().fields.at(1).classes == 0);
+    CHECK(dataset.fill({1, 0}).values<float>(0) == std::vector<float>{200, 2});
+    CHECK(dataset.fill({1, 0}).values<float>(1) == std::vector<float>{3, 4, -1, 0.5});
+  }
+}
+
+TEST_CASE_FIXTURE(Splits, "tensors takes a column of narrow integers as labels") {
+  write({inputs(2), {"target", "I32", {2, 1}, bytes_of<int32_t>({3, 1})}});
+  CHECK(open().info().fields.at(1).shape.empty());
+  CHECK(open().fill_all().values<int64_t>(1) == std::vector<int64_t>{3, 1});
+}
+
+TEST_CASE_FIXTURE(Splits, "both splits of tensors count the classes of both files") {
+  write({inputs(2), labels({0, 2})});
+  CHECK_FALSE(testing::has_test_split("tensors", options));
+  testing::check_refusal([this] { open(PB_SPLIT_TEST); }, {"test_path"}, PB_NOT_FOUND);
+  for (const auto& [label, classes] : {std::pair{6, 7}, {1, 3}}) {
+    write({inputs(1), labels({label})}, "test_path");
+    CHECK(testing::has_test_split("tensors", options));
+    CHECK(open().info().fields.at(1).classes == classes);
+    CHECK(open(PB_SPLIT_TEST).info().fields.at(1).classes == classes);
+    CHECK(open(PB_SPLIT_TEST).fill_all().values<int64_t>(1) == std::vector<int64_t>{label});
+  }
+}
+
+TEST_CASE_FIXTURE(Splits, "a fault in one split of tensors does not stop the other") {
+  write({inputs(2), labels({0, 2})});
+  write({inputs(1)}, "test_path");
+  CHECK(open().info().fields.at(1).classes == 3);
+  testing::check_refusal([this] { open(PB_SPLIT_TEST); }, {"test_path.safetensors", "'target'"});
+  std::filesystem::remove(options.text("test_path"));
+  CHECK(open().info().length == 2);
+  testing::check_refusal([this] { open(PB_SPLIT_TEST); }, {"test_path.safetensors"}, PB_NOT_FOUND);
+}
+
+TEST_CASE_FIXTURE(Splits, "tensors refuses missing or misshapen tensors and stray labels by name") {
+  check_refused({labels({0})}, "'input' is missing");
+  check_refused({inputs(1)}, "'target' is missing");
+  check_refused({inputs(3), labels({0, 1})}, "'input' has 3 samples, but tensor 'target' has 2");
+  check_refused({inputs(0), labels({})}, "'input' has the shape [0, 2]");
+  check_refused({inputs(1), {"target", "U8", {}, "\1"}}, "'target' has the shape []");
+  check_refused({inputs(1), labels({INT64_MAX})}, "the label 9223372036854775807");
+  std::vector<int64_t> many(20000);
+  many.back() = -100;
+  check_refused({inputs(20000), labels(many)}, "the label -100 in sample 19999");
+}
+
+TEST_CASE_FIXTURE(Splits, "the memory of tensors does not grow with the file") {
+  const auto peak_kibibytes = [] {
+    rusage usage{};
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+  };
+  // 256 MiB of zeros, as a sparse file.
+  const std::string header = testing::safetensors_bytes(
+      R"({"input":{"dtype":"F32","shape":[1024,65536],"data_offsets":[0,268435456]},)"
+      R"("target":{"dtype":"U8","shape":[1024],"data_offsets":[268435456,268436480]}})",
+      "");
+  const std::filesystem::path file = folder.write("large.safetensors", header);
+  std::filesystem::resize_file(file, header.size() + 268436480);
+  options.set("path", file.string());
+  const int64_t before = peak_kibibytes();
+  const OpenDataset dataset = open();
+  CHECK(dataset.fill({1023, 0}).values<float>(0).back() == 0);
+  CHECK(peak_kibibytes() - before < 32768);
+}
+
+}  // namespace
