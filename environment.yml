@@ -1,4 +1,5 @@
-# The toolchain and libraries that ./dev installs. Any change here makes a new environment.
+# The toolchain and libraries that ./dev installs. A change to the list makes a new environment.
+# Keep to one plain `- package` a line: ./dev reads them without a YAML parser.
 name: plugbench
 channels:
   - conda-forge

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Runs every test, and then the host's again under AddressSanitizer and UndefinedBehaviorSanitizer.
+
+# The host's tests are those that mirror a folder of core, and those of the readers of data files.
+list_host_tests() {
+  local folder name
+  for folder in "$ROOT"/core/*/ datasets formats; do
+    name=$(basename "$folder")
+    [[ ! -e $ROOT/tests/$name/CMakeLists.txt ]] || echo "tests/$name"
+  done
+}
+
+# run_ctest FOLDER [CTEST_ARGS...]: a failure is left for the tally to find in FOLDER/tests.xml.
+run_ctest() {
+  rm -f "$1/tests.xml"
+  ctest --test-dir "$1" --output-junit "$1/tests.xml" --parallel "$(nproc)" --output-on-failure \
+    "${@:2}" || true
+}
+
+run_tests() {
+  local release=$ROOT/build sanitized=$ROOT/build-sanitize folders
+  configure_release
+  build_in "$release" all
+  run_ctest "$release" "$@"
+
+  say "the host's tests again, under ASan and UBSan"
+  # A report aborts, so that it cannot pass for one of the program's own exit codes. Signals are
+  # left alone, so that the plugins that crash on purpose die as they would for a user.
+  export ASAN_OPTIONS=abort_on_error=1:handle_segv=0:handle_sigbus=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
+  export UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
+  mapfile -t folders < <(list_host_tests)
+  with_lock "$sanitized" configure "$sanitized" -DPLUGBENCH_SANITIZE=ON
+  build_in "$sanitized" "${folders[@]/%//all}"
+  mkdir -p "$sanitized/host"
+  printf 'subdirs("../%s")\n' "${folders[@]}" >"$sanitized/host/CTestTestfile.cmake"
+  run_ctest "$sanitized/host" "$@"
+
+  python "$ROOT/.dev/tally.py" "$release/tests.xml" "$sanitized/host/tests.xml"
+}
