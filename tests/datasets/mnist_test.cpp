@@ -97,7 +97,7 @@ TEST_CASE_FIXTURE(Digits, "mnist loads in every mix of compression and suffix an
       const auto has = [variant](unsigned bit) { return (variant >> bit & 1U) != 0; };
       const fs::path root = "my données " + std::to_string(++number);
       const auto place = [&](std::string name, const std::string& ending, const std::string& data) {
-        name = (has(0) ? "train-" : "t10k-") + name + (has(1) ? "." : "-") + ending;
+        name.insert(0, has(0) ? "train-" : "t10k-").append(has(1) ? "." : "-").append(ending);
         folder.write(root / subfolder / (has(2) ? name : "") / (has(3) ? name + ".gz" : name),
                      has(4) ? gzip(data) : data);
       };

@@ -1,6 +1,6 @@
 find_package(ZLIB QUIET)
 if(NOT ZLIB_FOUND)
-  message(STATUS "zlib was not found: building without the mnist dataset")
+  message(WARNING "Leaving out the mnist dataset, which needs zlib")
   return()
 endif()
 

@@ -1,11 +1,8 @@
 #include "idx.hpp"
 
-#include <zlib.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <string_view>
 #include <system_error>
 #include <vector>
 

@@ -2,14 +2,14 @@
 // length for each axis, and then the values. Every failure is a pb::Error that names the file.
 #pragma once
 
+#include <zlib.h>
+
 #include <deque>
 #include <filesystem>
 #include <memory>
 #include <plugbench/tensor.hpp>
 #include <span>
 #include <string>
-
-struct gzFile_s;
 
 namespace mnist {
 
