@@ -1,0 +1,193 @@
+#!/usr/bin/env python3
+"""Times the reference workloads in PyTorch: the baseline for every speed ratio.
+
+    torch_peer.py vgg16 --batch 16 --modes eager,channels_last,compile
+
+Prints one JSON line per mode. A ratio is taken against the fastest mode.
+The step is forward, loss, backward and update on a batch already on the device,
+except for mlp, whose step also draws its coordinates and looks up their targets.
+"""
+
+import argparse
+import itertools
+import json
+import math
+import resource
+import time
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+Step = Callable[[], Tensor]
+
+
+def vgg16() -> nn.Module:
+    layers: list[nn.Module] = []
+    channels = 3
+    for width, depth in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3)):
+        for _ in range(depth):
+            layers += [nn.Conv2d(channels, width, 3, padding=1), nn.ReLU(inplace=True)]
+            channels = width
+        layers.append(nn.MaxPool2d(2))
+    layers += [nn.Flatten(), nn.Linear(25088, 4096), nn.ReLU(inplace=True)]
+    layers += [nn.Linear(4096, 4096), nn.ReLU(inplace=True), nn.Linear(4096, 1000)]
+    return nn.Sequential(*layers)
+
+
+def c3d() -> nn.Module:
+    layers: list[nn.Module] = []
+    channels = 3
+    for stage, (width, depth) in enumerate(((64, 1), (128, 1), (256, 2), (512, 2), (512, 2))):
+        for _ in range(depth):
+            layers += [nn.Conv3d(channels, width, 3, padding=1), nn.ELU(inplace=True)]
+            channels = width
+        layers.append(nn.MaxPool3d((1, 2, 2) if stage == 0 else 2, ceil_mode=True))
+    layers += [nn.Flatten(), nn.Linear(8192, 4096), nn.ELU(), nn.Dropout(0.5)]
+    layers += [nn.Linear(4096, 4096), nn.ELU(), nn.Dropout(0.5), nn.Linear(4096, 101)]
+    return nn.Sequential(*layers)
+
+
+def stack(widths: list[int], activation: type[nn.Module], bias: bool) -> nn.Sequential:
+    layers: list[nn.Module] = []
+    for inputs, outputs in itertools.pairwise(widths):
+        layers += [nn.Linear(inputs, outputs, bias=bias), activation()]
+    return nn.Sequential(*layers[:-1])
+
+
+class OneBlob(nn.Module):
+    def __init__(self, bins: int) -> None:
+        super().__init__()
+        self.sharpness = 1.12 / (math.sqrt(2) * 0.5 / bins)
+        self.register_buffer("edges", torch.linspace(0, 1, bins + 1))
+
+    def forward(self, xy: Tensor) -> Tensor:
+        cdf = 0.5 * (1 + torch.tanh(self.sharpness * (self.edges - xy[..., None])))
+        return (cdf[..., 1:] - cdf[..., :-1]).flatten(1)
+
+
+def relative_l2(prediction: Tensor, target: Tensor) -> Tensor:
+    prediction = prediction.float()
+    return ((prediction - target) ** 2 / (prediction.detach() ** 2 + 0.01)).mean()
+
+
+def build(args: argparse.Namespace, mode: str) -> tuple[Step, int]:
+    device, batch = torch.device(args.device), args.batch
+    loss_of: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy
+    if args.workload == "mlp":
+        body = stack([128] + [args.width] * 5 + [3], nn.ReLU, bias=False)
+        model: nn.Module = nn.Sequential(OneBlob(64), body).to(device)
+        optimizer: torch.optim.Optimizer = torch.optim.Adam(
+            model.parameters(), 1e-2, (0.9, 0.99), fused=True
+        )
+        image = torch.rand(1024, 1024, 3, device=device)
+        loss_of = relative_l2
+
+        def draw() -> tuple[Tensor, Tensor]:
+            xy = torch.rand(batch, 2, device=device)
+            cell = (xy * 1024).long().clamp_(max=1023)
+            return xy, image[cell[:, 1], cell[:, 0]]
+    else:
+        makers: dict[str, Callable[[], tuple[nn.Module, tuple[int, ...], int]]] = {
+            "vgg16": lambda: (vgg16(), (3, 224, 224), 1000),
+            "c3d": lambda: (c3d(), (3, 16, 112, 112), 101),
+            "fcn5": lambda: (stack([784, 2048, 4096, 1024, 10], nn.Sigmoid, True), (784,), 10),
+        }
+        model, shape, classes = makers[args.workload]()
+        # PyTorch's default initialiser lets deep gradients sink into denormals, which are slow.
+        for parameter in model.parameters():
+            if parameter.dim() > 1:
+                nn.init.kaiming_normal_(parameter)
+        model = model.to(device)
+        x = torch.rand(batch, *shape, device=device)
+        y = torch.randint(classes, (batch,), device=device)
+        if mode != "eager" and x.dim() > 2:
+            layout = torch.channels_last if x.dim() == 4 else torch.channels_last_3d
+            model, x = model.to(memory_format=layout), x.contiguous(memory_format=layout)
+        if args.workload == "c3d":
+            optimizer = torch.optim.Adam(model.parameters(), 1e-5, weight_decay=1e-4, fused=True)
+        elif args.workload == "fcn5":
+            optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9, fused=True)
+        else:
+            optimizer = torch.optim.SGD(model.parameters(), 1e-4, fused=True)
+
+        def draw() -> tuple[Tensor, Tensor]:
+            return x, y
+
+    half = {"bf16": torch.bfloat16, "fp16": torch.float16}.get(args.precision)
+
+    def forward(inputs: Tensor, targets: Tensor) -> Tensor:
+        with torch.autocast(device.type, half, enabled=half is not None):
+            output = model(inputs)
+            return output if args.phase == "infer" else loss_of(output, targets)
+
+    if mode == "compile":
+        forward = torch.compile(forward, mode="reduce-overhead" if device.type == "cuda" else None)
+
+    def train() -> Tensor:
+        optimizer.zero_grad()
+        loss = forward(*draw())
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    @torch.no_grad()
+    def infer() -> Tensor:
+        return forward(*draw())
+
+    model.train(args.phase == "train")
+    return (train if args.phase == "train" else infer), sum(p.numel() for p in model.parameters())
+
+
+def measure(step: Step, args: argparse.Namespace) -> float:
+    """Seconds per step: all timed steps over their wall time, after a warm-up."""
+    on_gpu = args.device != "cpu"
+
+    def run(steps: int) -> float:
+        start = time.perf_counter()
+        for _ in range(steps):
+            result = step()
+        if on_gpu:
+            torch.cuda.synchronize()
+        elapsed = time.perf_counter() - start
+        if not torch.isfinite(result).all():
+            raise SystemExit("the run diverged; its timing is void")
+        return elapsed / steps
+
+    run(10 if on_gpu else 1)
+    return run(max(2, round(args.seconds / run(10 if on_gpu else 1))))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workload", choices=["vgg16", "c3d", "fcn5", "mlp"])
+    parser.add_argument("--batch", type=int, required=True)
+    parser.add_argument("--modes", default="eager,channels_last,compile")
+    parser.add_argument("--phase", choices=["train", "infer"], default="train")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--precision", choices=["fp32", "tf32", "bf16", "fp16"], default="fp32")
+    parser.add_argument("--width", type=int, default=128, help="mlp only")
+    parser.add_argument("--seconds", type=float, default=5)
+    args = parser.parse_args()
+
+    torch.set_flush_denormal(True)
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = (
+        args.precision == "tf32"
+    )
+    for mode in args.modes.split(","):
+        torch.manual_seed(0)
+        step, parameters = build(args, mode)
+        seconds = measure(step, args)
+        print(json.dumps({
+            "peer": f"torch {torch.__version__}", "mode": mode, "workload": args.workload,
+            "phase": args.phase, "batch_size": args.batch, "precision": args.precision,
+            "parameters": parameters, "step_seconds": round(seconds, 6),
+            "samples_per_second": round(args.batch / seconds, 2),
+            "peak_host_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
+        }), flush=True)  # fmt: skip
+
+
+if __name__ == "__main__":
+    main()
