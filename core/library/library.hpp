@@ -30,7 +30,9 @@ Table copy_table(const Table* written) {
   std::memcpy(&size, written, sizeof size);
   Table result{};
   // A size that cuts through a pointer must not leave half of one.
-  std::memcpy(&result, written, std::min<uint64_t>(size, sizeof result) / 8 * 8);
+  size = std::min<uint64_t>(size, sizeof result) / sizeof(void*) * sizeof(void*);
+  std::memcpy(&result, written, size);
+  result.size = size;
   return result;
 }
 

@@ -119,7 +119,8 @@ std::string encode(const Record& record);
 // Throws on a line that is not a record.
 Record decode(const std::string& line);
 
-// The whole life of a worker process. Returns its exit code.
+// The whole life of a worker process. Returns its exit code: 0 once it has written an End, whatever
+// the status, and otherwise 1, with the reason on standard error.
 int worker_main(const std::filesystem::path& job_file);
 
 }  // namespace plugbench

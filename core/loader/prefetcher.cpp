@@ -1,0 +1,119 @@
+#include "core/loader/prefetcher.hpp"
+
+#include <stdexcept>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace plugbench {
+
+Prefetcher::Prefetcher(size_t slot_count, int64_t workers, Load load)
+    : load_(std::move(load)), slots_(slot_count) {
+  threads_.reserve(static_cast<size_t>(workers));
+  try {
+    for (int64_t i = 0; i < workers; ++i) {
+      threads_.emplace_back([this] { work(); });
+    }
+  } catch (const std::system_error& error) {
+    stop();
+    throw std::runtime_error("cannot start " + std::to_string(workers) + " loader threads (" +
+                             error.what() + "); lower pipeline.workers");
+  }
+}
+
+Prefetcher::~Prefetcher() {
+  stop();
+}
+
+void Prefetcher::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  claimable_.notify_all();
+  resumed_.notify_all();
+  for (std::thread& thread : threads_) {
+    thread.join();
+  }
+}
+
+void Prefetcher::allow(int64_t end) {
+  const std::lock_guard lock(mutex_);
+  allowed_ = end;
+  claimable_.notify_all();
+}
+
+size_t Prefetcher::take() {
+  std::unique_lock lock(mutex_);
+  const int64_t batch = taken_++;
+  const size_t slot = static_cast<size_t>(batch) % slots_.size();
+  claimable_.notify_one();
+  loaded_.wait(lock, [&] { return slots_[slot].batch == batch; });
+  if (slots_[slot].failure) {
+    std::rethrow_exception(slots_[slot].failure);
+  }
+  return slot;
+}
+
+void Prefetcher::pause() {
+  const std::lock_guard lock(mutex_);
+  paused_at_ = paused_at_.value_or(Clock::now());
+}
+
+void Prefetcher::resume() {
+  const std::lock_guard lock(mutex_);
+  if (paused_at_) {
+    paused_for_ += Clock::now() - *paused_at_;
+    paused_at_.reset();
+    claimable_.notify_all();
+    resumed_.notify_all();
+  }
+}
+
+bool Prefetcher::can_claim() const {
+  const auto queue_length = static_cast<int64_t>(slots_.size()) - 1;
+  return !paused_at_ && claimed_ < allowed_ && claimed_ < taken_ + queue_length;
+}
+
+Prefetcher::Clock::time_point Prefetcher::loader_time() const {
+  return (paused_at_ ? *paused_at_ : Clock::now()) - paused_for_;
+}
+
+void Prefetcher::hold_until(Clock::time_point due, std::unique_lock<std::mutex>& lock) {
+  while (!stopping_ && loader_time() < due) {
+    if (paused_at_) {
+      resumed_.wait(lock);
+    } else {
+      resumed_.wait_until(lock, due + paused_for_);
+    }
+  }
+}
+
+void Prefetcher::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    claimable_.wait(lock, [this] { return stopping_ || can_claim(); });
+    if (stopping_) {
+      return;
+    }
+    const int64_t batch = claimed_++;
+    const size_t slot = static_cast<size_t>(batch) % slots_.size();
+    const Clock::duration paused_before = paused_for_;
+    lock.unlock();
+    std::exception_ptr failure;
+    try {
+      load_(batch, slot);
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    const Clock::time_point due = Clock::now() - paused_before;
+    lock.lock();
+    hold_until(due, lock);
+    slots_[slot] = {batch, std::move(failure)};
+    if (batch == taken_ - 1) {
+      loaded_.notify_one();
+    }
+  }
+}
+
+}  // namespace plugbench

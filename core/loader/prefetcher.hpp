@@ -1,0 +1,66 @@
+// Threads that load numbered batches ahead of one consumer, into a ring of slots that the caller
+// owns. Batch n always goes to slot n modulo the slot count and is handed over in turn, so the
+// consumer sees the same batches and the same first error for any number of threads.
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <vector>
+
+namespace plugbench {
+
+class Prefetcher {
+ public:
+  using Load = std::function<void(int64_t batch, size_t slot)>;
+
+  // One slot is the consumer's, and the rest are the queue. Nothing loads until `allow`.
+  Prefetcher(size_t slot_count, int64_t workers, Load load);
+  // Waits for the loads that are under way, and starts no more.
+  ~Prefetcher();
+
+  // Lets the batches below `end` load.
+  void allow(int64_t end);
+  // Gives back the last slot, and waits for the next batch's. Rethrows what its load threw.
+  size_t take();
+
+  // Stops the loader's clock. A load that is under way runs on, but its batch and its thread are
+  // then held back for as long as it ran in the pause, so that a pause buys the consumer nothing.
+  void pause();
+  void resume();
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct SlotState {
+    int64_t batch = -1;
+    std::exception_ptr failure;
+  };
+
+  void work();
+  void stop();
+  void hold_until(Clock::time_point due, std::unique_lock<std::mutex>& lock);
+  [[nodiscard]] bool can_claim() const;
+  [[nodiscard]] Clock::time_point loader_time() const;
+
+  Load load_;
+  std::mutex mutex_;
+  std::condition_variable claimable_;
+  std::condition_variable loaded_;
+  std::condition_variable resumed_;
+  std::vector<SlotState> slots_;
+  int64_t allowed_ = 0;
+  int64_t claimed_ = 0;
+  int64_t taken_ = 0;
+  std::optional<Clock::time_point> paused_at_;
+  Clock::duration paused_for_{};
+  bool stopping_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace plugbench

@@ -1,0 +1,41 @@
+// Runs a model over a whole split, for its evaluator to measure.
+#pragma once
+
+#include <plugbench/abi/evaluator.h>
+
+#include "core/loader/feed.hpp"
+#include "core/worker/heartbeat.hpp"
+#include "core/worker/model.hpp"
+
+namespace plugbench {
+
+// What it is given must outlive it.
+class Evaluator {
+ public:
+  // Allocates nothing large.
+  Evaluator(const Components& components, const PbValues* options, Model& model,
+            const Dataset& dataset, const Device& device, const PbContext& context,
+            const Case& config);
+
+  // Why the model cannot be evaluated on such data, or nothing when it can.
+  static std::optional<std::string> objection(const Component& component, const PbValues* options,
+                                              const Model& model, const Dataset& dataset);
+
+  [[nodiscard]] MemoryNeed memory() const;
+  void prepare();
+  // `step_index` is the number of steps that have been run.
+  void run(int64_t step_index, const PbReport* report, Heartbeat& heartbeat);
+  // After this, the dataset is called no more.
+  void stop() { feed_.stop(); }
+
+ private:
+  const Components& components_;
+  PbEvaluatorInterface table_;
+  PbEvaluatorRequest request_;
+  Model& model_;
+  Feed feed_;
+  std::vector<std::vector<float>> values_;
+  std::vector<PbTensor> outputs_;
+};
+
+}  // namespace plugbench

@@ -1,0 +1,199 @@
+#include "core/worker/measurement.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/worker/process.hpp"
+#include "core/worker/settling.hpp"
+#include "core/worker/stopwatch.hpp"
+
+namespace plugbench {
+namespace {
+
+constexpr int64_t kept_evaluations = 10'000;
+constexpr int64_t least_timed_steps = 2;  // under `seconds`
+
+std::optional<int64_t> total_steps(const Measure& measure, int64_t epoch_steps) {
+  if (!measure.epochs) {
+    return measure.steps;
+  }
+  int64_t steps = 0;
+  return __builtin_mul_overflow(*measure.epochs, epoch_steps, &steps)
+             ? std::numeric_limits<int64_t>::max()
+             : steps;
+}
+
+// Whether the steps work through data that means something, so that an epoch's end is an event.
+bool counts_epochs(const Case& config, const Dataset& data) {
+  return config.measure.epochs || (config.pipeline.mode != LoadMode::resident &&
+                                   (data.info().flags & PB_DATASET_RANDOM) == 0);
+}
+
+}  // namespace
+
+Measurement::Measurement(const Job& job, const Components& components, Rig& rig,
+                         Heartbeat& heartbeat, RecordFile& records)
+    : job_(job),
+      config_(job.config),
+      components_(components),
+      rig_(rig),
+      heartbeat_(heartbeat),
+      records_(records),
+      timer_(make_step_timer(rig.device(), config_.pipeline.mode != LoadMode::resident)),
+      tally_(config_, components.model.name, records),
+      epoch_steps_(rig.feed().order().batches_per_epoch()),
+      total_steps_(total_steps(config_.measure, epoch_steps_)) {
+  if (rig.evaluator() != nullptr) {
+    evaluation_steps_ = config_.measure.eval_every;
+    if (!evaluation_steps_ && total_steps_ && counts_epochs(config_, rig.data())) {
+      evaluation_steps_ = epoch_steps_;
+    }
+  }
+}
+
+void Measurement::queue_step(bool warming_up) {
+  heartbeat_.blame(components_.dataset.name);
+  const PbTensor* fields = rig_.feed().next();
+  if (warming_up && next_index_ == 0) {
+    // The first step can be very slow, and a queue that filled meanwhile would flatter the rate.
+    rig_.feed().pause();
+  }
+  heartbeat_.blame(components_.step_culprit);
+  double* loss = timer_->input_ready();
+  rig_.model().step(config_.phase, next_index_++, fields,
+                    config_.phase == PB_PHASE_TRAIN ? loss : nullptr);
+  timer_->step_queued();
+  heartbeat_.advance();
+}
+
+void Measurement::warm_up() {
+  const std::optional<int64_t> steps = config_.measure.warmup_steps;
+  Settling settling(rig_.feed().queue_length() + 1);
+  const auto add = [&](const FinishedStep& step) {
+    tally_.add_warm_up(step);
+    settling.add(step.seconds);
+  };
+  const auto drain = [&] {
+    while (const auto step = timer_->collect_any()) {
+      add(*step);
+    }
+  };
+
+  rig_.device().synchronize();
+  timer_->start();
+  while (steps ? next_index_ < *steps : !settling.done()) {
+    rig_.feed().resume();
+    queue_step(true);
+    // Two steps may be all that a long one gets, so a third is not queued before they are known.
+    if (next_index_ <= 2) {
+      drain();
+    }
+    while (const auto step = timer_->collect_due()) {
+      add(*step);
+    }
+  }
+  drain();
+  rig_.feed().pause();
+}
+
+double Measurement::fraction_done(double seconds) const {
+  const auto steps = static_cast<double>(timed_steps_);
+  if (total_steps_) {
+    return steps / static_cast<double>(*total_steps_);
+  }
+  return std::min({1.0, seconds / config_.measure.seconds.value_or(0), steps / least_timed_steps});
+}
+
+bool Measurement::evaluation_is_due() const {
+  return evaluation_steps_ && timed_steps_ % *evaluation_steps_ == 0;
+}
+
+bool Measurement::run_stretch() {
+  heartbeat_.set_stage("measuring");
+  rig_.device().synchronize();
+  const Stopwatch stopwatch;
+  timer_->start();
+  rig_.feed().resume();
+  do {
+    queue_step(false);
+    ++timed_steps_;
+    while (const auto step = timer_->collect_due()) {
+      tally_.add_timed(*step);
+    }
+    const double fraction = fraction_done(timed_seconds_ + stopwatch.seconds());
+    heartbeat_.set_fraction(fraction);
+    if (fraction >= 1) {
+      break;
+    }
+  } while (!evaluation_is_due());
+  rig_.device().synchronize();
+  rig_.feed().pause();
+  timed_seconds_ += stopwatch.seconds();
+
+  while (const auto step = timer_->collect_any()) {
+    tally_.add_timed(*step);
+  }
+  return fraction_done(timed_seconds_) < 1;
+}
+
+Evaluation Measurement::evaluate(Evaluator& evaluator, const Findings& findings) {
+  heartbeat_.set_stage("evaluating");
+  const Stopwatch stopwatch;
+  evaluator.run(next_index_, findings.sink(), heartbeat_);
+  rig_.device().synchronize();
+  evaluation_seconds_ += stopwatch.seconds();
+
+  Evaluation evaluation{timed_steps_, std::nullopt, timed_seconds_, findings.metrics()};
+  if (counts_epochs(config_, rig_.data()) && timed_steps_ % epoch_steps_ == 0) {
+    evaluation.epoch = timed_steps_ / epoch_steps_;
+  }
+  if (const std::optional<double> mean_loss = tally_.take_mean_loss()) {
+    evaluation.metrics["mean_loss"] = *mean_loss;
+  }
+  return evaluation;
+}
+
+Repeat Measurement::run() {
+  const bool warms_up = config_.measure.warmup_steps != 0;
+  heartbeat_.enter(warms_up ? "warming up" : "measuring", components_.step_culprit);
+  rig_.feed().pause();
+  rig_.feed().begin_pass();
+  const Stopwatch stopwatch;
+  if (warms_up) {
+    warm_up();
+  }
+  const double warm_up_seconds = warms_up ? stopwatch.seconds() : 0;
+
+  Evaluator* evaluator = rig_.evaluator();
+  for (int64_t number = 1; run_stretch(); ++number) {
+    const Evaluation evaluation = evaluate(*evaluator, Findings());
+    // The last place is kept for the last evaluation.
+    if (number < kept_evaluations) {
+      records_.write(evaluation);
+    }
+  }
+
+  const uint64_t peak_host_bytes = peak_resident_bytes();
+  Repeat repeat = tally_.repeat(timed_seconds_);
+  repeat.peak_host_bytes = peak_host_bytes;
+  if (rig_.device().asynchronous()) {
+    repeat.peak_device_bytes = rig_.device().peak_bytes();
+  }
+  heartbeat_.enter("finishing", components_.model.name);
+  Findings from_model(job_.artifact_folder);
+  rig_.model().report(from_model.sink());
+
+  if (evaluator != nullptr) {
+    Findings from_evaluator(job_.artifact_folder);
+    const Evaluation last = evaluate(*evaluator, from_evaluator);
+    records_.write(last);
+    repeat.metrics.insert(last.metrics.begin(), last.metrics.end());
+    from_evaluator.add_to(repeat);
+  }
+  from_model.add_to(repeat);
+  repeat.setup_seconds["warm_up"] = warm_up_seconds;
+  repeat.setup_seconds["evaluation"] = evaluation_seconds_;
+  return repeat;
+}
+
+}  // namespace plugbench

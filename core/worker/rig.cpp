@@ -1,0 +1,264 @@
+#include "core/worker/rig.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "core/worker/findings.hpp"
+#include "core/worker/process.hpp"
+#include "core/worker/stopwatch.hpp"
+#include "core/worker/weights.hpp"
+
+namespace plugbench {
+namespace {
+
+Device open_device(const Component& backend, const Case& config, Heartbeat& heartbeat) {
+  heartbeat.enter("opening the device", backend.name);
+  return {backend.name, backend.table<PbBackendInterface>(PB_BACKEND_ID),
+          config.device.index.value_or(0), config.threads};
+}
+
+PbContext context_for(const Device& device, const Case& config) {
+  PbContext context = device.context();
+  context.phase = config.phase;
+  context.precision = config.precision;
+  context.seed = config.seed;
+  context.replica = 0;
+  context.replica_count = 1;
+  return context;
+}
+
+pb::Options as_options(const Properties& properties) {
+  pb::Options options;
+  for (const auto& [name, value] : properties) {
+    options.set(name, value);
+  }
+  return options;
+}
+
+void require_room(uint64_t needed, uint64_t available, const char* memory, const char* remedy) {
+  if (needed > available) {
+    constexpr double gibibyte = 1 << 30;
+    throw pb::Error(
+        std::format("needs {}{} bytes ({:.2f} GiB) of {}, and {} ({:.2f} GiB) are available; {}",
+                    needed == too_many_bytes ? "over " : "", needed,
+                    static_cast<double>(needed) / gibibyte, memory, available,
+                    static_cast<double>(available) / gibibyte, remedy),
+        PB_OUT_OF_MEMORY);
+  }
+}
+
+}  // namespace
+
+Rig::Rig(const Job& job, const Components& components, Heartbeat& heartbeat)
+    : job_(job),
+      config_(job.config),
+      components_(components),
+      heartbeat_(heartbeat),
+      device_(open_device(components.backend, config_, heartbeat)),
+      context_(context_for(device_, config_)),
+      splits_(components, config_, context_.device),
+      data_(open_data(config_.phase == PB_PHASE_TRAIN ? PB_SPLIT_TRAIN : PB_SPLIT_TEST)),
+      model_choice_(splits_.model_for(*data_)),
+      model_options_(model_choice_.options),
+      optimizer_options_(config_.optimizer.options),
+      choices_(as_options(job.choices.value_or(Properties{}))),
+      feed_(device_, *data_, context_, config_.pipeline, config_.batch_size, FeedUse::steps) {
+  if (config_.phase == PB_PHASE_TRAIN) {
+    create_optimizer();
+  }
+  create_model_and_evaluator();
+  if (config_.weights.load) {
+    check_weights(*config_.weights.load, *model_);
+  }
+  if (config_.weights.save) {
+    model_->require_read();
+  }
+}
+
+std::unique_ptr<Dataset> Rig::open_data(int32_t split) const {
+  heartbeat_.enter("opening the data", components_.dataset.name);
+  return splits_.open(split == PB_SPLIT_TEST && splits_.has_test() ? split : PB_SPLIT_TRAIN);
+}
+
+void Rig::create_optimizer() {
+  const std::string& name = components_.optimizer.name;
+  heartbeat_.enter("compiling", name);
+  const PbOptimizerInterface& table = optimizer_table_ =
+      components_.optimizer.table<PbOptimizerInterface>(PB_OPTIMIZER_ID);
+  require_slots(name, {{"create", table.create},
+                       {"destroy", table.destroy},
+                       {"state_count", table.state_count},
+                       {"update", table.update}});
+  if ((table.device_types & PB_DEVICE_BIT(context_.device.type)) == 0) {
+    throw pb::Unsupported(name + ": it was not built for the devices of " + device_.name() +
+                          "; rebuild it for them, or choose another optimizer or device");
+  }
+  void* created = nullptr;
+  call_as(name, table.create, optimizer_options_.get(), &created);
+  optimizer_ = Handle(created, table.destroy);
+}
+
+PbModelRequest Rig::request() const {
+  PbModelRequest request{};
+  request.size = PB_MODEL_REQUEST_SIZE;
+  request.options = model_options_.get();
+  request.context = &context_;
+  request.data = data_->raw_info();
+  request.batch_size = config_.batch_size;
+  request.layout = config_.layout;
+  request.flags = (config_.fusion ? PB_MODEL_FUSION : 0) |
+                  (config_.cuda_graph ? PB_MODEL_REPLAY : 0) |
+                  (config_.fast_algorithms ? PB_MODEL_FAST_ALGORITHMS : 0);
+  if (config_.phase == PB_PHASE_TRAIN) {
+    request.flags |= evaluates_ ? PB_MODEL_EVALUATES : 0;
+    request.optimizer_table = &optimizer_table_;
+    request.optimizer = optimizer_.get();
+    request.optimizer_name = config_.optimizer.type.c_str();
+    request.optimizer_options = optimizer_options_.get();
+  }
+  return request;
+}
+
+void Rig::create_model(bool evaluates) {
+  heartbeat_.enter("compiling", components_.step_culprit);
+  const Stopwatch stopwatch;
+  evaluates_ = evaluates;
+  model_.reset();
+  model_ = std::make_unique<Model>(components_.model, device_, request(),
+                                   job_.choices ? choices_.get() : nullptr);
+  compilation_seconds_ += stopwatch.seconds();
+}
+
+void Rig::create_model_and_evaluator() {
+  const Measure& measure = config_.measure;
+  const bool random = (data_->info().flags & PB_DATASET_RANDOM) != 0;
+  const bool wanted = measure.evaluate && (!random || measure.epochs || measure.eval_every);
+  create_model(wanted && find_interface(*components_.model.raw, PB_EVALUATOR_ID) != nullptr);
+  if (const Dataset* data = wanted ? data_to_evaluate() : nullptr) {
+    evaluator_ = std::make_unique<Evaluator>(components_, model_options_.get(), *model_, *data,
+                                             device_, context_, config_);
+  } else if (evaluates_ && config_.phase == PB_PHASE_TRAIN) {
+    // Only a model can be put to its evaluator, and this one plans memory that would go unused.
+    create_model(false);
+  }
+}
+
+const Dataset* Rig::data_to_evaluate() {
+  const Measure& measure = config_.measure;
+  heartbeat_.enter("compiling", components_.model.name);
+  if (const auto objection =
+          Evaluator::objection(components_.model, model_options_.get(), *model_, *data_)) {
+    if (measure.eval_every) {
+      notes_.push_back("measure.eval_every has no effect: " + *objection);
+    }
+    return nullptr;
+  }
+  if (config_.phase != PB_PHASE_TRAIN || !splits_.has_test()) {
+    return data_.get();
+  }
+  try {
+    test_data_ = open_data(PB_SPLIT_TEST);
+  } catch (const pb::Error& error) {
+    if (error.status() != PB_NOT_FOUND || measure.epochs || measure.eval_every) {
+      throw;
+    }
+    notes_.push_back(std::string("not evaluated, for want of the test split: ") + error.what());
+    return nullptr;
+  }
+  splits_.check_match(*data_, *test_data_);
+  return test_data_.get();
+}
+
+MemoryNeed Rig::memory() const {
+  MemoryNeed need = feed_.memory();
+  need += {model_->info().memory_bytes, 0};
+  if (evaluator_) {
+    need += evaluator_->memory();
+  }
+  if (config_.weights.load || config_.weights.save) {
+    int64_t largest = 0;
+    for (const pb::TensorInfo& weight : model_->info().weights) {
+      largest = std::max(largest, pb::element_count(weight.shape));
+    }
+    need += {0, multiply_bytes(sizeof(float), largest)};
+  }
+  // A device that works in the host's memory has one pool for both.
+  return device_.asynchronous() ? need
+                                : MemoryNeed{add_bytes(need.device_bytes, need.host_bytes), 0};
+}
+
+Plan Rig::plan() const {
+  const pb::ModelInfo& info = model_->info();
+  Plan plan{model_choice_,        info.parameters,       info.forward_macs,         {},
+            data_->info().length, memory().device_bytes, device_.available_bytes(), info.kernels};
+  for (const pb::Field& field : data_->info().fields) {
+    plan.fields.push_back({field.name, field.shape});
+  }
+  return plan;
+}
+
+void Rig::require_memory() const {
+  const MemoryNeed need = memory();
+  const char* remedy = feed_.queue_length() > 0
+                           ? "lower batch_size, or pipeline.depth and pipeline.workers"
+                           : "lower batch_size";
+  if (device_.asynchronous()) {
+    require_room(need.device_bytes, device_.available_bytes(), "device memory", "lower batch_size");
+    require_room(need.host_bytes, available_host_bytes(), "host memory", remedy);
+  } else {
+    require_room(need.device_bytes, std::min(device_.available_bytes(), available_host_bytes()),
+                 "memory", remedy);
+  }
+}
+
+Tuned Rig::tune() const {
+  const std::optional<PbNetworkInterface> network = network_of(components_.model);
+  if (!network || device_.table().tune == nullptr) {
+    return {};
+  }
+  heartbeat_.enter("tuning", components_.step_culprit);
+  const Stopwatch stopwatch;
+  const PbModelRequest asked = request();
+  Findings choices;
+  call_as(components_.model.name, device_.table().tune, device_.handle(), &*network, &asked,
+          choices.sink());
+  return {choices.properties(), stopwatch.seconds()};
+}
+
+void Rig::prepare() {
+  heartbeat_.enter("allocating", components_.step_culprit);
+  const Stopwatch stopwatch;
+  model_->prepare();
+  device_.synchronize();
+  compilation_seconds_ += stopwatch.seconds();
+  if (config_.weights.load) {
+    heartbeat_.enter("loading weights", components_.model.name);
+    load_weights(*config_.weights.load, *model_);
+  }
+  heartbeat_.enter("allocating", components_.dataset.name);
+  feed_.prepare();
+  if (evaluator_) {
+    evaluator_->prepare();
+  }
+}
+
+void Rig::conclude(Repeat& repeat) {
+  heartbeat_.enter("finishing", components_.dataset.name);
+  feed_.stop();
+  if (evaluator_) {
+    evaluator_->stop();
+    repeat.properties["evaluation_split"] = splits_.has_test() ? "test" : "train";
+  }
+  const auto add_report = [&](const Dataset& data, const std::string& prefix) {
+    Findings findings(job_.artifact_folder);
+    data.report(findings.sink());
+    findings.add_to(repeat, prefix);
+  };
+  add_report(*data_, "");
+  if (test_data_) {
+    add_report(*test_data_, "test_");
+  }
+  repeat.notes.insert(repeat.notes.end(), notes_.begin(), notes_.end());
+}
+
+}  // namespace plugbench

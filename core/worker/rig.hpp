@@ -1,0 +1,68 @@
+// Everything that one case runs on: device, data, optimizer, model and evaluator, opened and fitted
+// to each other.
+#pragma once
+
+#include <memory>
+
+#include "core/worker/evaluator.hpp"
+#include "core/worker/splits.hpp"
+
+namespace plugbench {
+
+class Rig {
+ public:
+  // Plans, and refuses all that can be refused cheaply, but allocates nothing large.
+  Rig(const Job& job, const Components& components, Heartbeat& heartbeat);
+
+  [[nodiscard]] Plan plan() const;
+  // Fails as PB_OUT_OF_MEMORY, with the bytes needed, when `prepare` would not fit.
+  void require_memory() const;
+  [[nodiscard]] Tuned tune() const;
+  // Allocates, and loads the weights.
+  void prepare();
+  // Ends the loading, and adds what the datasets and the set-up have to say.
+  void conclude(Repeat& repeat);
+
+  [[nodiscard]] const Device& device() const { return device_; }
+  [[nodiscard]] const Dataset& data() const { return *data_; }
+  [[nodiscard]] Model& model() { return *model_; }
+  [[nodiscard]] Feed& feed() { return feed_; }
+  // Null when nothing is evaluated.
+  [[nodiscard]] Evaluator* evaluator() { return evaluator_.get(); }
+  [[nodiscard]] double compilation_seconds() const { return compilation_seconds_; }
+
+ private:
+  [[nodiscard]] std::unique_ptr<Dataset> open_data(int32_t split) const;
+  [[nodiscard]] PbModelRequest request() const;
+  [[nodiscard]] MemoryNeed memory() const;
+  void create_optimizer();
+  void create_model(bool evaluates);
+  void create_model_and_evaluator();
+  const Dataset* data_to_evaluate();
+
+  const Job& job_;
+  const Case& config_;
+  const Components& components_;
+  Heartbeat& heartbeat_;
+  std::vector<std::string> notes_;
+  double compilation_seconds_ = 0;
+
+  // Each member uses only those above it.
+  Device device_;
+  PbContext context_;
+  Splits splits_;
+  std::unique_ptr<Dataset> data_;       // what the steps read
+  std::unique_ptr<Dataset> test_data_;  // where evaluation reads another split
+  ComponentChoice model_choice_;
+  pb::PackedOptions model_options_;
+  pb::PackedOptions optimizer_options_;
+  pb::PackedOptions choices_;
+  PbOptimizerInterface optimizer_table_{};
+  Handle optimizer_;
+  bool evaluates_ = false;
+  std::unique_ptr<Model> model_;
+  Feed feed_;
+  std::unique_ptr<Evaluator> evaluator_;
+};
+
+}  // namespace plugbench

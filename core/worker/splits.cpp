@@ -1,0 +1,91 @@
+#include "core/worker/splits.hpp"
+
+#include <algorithm>
+
+namespace plugbench {
+namespace {
+
+bool takes_classes(const PbComponent& model) {
+  return std::any_of(model.options, model.options + model.option_count, [](const PbOption* option) {
+    return option->name == std::string_view("classes") && option->type == PB_VALUE_INTEGER;
+  });
+}
+
+int64_t target_classes(const Dataset& data) {
+  const auto target = std::ranges::find(data.info().fields, "target", &pb::Field::name);
+  return target != data.info().fields.end() ? target->classes : 0;
+}
+
+std::string describe_fields(const Dataset& data) {
+  std::string text;
+  for (const pb::Field& field : data.info().fields) {
+    text += (text.empty() ? "'" : ", '") + field.name + "' " + pb::to_string(field.type) + " " +
+            pb::to_string(field.shape);
+    text += field.scale == 1 ? "" : " scaled by " + std::to_string(field.scale);
+  }
+  return text;
+}
+
+}  // namespace
+
+Splits::Splits(const Components& components, const Case& config, PbDevice device)
+    : components_(components),
+      config_(config),
+      device_(device),
+      table_(components.dataset.table<PbDatasetInterface>(PB_DATASET_ID)),
+      options_(config.dataset.options),
+      model_takes_classes_(takes_classes(*components.model.raw)) {
+  if (model_takes_classes_ && config.model.options.has("classes")) {
+    given_classes_ = config.model.options.integer("classes");
+  }
+}
+
+bool Splits::has_test() const {
+  return table_.has_test_split != nullptr && table_.has_test_split(options_.get()) != 0;
+}
+
+std::unique_ptr<Dataset> Splits::open(int32_t split) const {
+  const PbComponent& model = *components_.model.raw;
+  const PbDatasetRequest request{PB_DATASET_REQUEST_SIZE,
+                                 options_.get(),
+                                 split,
+                                 device_,
+                                 config_.seed,
+                                 config_.batch_size,
+                                 model.usual_rank,
+                                 model.usual_shape,
+                                 given_classes_.value_or(model.usual_classes)};
+  return std::make_unique<Dataset>(components_.dataset.name, table_, request);
+}
+
+ComponentChoice Splits::model_for(const Dataset& data) const {
+  ComponentChoice model = config_.model;
+  const int64_t classes = target_classes(data);
+  if (given_classes_ && *given_classes_ < classes) {
+    throw pb::Error(components_.model.name + ": classes is " + std::to_string(*given_classes_) +
+                    ", but the labels of " + data.name() + " run from 0 to " +
+                    std::to_string(classes - 1) + "; raise model.classes, or leave it out");
+  }
+  if (model_takes_classes_ && !given_classes_ && classes > 0) {
+    model.options.set("classes", classes);
+  }
+  return model;
+}
+
+void Splits::check_match(const Dataset& train, const Dataset& test) const {
+  const auto alike = [](const pb::Field& a, const pb::Field& b) {
+    return a.name == b.name && a.type == b.type && a.shape == b.shape && a.scale == b.scale;
+  };
+  if (!std::ranges::equal(train.info().fields, test.info().fields, alike)) {
+    throw pb::Error(test.name() + ": its test split has the fields " + describe_fields(test) +
+                    ", but its training split has " + describe_fields(train));
+  }
+  const int64_t classes = given_classes_.value_or(target_classes(train));
+  if (target_classes(test) > classes) {
+    throw pb::Error(test.name() + ": the labels of its test split run from 0 to " +
+                    std::to_string(target_classes(test) - 1) + ", but the model has " +
+                    std::to_string(classes) + " classes; raise model.classes");
+  }
+}
+
+}  // namespace plugbench

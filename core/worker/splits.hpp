@@ -1,0 +1,36 @@
+// Opens a dataset's splits for a case, and fits the model's `classes` to them.
+#pragma once
+
+#include <memory>
+
+#include "core/loader/dataset.hpp"
+#include "core/worker/components.hpp"
+
+namespace plugbench {
+
+// Outlives the splits that it opens.
+class Splits {
+ public:
+  Splits(const Components& components, const Case& config, PbDevice device);
+
+  [[nodiscard]] bool has_test() const;
+  // `split` is PB_SPLIT_*.
+  [[nodiscard]] std::unique_ptr<Dataset> open(int32_t split) const;
+
+  // The case's model, with `classes` from the data where the user left it out. Refuses a number
+  // that does not cover the labels.
+  [[nodiscard]] ComponentChoice model_for(const Dataset& data) const;
+  // Refuses a test split that a model made for the training split cannot read.
+  void check_match(const Dataset& train, const Dataset& test) const;
+
+ private:
+  const Components& components_;
+  const Case& config_;
+  PbDevice device_;
+  PbDatasetInterface table_;
+  pb::PackedOptions options_;
+  bool model_takes_classes_;
+  std::optional<int64_t> given_classes_;
+};
+
+}  // namespace plugbench

@@ -1,0 +1,133 @@
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "core/worker/job.hpp"
+#include "core/worker/last_words.hpp"
+#include "core/worker/measurement.hpp"
+#include "core/worker/process.hpp"
+#include "core/worker/stopwatch.hpp"
+#include "core/worker/survey.hpp"
+#include "core/worker/weights.hpp"
+
+namespace plugbench {
+namespace {
+
+const char* status_name(PbStatus status) {
+  switch (status) {
+    case PB_UNSUPPORTED: return "unsupported";
+    case PB_OUT_OF_MEMORY: return "oom";
+    case PB_DIVERGED: return "diverged";
+    default: return "failed";
+  }
+}
+
+// Call it in a handler.
+End end_for_exception() {
+  try {
+    throw;
+  } catch (const pb::Error& error) {
+    return {status_name(error.status()), error.what()};
+  } catch (const std::bad_alloc&) {
+    return {"oom", "the host ran out of memory; lower batch_size"};
+  } catch (const std::exception& error) {
+    return {"failed", error.what()};
+  }
+}
+
+class Worker {
+ public:
+  Worker(const Job& job, RecordFile& records)
+      : job_(job),
+        records_(records),
+        components_(load_components(job, records)),
+        last_words_(components_, records),
+        heartbeat_(records) {}
+
+  void run() {
+    try {
+      do_task();
+      // A plugin that crashes or hangs in closing has not ended well.
+      heartbeat_.enter("closing", all_components_);
+      measurement_.reset();
+      rig_.reset();
+      records_.write(End{"ok", ""});
+    } catch (const std::exception&) {
+      // The error goes out before anything closes, since a loader thread may never come back.
+      heartbeat_.exit_after(std::chrono::seconds(2));
+      records_.write(end_for_exception());
+    }
+  }
+
+ private:
+  void do_task() {
+    if (job_.task == Task::survey) {
+      heartbeat_.enter("surveying", components_.backend.name);
+      records_.write(survey(components_.backend));
+      return;
+    }
+    rig_ = std::make_unique<Rig>(job_, components_, heartbeat_);
+    if (job_.task != Task::tune) {
+      records_.write(rig_->plan());
+    }
+    rig_->require_memory();
+    if (job_.task == Task::tune) {
+      records_.write(rig_->tune());
+    } else if (job_.task == Task::measure) {
+      records_.write(measure());
+    }
+  }
+
+  Repeat measure() {
+    rig_->prepare();
+    measurement_ = std::make_unique<Measurement>(job_, components_, *rig_, heartbeat_, records_);
+    const double set_up_seconds = since_start_.seconds();
+    Repeat repeat = measurement_->run();
+    repeat.setup_seconds["compilation"] = rig_->compilation_seconds();
+    repeat.setup_seconds["start_up"] = set_up_seconds - rig_->compilation_seconds();
+
+    const std::optional<std::string>& weights = job_.config.weights.save;
+    if (weights && job_.artifact_folder) {
+      heartbeat_.enter("saving weights", components_.model.name);
+      save_weights(*job_.artifact_folder / *weights, rig_->model());
+      repeat.artifacts["weights"] = *weights;
+    }
+    rig_->conclude(repeat);
+    for (const LoadedLibrary& library : loaded_libraries()) {
+      repeat.loaded_libraries.push_back(library.file);
+    }
+    return repeat;
+  }
+
+  Stopwatch since_start_;
+  const Job& job_;
+  RecordFile& records_;
+  Components components_;
+  std::string all_components_ = job_.task == Task::survey
+                                    ? components_.backend.name
+                                    : components_.dataset.name + " or " + components_.step_culprit;
+  LastWords last_words_;
+  Heartbeat heartbeat_;  // the first thread, so it comes after the plugins
+  std::unique_ptr<Rig> rig_;
+  std::unique_ptr<Measurement> measurement_;
+};
+
+}  // namespace
+
+int worker_main(const std::filesystem::path& job_file) {
+  try {
+    const Job job = read_job(job_file);
+    RecordFile records(job.record_file);
+    try {
+      Worker(job, records).run();
+    } catch (const pb::Error&) {
+      records.write(end_for_exception());
+    }
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+    return EXIT_FAILURE;
+  }
+}
+
+}  // namespace plugbench
