@@ -21,6 +21,9 @@ class Speller {
 
   // Paths stay as typed, so that an id is the same on every machine.
   [[nodiscard]] std::string value(const Setting& setting) const {
+    if (split_key(setting.key).second == "type") {
+      return resolver_.type_name(setting);
+    }
     const OptionSchema* schema = resolved_.schema(setting.key);
     if (schema == nullptr || schema->type == PB_VALUE_PATH) {
       return as_typed(*setting.value);

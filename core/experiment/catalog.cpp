@@ -43,10 +43,17 @@ Layer read_defaults(const ComponentInfo& component) {
 }  // namespace
 
 const ComponentInfo* Catalog::find(const std::string& kind, const std::string& name) const {
-  const auto found = std::ranges::find_if(components_, [&](const ComponentInfo& component) {
-    return component.kind == kind && component.name == name;
-  });
-  return found == components_.end() ? nullptr : &*found;
+  const std::string lower = lower_case(name);
+  const ComponentInfo* in_other_case = nullptr;
+  for (const ComponentInfo& component : components_) {
+    if (component.kind == kind && component.name == name) {
+      return &component;
+    }
+    if (in_other_case == nullptr && component.kind == kind && lower_case(component.name) == lower) {
+      in_other_case = &component;
+    }
+  }
+  return in_other_case;
 }
 
 const ComponentInfo& Catalog::require(const std::string& kind, const Node& name) const {

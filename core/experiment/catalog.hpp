@@ -14,7 +14,7 @@ class Catalog {
  public:
   explicit Catalog(std::span<const ComponentInfo> components) : components_(components) {}
 
-  // Null where there is none.
+  // Null where there is none. Letter case counts only to choose between two names.
   [[nodiscard]] const ComponentInfo* find(const std::string& kind, const std::string& name) const;
   // Throws UnknownComponent.
   [[nodiscard]] const ComponentInfo& require(const std::string& kind, const Node& name) const;

@@ -18,15 +18,6 @@ bool is_section(const std::string& key) {
   });
 }
 
-// In `{learning_rate: 0,05}` the comma ends the value, and leaves a key with none.
-void check_for_split_number(const Entry& entry, const Entry& previous, const std::string& section) {
-  if (entry.value->is_blank() && entry.key.find_first_of("0123456789") == 0) {
-    refuse(entry.place, in_quotes(section + "." + previous.key) + " must be a number, not " +
-                            in_quotes(previous.value->text + "," + entry.key) +
-                            "; write numbers with no comma, as in 0.05 or 1024");
-  }
-}
-
 [[noreturn]] void refuse_unknown(const Entry& entry, std::span<const std::string> other_keys) {
   std::vector<std::string> known(component_keys.begin(), component_keys.end());
   known.insert(known.end(), other_keys.begin(), other_keys.end());
@@ -39,19 +30,14 @@ void check_for_split_number(const Entry& entry, const Entry& previous, const std
   }
   // A slip in the first part of "optimiser.momentum" is the one to point out.
   const auto [first, rest] = split_key(entry.key);
-  const std::string& typed = rest.empty() || is_section(first) ? entry.key : first;
-  refuse(entry.place, "unknown key " + in_quotes(entry.key) + suggestion(typed, known));
-}
-
-void add_children(Layer& layer, const Entry& entry) {
-  const Entry* previous = nullptr;
-  for (const Entry& child : entry.value->entries) {
-    if (previous != nullptr) {
-      check_for_split_number(child, *previous, entry.key);
-    }
-    add_entry(layer, {entry.key + "." + child.key, child.place, child.value});
-    previous = &child;
+  const bool in_section = !rest.empty() && is_section(first);
+  const std::string& typed = in_section ? entry.key : first;
+  if (!nearest(typed, known)) {
+    std::erase_if(known, [level = in_section ? first + "." : ""](const std::string& name) {
+      return name.substr(0, name.find('.') + 1) != level;
+    });
   }
+  refuse(entry.place, "unknown key " + in_quotes(entry.key) + suggestion(typed, known));
 }
 
 }  // namespace
@@ -63,7 +49,9 @@ void add_entry(Layer& layer, const Entry& entry, std::span<const std::string> ot
     refuse(place, in_quotes(key) + " is not supported in this version; remove it");
   }
   if (value->is_map() && (is_component_key(key) || is_section(key))) {
-    add_children(layer, entry);
+    for (const Entry& child : value->entries) {
+      add_entry(layer, {key + "." + child.key, child.place, child.value});
+    }
   } else if (is_component_key(first) && (key == first || rest == "type")) {
     if (!value->is_scalar() || value->text.empty()) {
       refuse(place, in_quotes(key) + " must name one " + first + ", not " + value->description());

@@ -39,13 +39,15 @@ Chosen choose(const std::string& kind, const std::vector<const Layer*>& layers,
               const Catalog& catalog) {
   const std::string prefix = kind + ".";
   const std::string type_key = prefix + "type";
+  const auto component_of = [&](const Setting* type) {
+    return type == nullptr ? nullptr : catalog.find(kind, type->value->text);
+  };
   Chosen chosen;
   for (const Layer* layer : layers) {
     const Setting* type = find_setting(*layer, type_key);
-    if (type != nullptr && chosen.type != nullptr &&
-        type->value->text != chosen.type->value->text) {
+    const ComponentInfo* old = component_of(chosen.type);
+    if (type != nullptr && chosen.type != nullptr && component_of(type) != old) {
       // What the old type never took is still a mistake, and would otherwise vanish here.
-      const ComponentInfo* old = catalog.find(kind, chosen.type->value->text);
       std::erase_if(chosen.options, [old](const Setting* option) {
         if (!option->outlasts_type && old != nullptr) {
           check_option(*option, *old);
@@ -127,6 +129,11 @@ std::optional<Value> Resolver::read(const Setting& setting, const OptionSchema& 
     return file_name(*setting.value);
   }
   return value;
+}
+
+std::string Resolver::type_name(const Setting& setting) const {
+  const ComponentInfo* component = catalog_.find(split_key(setting.key).first, setting.value->text);
+  return component != nullptr ? component->name : setting.value->text;
 }
 
 const ComponentInfo& Resolver::resolve_component(Resolved& resolved, const std::string& kind,

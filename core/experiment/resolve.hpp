@@ -29,6 +29,9 @@ class Resolver {
   // What a setting means for this case, whether or not it won. None for null.
   [[nodiscard]] std::optional<Value> read(const Setting& setting, const OptionSchema& schema) const;
 
+  // The component's own spelling of the name in a ".type" setting.
+  [[nodiscard]] std::string type_name(const Setting& setting) const;
+
  private:
   const ComponentInfo& resolve_component(Resolved& resolved, const std::string& kind,
                                          const std::vector<const Layer*>& layers,

@@ -13,7 +13,7 @@ bool matches(const Setting& setting, const Resolved& resolved, const Resolver& r
   const auto held = resolved.values.find(setting.key);
   const bool is_set = held != resolved.values.end();
   if (split_key(setting.key).second == "type") {
-    return is_set && held->second == Value(setting.value->text);
+    return is_set && held->second == Value(resolver.type_name(setting));
   }
   const OptionSchema* schema = resolved.schema(setting.key);
   if (schema == nullptr) {

@@ -60,18 +60,22 @@ size_t remoteness(const std::string& typed, const std::string& name) {
 
 }  // namespace
 
-std::string suggestion(std::string_view typed, const std::vector<std::string>& known) {
+std::optional<std::string> nearest(std::string_view typed, const std::vector<std::string>& known) {
   const std::string lower = lower_case(typed.substr(0, longest_compared_bytes));
   size_t least = std::string::npos;
-  std::string closest;
+  std::optional<std::string> closest;
   for (const std::string& name : known) {
     if (const size_t score = remoteness(lower, lower_case(name)); score < least) {
       least = score;
       closest = name;
     }
   }
-  if (least != std::string::npos) {
-    return "; did you mean " + in_quotes(closest) + "?";
+  return closest;
+}
+
+std::string suggestion(std::string_view typed, const std::vector<std::string>& known) {
+  if (const std::optional<std::string> closest = nearest(typed, known)) {
+    return "; did you mean " + in_quotes(*closest) + "?";
   }
   return known.empty() ? "" : "; choose from " + joined(known);
 }

@@ -1,14 +1,17 @@
 // The end of a message about a name that is not known.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace plugbench {
 
-// "; did you mean 'x'?" where one of the known names is close, else "; choose from a, b, c".
-// Empty where no name is known. A dotted name is also close to its last part.
+// The closest of the known names, if any is close. A dotted name is also close to its last part.
+std::optional<std::string> nearest(std::string_view typed, const std::vector<std::string>& known);
+
+// "; did you mean 'x'?" with the nearest, else "; choose from a, b, c". Empty where none is known.
 std::string suggestion(std::string_view typed, const std::vector<std::string>& known);
 
 std::string lower_case(std::string_view text);

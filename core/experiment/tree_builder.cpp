@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "core/experiment/number.hpp"
+
 namespace plugbench {
 namespace {
 
@@ -10,6 +12,10 @@ constexpr int deepest_nesting = 32;
 constexpr int64_t most_aliased_nodes = 100'000;
 constexpr int64_t most_aliased_bytes = int64_t{16} << 20U;
 constexpr size_t longest_key_bytes = 256;
+
+bool has_leading_zero(std::string_view text) {
+  return text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9';
+}
 
 // A map's own keys win over merged ones, and an earlier merged map wins over a later one.
 std::vector<Entry> with_merges(const std::vector<Entry>& written) {
@@ -40,7 +46,10 @@ std::vector<Entry> with_merges(const std::vector<Entry>& written) {
 
 }  // namespace
 
-void TreeBuilder::add_scalar(Node scalar, Anchor anchor) {
+void TreeBuilder::add_scalar(Node scalar, Anchor anchor, bool after_comma) {
+  if (anchor == 0 && !open_.empty() && rejoin_number(scalar, after_comma)) {
+    return;
+  }
   // An empty value's own position is that of whatever follows it.
   if (scalar.is_blank() && !open_.empty()) {
     if (const std::optional<Entry>& key = open_.back().awaiting_value; key) {
@@ -81,6 +90,31 @@ void TreeBuilder::close() {
     last.node.entries = with_merges(last.node.entries);
   }
   finish(std::move(last.node), last.anchor);
+}
+
+// YAML reads `{rate: 0,05}` as a 0 and a key "05", and `[0,05]` as a 0 and a 5. Put back together,
+// the number is refused by its own key, with the range that it allows.
+bool TreeBuilder::rejoin_number(const Node& scalar, bool after_comma) {
+  Unfinished& parent = open_.back();
+  NodePointer* head = nullptr;
+  std::string tail;
+  if (parent.awaiting_value && scalar.is_blank() && !parent.node.entries.empty()) {
+    head = &parent.node.entries.back().value;
+    tail = parent.awaiting_value->key;
+  } else if (!parent.node.items.empty() && after_comma && has_leading_zero(scalar.text)) {
+    head = &parent.node.items.back();
+    tail = scalar.text;
+  }
+  if (head == nullptr || !parse_real(tail) || (*head)->text.size() > longest_key_bytes ||
+      !parse_real((*head)->text)) {
+    return false;
+  }
+  Node whole = **head;
+  whole.text += "," + tail;
+  *head = std::make_shared<const Node>(std::move(whole));
+  parent.key_lines.erase(tail);
+  parent.awaiting_value.reset();
+  return true;
 }
 
 void TreeBuilder::finish(Node node, Anchor anchor) {

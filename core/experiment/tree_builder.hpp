@@ -13,10 +13,15 @@ class TreeBuilder {
  public:
   using Anchor = size_t;  // 0 for none
 
-  void add_scalar(Node scalar, Anchor anchor);
+  // `after_comma`: only a comma, and no space, parts it from what came before.
+  void add_scalar(Node scalar, Anchor anchor, bool after_comma = false);
   void add_alias(const Place& place, Anchor anchor);
   void open(Node::Kind kind, const Place& place, Anchor anchor);
   void close();
+
+  [[nodiscard]] bool expects_key() const {
+    return !open_.empty() && open_.back().node.is_map() && !open_.back().awaiting_value;
+  }
 
   // Null until a document is complete.
   [[nodiscard]] const NodePointer& root() const { return root_; }
@@ -29,6 +34,7 @@ class TreeBuilder {
     std::map<std::string, int> key_lines;
   };
 
+  bool rejoin_number(const Node& scalar, bool after_comma);
   void finish(Node node, Anchor anchor);
   void attach(NodePointer node, const Place& place);
   void check_depth(int depth, const Place& place) const;

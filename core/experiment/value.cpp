@@ -124,8 +124,7 @@ class ValueReader {
         return allowed;
       }
     }
-    const std::string advice = suggestion(word, choices);
-    reject(node, advice.ends_with('?') ? advice : "");
+    reject(node, nearest(word, choices) ? suggestion(word, choices) : "");
   }
 
   template <class Number>
@@ -135,7 +134,7 @@ class ValueReader {
       return *value;
     }
     if (node.text.find(',') != std::string::npos) {
-      reject(node, "; write numbers with no comma, as in 0.05 or 1024");
+      reject(node, "; write 0.05 or 1024 with no comma, and a space after each comma of a list");
     }
     const bool too_wide = !value && !has_flag(schema_, PB_OPTION_HAS_MAXIMUM) &&
                           std::abs(parse_real(node.text).value_or(0)) >= 0x1p63;

@@ -23,6 +23,44 @@ void check_text(const std::string& text, const Place& place) {
   }
 }
 
+// Text copied from a web page brings spaces that look right and that YAML takes for letters.
+void refuse_odd_space(std::string_view text, const Place& place) {
+  if (text.find("\xC2\xA0") != std::string_view::npos) {
+    refuse(place, "this line holds a no-break space (U+00A0); type a plain space in its place");
+  }
+}
+
+// `rest` starts at a scalar, or at its anchor or tag. True where the scalar opens no quote.
+bool has_closing_quote(std::string_view rest) {
+  while (rest.starts_with('&') || rest.starts_with('!')) {
+    const size_t next = rest.find_first_not_of(" \t\n", rest.find_first_of(" \t\n,]}"));
+    rest.remove_prefix(std::min(next, rest.size()));
+  }
+  if (!rest.starts_with('"') && !rest.starts_with('\'')) {
+    return true;
+  }
+  for (size_t i = 1; i < rest.size(); ++i) {
+    if (rest[0] == '"' ? rest[i] == '\\' : rest.substr(i).starts_with("''")) {
+      ++i;
+    } else if (rest[i] == rest[0]) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// yaml-cpp refuses a tab before a comment or on an empty line, which YAML allows.
+std::string without_idle_tabs(std::string text) {
+  for (size_t begin = 0; begin < text.size();) {
+    const size_t content = std::min(text.find_first_not_of(" \t", begin), text.size());
+    if (content == text.size() || text[content] == '#' || text[content] == '\n') {
+      text.replace(begin, content - begin, content - begin, ' ');
+    }
+    begin = std::min(text.find('\n', content), text.size()) + 1;
+  }
+  return text;
+}
+
 // Passes yaml-cpp's events on, and checks against the text what yaml-cpp lets through.
 class Reader final : public YAML::EventHandler {
  public:
@@ -30,10 +68,9 @@ class Reader final : public YAML::EventHandler {
     for (size_t begin = 0; begin < text.size();) {
       const size_t end = std::min(text.find('\n', begin), text.size());
       const std::string_view line = text.substr(begin, end - begin);
-      const size_t indent = line.find_first_not_of(" \t");
-      const bool has_content = indent != std::string_view::npos && line[indent] != '#';
+      const std::string_view indent = line.substr(0, line.find_first_not_of(" \t"));
       lines_.push_back(line);
-      tabbed_.push_back(has_content && line.substr(0, indent).find('\t') != std::string_view::npos);
+      tabbed_.push_back(indent.find('\t') != std::string_view::npos);
       begin = end + 1;
     }
   }
@@ -44,10 +81,17 @@ class Reader final : public YAML::EventHandler {
 
   [[noreturn]] void refuse_syntax(const YAML::Exception& error) const {
     const Place place = place_of(error.mark);
-    const auto index = static_cast<size_t>(place.line - 1);
-    const std::string_view line = index < lines_.size() ? lines_[index] : "";
     if (is_tabbed(place) && flow_depth_ == 0) {
       refuse(place, tab_cause);
+    }
+    const std::string_view line = line_at(place.line);
+    // After a colon, such a space joins two lines, and the error falls on the second.
+    for (const int number : {place.line - 1, place.line}) {
+      const std::string_view near = line_at(number);
+      refuse_odd_space(near.substr(0, near.find('#')), {place.source, number});
+    }
+    if (line.starts_with("```")) {
+      refuse(place, "this is a Markdown code fence, not YAML; remove it");
     }
     const bool has_variable = line.find("${") != std::string_view::npos;
     refuse(place, "this is not valid YAML: " + error.msg +
@@ -87,10 +131,15 @@ class Reader final : public YAML::EventHandler {
                 const std::string& value) override {
     const Place place = begin_node(mark, tag);
     check_text(value, place);
-    if (tag == "!" && !has_closing_quote(from(mark))) {
+    if (tag != "?" && !has_closing_quote(from(mark))) {
       refuse(place, "this quote is never closed");
     }
-    tree_.add_scalar({.place = place, .text = value, .quoted = tag != "?"}, anchor);
+    if (tag == "?" && (depth_ == 0 || tree_.expects_key())) {
+      refuse_odd_space(value, place);
+    }
+    const bool after_comma =
+        tag == "?" && text_.substr(0, static_cast<size_t>(mark.pos)).ends_with(',');
+    tree_.add_scalar({.place = place, .text = value, .quoted = tag != "?"}, anchor, after_comma);
   }
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
@@ -105,22 +154,13 @@ class Reader final : public YAML::EventHandler {
   void OnMapEnd() override { close(); }
 
  private:
-  static bool has_closing_quote(std::string_view rest) {
-    if (!rest.starts_with('"') && !rest.starts_with('\'')) {
-      return true;
-    }
-    for (size_t i = 1; i < rest.size(); ++i) {
-      if (rest[0] == '"' ? rest[i] == '\\' : rest.substr(i).starts_with("''")) {
-        ++i;
-      } else if (rest[i] == rest[0]) {
-        return true;
-      }
-    }
-    return false;
-  }
-
   [[nodiscard]] std::string_view from(const YAML::Mark& mark) const {
     return text_.substr(std::min(static_cast<size_t>(mark.pos), text_.size()));
+  }
+
+  [[nodiscard]] std::string_view line_at(int number) const {
+    const bool exists = number >= 1 && number <= static_cast<int>(lines_.size());
+    return exists ? lines_[static_cast<size_t>(number - 1)] : "";
   }
 
   [[nodiscard]] Place place_of(const YAML::Mark& mark) const {
@@ -177,9 +217,10 @@ class Reader final : public YAML::EventHandler {
 }  // namespace
 
 NodePointer parse_yaml(const std::string& text, const Place& start) {
-  Reader reader(text, start);
+  const std::string cleaned = without_idle_tabs(text);
+  Reader reader(cleaned, start);
   try {
-    std::istringstream stream(text);
+    std::istringstream stream(cleaned);
     YAML::Parser parser(stream);
     while (parser.HandleNextDocument(reader)) {
     }

@@ -1,0 +1,13 @@
+# A first run on random data: nothing to download, and short enough for a laptop.
+name: quickstart
+measure:
+  repeats: 3 # fresh processes; the interval in the table comes from their spread
+  warmup_steps: 1
+  seconds: 1
+cases:
+  - model: fcn5
+    sweep:
+      batch_size: [64, 256, 1024]
+  - model: vgg16
+    batch_size: 1
+    measure: {steps: 2}

@@ -1,0 +1,92 @@
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+
+#include "tests/experiment/fixture.hpp"
+#include "tests/support/temporary_folder.hpp"
+
+using namespace plugbench;
+using namespace testing;
+namespace fs = std::filesystem;
+
+namespace {
+
+// Sets a variable, or with null unsets it, until the end of the scope.
+class Variable {
+ public:
+  Variable(const char* name, const char* value) : name_(name) {
+    if (const char* old = std::getenv(name)) {
+      old_ = old;
+    }
+    assign(value);
+  }
+  Variable(const Variable&) = delete;
+  Variable& operator=(const Variable&) = delete;
+  ~Variable() { assign(old_ ? old_->c_str() : nullptr); }
+
+ private:
+  void assign(const char* value) { value != nullptr ? setenv(name_, value, 1) : unsetenv(name_); }
+
+  const char* name_;
+  std::optional<std::string> old_;
+};
+
+std::string on_mnist(const std::string& root) {
+  return "model: fcn5\ndataset:\n  type: mnist\n  root: " + root;
+}
+
+std::string root_of(const std::string& root, const Texts& set = {}) {
+  return read_case(on_mnist(root), {.set = set}).dataset.options.text("root");
+}
+
+}  // namespace
+
+TEST_CASE("paths start from the file's folder and on the command line from the current one") {
+  TemporaryFolder folder;
+  const fs::path top = fs::canonical(folder.path());
+  const fs::path file = folder.write("mes expériences/run 1.yaml",
+                                     on_mnist("./my data") + "\nweights: {load: ../w.safetensors}");
+  const Experiment experiment = read_experiment(fs::canonical(file), {}, components());
+  CHECK(experiment.name == "run 1");
+  CHECK(experiment.cases.at(0).dataset.options.text("root") == top / "mes expériences/my data");
+  CHECK(experiment.cases.at(0).weights.load == top / "w.safetensors");
+  CHECK(read_experiment(fs::relative(file), {}, components()).cases.at(0).weights.load ==
+        top / "w.safetensors");
+  CHECK(root_of("unused", {"dataset.root=a: b #1"}) == fs::current_path() / "a: b #1");
+}
+
+TEST_CASE("a path that climbs out of a linked folder ends where the system would take it") {
+  TemporaryFolder folder;
+  folder.write("real/inner/a.yaml", "model: fcn5\nweights: {load: ../w}");
+  fs::create_directory_symlink(folder.path() / "real/inner", folder.path() / "link");
+  CHECK(read_experiment(folder.path() / "link/a.yaml", {}, components()).cases.at(0).weights.load ==
+        fs::canonical(folder.path()) / "real/w");
+}
+
+TEST_CASE("home and variables expand in paths") {
+  const Variable home("HOME", "/people/ada");
+  const Variable data("PLUGBENCH_TEST_DATA", "/big disk");
+  CHECK(root_of("~/mnist") == "/people/ada/mnist");
+  CHECK(root_of("~") == "/people/ada");
+  CHECK(root_of("${PLUGBENCH_TEST_DATA}/a~$b") == "/big disk/a~$b");
+  CHECK(root_of("unused", {"dataset.root=~/x"}) == "/people/ada/x");
+}
+
+TEST_CASE("a variable that is not set is refused unless its path is replaced") {
+  for (const char* value : {static_cast<const char*>(nullptr), ""}) {
+    const Variable data("PLUGBENCH_TEST_DATA", value);
+    check_refused(on_mnist("${PLUGBENCH_TEST_DATA}/x"), {"yaml:4:", "'PLUGBENCH_TEST_DATA'"});
+    CHECK(root_of("${PLUGBENCH_TEST_DATA}/x", {"dataset.root=/y"}) == "/y");
+  }
+  check_refused(on_mnist("${OPEN/x"), {"yaml:4:", "no '}'"});
+  check_refused(on_mnist("''"), {"yaml:4:", "a path"});
+  check_refused(on_mnist("null"), {"yaml:4:", "a path"});
+}
+
+TEST_CASE("weights are saved under a plain file name") {
+  CHECK(read_case("model: fcn5\nweights: {save: the end.st}").weights.save == "the end.st");
+  for (const std::string& name :
+       Texts{"../w", "/w", "a/w", "a\\w", "..", ".", "", repeated("w", 256)}) {
+    check_refused("model: fcn5\nweights: {save: '" + name + "'}", {"yaml:2:", "plain file name"});
+  }
+}
