@@ -1,0 +1,29 @@
+// The command line, parsed.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/experiment/experiment.hpp"
+
+namespace plugbench {
+
+enum class Command { print, run, list, describe, doctor };
+
+struct Arguments {
+  Command command = Command::print;
+  std::string operand;  // the text to print, the file to run or the name to describe
+  std::vector<std::string> plugin_dirs;
+  std::optional<std::filesystem::path> out;
+  Overrides overrides;
+  bool dry_run = false;
+  bool verbose = false;
+  bool allow_unsupported = false;
+  bool json = false;
+};
+
+// `words` leaves out the program's name. Throws Refusal.
+Arguments parse_arguments(std::vector<std::string> words);
+
+}  // namespace plugbench

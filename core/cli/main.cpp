@@ -1,0 +1,66 @@
+#include <fcntl.h>
+
+#include <algorithm>
+
+#include "core/cli/commands.hpp"
+#include "core/cli/console.hpp"
+#include "core/process/child.hpp"
+#include "core/registry/probe.hpp"
+#include "core/run/worker_process.hpp"
+
+namespace plugbench {
+namespace {
+
+// Started with a standard stream closed, we would print into whichever file took its number.
+void fill_standard_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) {
+      open("/dev/null", O_RDWR);
+    }
+  }
+}
+
+int dispatch(const std::vector<std::string>& words) {
+  if (words.size() == 3 && (words[0] == probe_command || words[0] == worker_command)) {
+    die_with_parent(std::stoi(words[1]));
+    if (words[0] == probe_command) {
+      probe_main(words[2]);
+    }
+    return worker_main(words[2]);
+  }
+
+  fill_standard_streams();
+  set_signal_policy();
+  const Arguments arguments = parse_arguments(words);
+  const auto search = [&] { return plugin_search(this_program(), arguments.plugin_dirs); };
+  switch (arguments.command) {
+    case Command::run: return run_command(arguments, search());
+    case Command::list: return list_command(arguments, search());
+    case Command::describe: return describe_command(arguments, search());
+    case Command::doctor: return doctor_command(search());
+    case Command::print: print_result(arguments.operand);
+  }
+  return 0;
+}
+
+int guarded(const std::vector<std::string>& words) {
+  try {
+    return dispatch(words);
+  } catch (const Interrupted&) {
+    return interrupted_exit_code;
+  } catch (const Refusal& refusal) {
+    print_error(refusal.what());
+    return refused_exit_code;
+  } catch (const std::exception& fault) {
+    print_error(fault.what());
+    return failed_exit_code;
+  }
+}
+
+}  // namespace
+}  // namespace plugbench
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only if there is no memory left for a message
+int main(int argc, char** argv) {
+  return plugbench::guarded({argv + std::min(argc, 1), argv + argc});
+}

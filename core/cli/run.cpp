@@ -1,0 +1,76 @@
+#include <algorithm>
+
+#include "core/cli/commands.hpp"
+#include "core/cli/console.hpp"
+#include "core/cli/progress_view.hpp"
+#include "core/report/results_table.hpp"
+#include "core/run/placement.hpp"
+#include "core/run/supervisor.hpp"
+
+namespace plugbench {
+namespace {
+
+Experiment read(const Arguments& arguments, const Registry& registry, const Machine& machine) {
+  Overrides overrides = arguments.overrides;
+  overrides.default_threads = default_threads(machine);
+  try {
+    return read_experiment(arguments.operand, overrides, registry.components);
+  } catch (const UnknownComponent& refusal) {
+    throw Refusal(refusal.what() + registry.broken_hint());
+  }
+}
+
+int exit_code_of(const Results& results, const Arguments& arguments) {
+  const Status good = arguments.dry_run ? Status::pending : Status::ok;
+  const bool fine = std::ranges::all_of(results.cases, [&](const CaseResult& result) {
+    return result.status == good ||
+           (result.status == Status::unsupported && arguments.allow_unsupported);
+  });
+  return fine ? 0 : failed_exit_code;
+}
+
+int dry_run(Results& results, const Arguments& arguments, const Host& host) {
+  {
+    ProgressView view;
+    plan_cases(results, host, view);
+  }
+  print_result((arguments.verbose ? details_text(results) : "") + plan_table(results));
+  return exit_code_of(results, arguments);
+}
+
+int real_run(Results& results, const Arguments& arguments, const Host& host) {
+  OutputFolder output(arguments.out, results.name);
+  int exit_code = 0;
+  try {
+    ProgressView view;
+    run_cases(results, host, output, view);
+    exit_code = exit_code_of(results, arguments);
+  } catch (const Interrupted&) {
+    print_error("interrupted; the repeats that finished are kept");
+    exit_code = interrupted_exit_code;
+  } catch (const std::exception& fault) {
+    print_error(std::string(fault.what()) + "; the run stops here, and what was saved is kept");
+    exit_code = failed_exit_code;
+  }
+  print_message("\n");
+  std::string text = (arguments.verbose ? details_text(results) : "") + results_table(results);
+  if (std::error_code ignored; std::filesystem::exists(output.results_file(), ignored)) {
+    text += "\n" + paragraph("Results: ", output.results_file().string());
+  }
+  print_result(text);
+  return exit_code;
+}
+
+}  // namespace
+
+int run_command(const Arguments& arguments, const Search& search) {
+  const Registry registry = discover(search);
+  const Machine machine = read_machine();
+  const Experiment experiment = read(arguments, registry, machine);
+  const Signals signals;
+  const Host host{search.program, registry, machine, signals};
+  Results results = pending_results(experiment, arguments.overrides.quick, host);
+  return arguments.dry_run ? dry_run(results, arguments, host) : real_run(results, arguments, host);
+}
+
+}  // namespace plugbench

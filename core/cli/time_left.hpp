@@ -1,0 +1,40 @@
+// Estimates how long a run still has to go. A case's next worker is taken to last as long as its
+// last one did, and a case that has not run yet as long as the others did on average.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "core/report/results.hpp"
+
+namespace plugbench {
+
+// Times are seconds on any one clock.
+class TimeLeft {
+ public:
+  void start(const Results& results, size_t index, Task task, double now);
+  // `fraction` is the share of the timed steps that is done.
+  void advance(double fraction, double now);
+  void finish(double now);
+
+  // Nothing while there is nothing to go by.
+  [[nodiscard]] std::optional<double> seconds(double now) const;
+
+ private:
+  struct Mark {
+    double fraction = 0;
+    double seconds = 0;
+  };
+
+  std::map<size_t, double> lasted_;  // by case
+  size_t index_ = 0;
+  bool tuning_ = false;
+  double start_seconds_ = 0;
+  std::optional<Mark> first_;
+  Mark latest_;
+  // The workers after this one.
+  double known_seconds_ = 0;
+  double unknown_count_ = 0;
+};
+
+}  // namespace plugbench

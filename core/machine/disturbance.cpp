@@ -1,0 +1,104 @@
+#include "core/machine/disturbance.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/machine/system_file.hpp"
+#include "core/process/files.hpp"
+
+namespace plugbench {
+namespace {
+
+// The counters move in ticks of 10 ms, which would drown a shorter span.
+constexpr double shortest_span_seconds = 0.5;
+constexpr double notable_steal = 0.02;
+constexpr double notable_throttling = 0.01;
+constexpr double notable_contention = 0.1;
+
+std::string percent(double share) {
+  return std::to_string(std::lround(100 * share)) + "%";
+}
+
+}  // namespace
+
+Counters read_counters(const Machine& machine, const std::filesystem::path& root) {
+  const auto ticks_per_second = static_cast<double>(sysconf(_SC_CLK_TCK));
+  Counters counters;
+  for (const std::string& line : split(read_if_present(root / "proc/stat"), "\n")) {
+    if (!line.starts_with("cpu")) {
+      continue;
+    }
+    // cpuN user nice system idle iowait irq softirq steal
+    const std::vector<std::string> words = split(line, " ");
+    const auto cpu = static_cast<int32_t>(leading_number(words[0].substr(3)).value_or(-1));
+    if (words.size() < 9 || !std::ranges::binary_search(machine.allowed_cpus, cpu)) {
+      continue;
+    }
+    const auto seconds = [&](size_t column) {
+      return leading_number(words[column]).value_or(0) / ticks_per_second;
+    };
+    const double busy = seconds(1) + seconds(2) + seconds(3) + seconds(6) + seconds(7);
+    counters.busy_seconds += busy;
+    counters.steal_seconds += seconds(8);
+    counters.total_seconds =
+        counters.total_seconds.value_or(0) + busy + seconds(4) + seconds(5) + seconds(8);
+  }
+  counters.throttled_seconds = read_cgroup(root).throttled_seconds;
+  counters.oom_kills = leading_number(keyed_value(root / "proc/vmstat", "oom_kill")).value_or(0);
+  return counters;
+}
+
+Disturbance disturbance_between(const Counters& before, const Counters& after, double seconds,
+                                double own_cpu_seconds) {
+  Disturbance found{seconds};
+  const double total = after.total_seconds.value_or(0) - before.total_seconds.value_or(0);
+  if (total > 0 && seconds > 0) {
+    found.steal_fraction = (after.steal_seconds - before.steal_seconds) / total;
+    found.other_busy_cores =
+        std::max(0.0, after.busy_seconds - before.busy_seconds - own_cpu_seconds) / seconds;
+  }
+  if (before.throttled_seconds && after.throttled_seconds) {
+    found.throttled_seconds = *after.throttled_seconds - *before.throttled_seconds;
+  }
+  return found;
+}
+
+std::vector<std::string> disturbance_notes(const Machine& machine, int32_t threads,
+                                           const std::vector<Disturbance>& spans) {
+  const auto cpus = static_cast<double>(machine.allowed_cpus.size());
+  const double wanted = std::min<double>(threads, cpus);
+  double steal = 0;
+  double throttling = 0;
+  double contention = 0;
+  for (const Disturbance& span : spans) {
+    if (span.seconds >= shortest_span_seconds) {
+      steal = std::max(steal, span.steal_fraction.value_or(0));
+      throttling = std::max(throttling, span.throttled_seconds.value_or(0) / span.seconds / wanted);
+      // Others do no harm on the CPUs that we leave idle.
+      contention =
+          std::max(contention, (span.other_busy_cores.value_or(0) - (cpus - wanted)) / wanted);
+    }
+  }
+
+  std::vector<std::string> notes;
+  if (threads > usable_cores(machine)) {
+    notes.push_back(std::to_string(threads) + " threads share " +
+                    std::to_string(usable_cores(machine)) + " usable cores; lower `threads`");
+  }
+  if (steal > notable_steal) {
+    notes.push_back("the hypervisor took up to " + percent(steal) + " of the CPU time (steal)");
+  }
+  if (throttling > notable_throttling) {
+    notes.push_back("the control group's CPU quota held the threads back for up to " +
+                    percent(std::min(throttling, 1.0)) + " of the time");
+  }
+  if (contention > notable_contention) {
+    notes.push_back("other processes took up to " + percent(std::min(contention, 1.0)) +
+                    " of the cores that the threads need");
+  }
+  return notes;
+}
+
+}  // namespace plugbench

@@ -1,0 +1,38 @@
+// What else took the processor while a worker ran.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/machine/machine.hpp"
+
+namespace plugbench {
+
+// The system's cumulative counters, summed over the CPUs that we may use.
+struct Counters {
+  std::optional<double> total_seconds;  // none where the system does not count
+  double busy_seconds = 0;
+  double steal_seconds = 0;
+  std::optional<double> throttled_seconds;
+  double oom_kills = 0;
+};
+
+Counters read_counters(const Machine& machine, const std::filesystem::path& root = "/");
+
+// What cannot be read is absent, never 0.
+struct Disturbance {
+  double seconds = 0;                       // the span observed
+  std::optional<double> steal_fraction;     // of all CPU time, taken by the hypervisor
+  std::optional<double> other_busy_cores;   // kept busy by other processes, on average
+  std::optional<double> throttled_seconds;  // none without a CPU quota
+};
+
+Disturbance disturbance_between(const Counters& before, const Counters& after, double seconds,
+                                double own_cpu_seconds);
+
+// A sentence for each thing that was large enough, in any of the spans, to move a measurement made
+// with this many threads.
+std::vector<std::string> disturbance_notes(const Machine& machine, int32_t threads,
+                                           const std::vector<Disturbance>& spans);
+
+}  // namespace plugbench

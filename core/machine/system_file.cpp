@@ -1,0 +1,38 @@
+#include "core/machine/system_file.hpp"
+
+#include <algorithm>
+#include <charconv>
+
+#include "core/process/files.hpp"
+
+namespace plugbench {
+
+std::vector<std::string> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string> parts;
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of(separators, start), text.size());
+    if (end > start) {
+      parts.emplace_back(text.substr(start, end - start));
+    }
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::optional<double> leading_number(std::string_view text) {
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() ? std::optional(number) : std::nullopt;
+}
+
+std::string keyed_value(const std::filesystem::path& file, std::string_view key) {
+  for (const std::string& line : split(read_if_present(file), "\n")) {
+    const size_t value = line.find_first_not_of(" \t:", key.size());
+    if (line.starts_with(key) && value > key.size() && value != std::string::npos) {
+      return line.substr(value);
+    }
+  }
+  return "";
+}
+
+}  // namespace plugbench

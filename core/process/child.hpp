@@ -1,0 +1,58 @@
+// A spawned process, in a process group of its own, that never outlives its owner.
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace plugbench {
+
+struct Launch {
+  std::filesystem::path program;
+  std::vector<std::string> arguments;
+  std::map<std::string, std::string> environment;  // over this process's own
+  // Our descriptor for each of the child's numbers. Its standard input is empty.
+  std::map<int, int> descriptors;
+};
+
+struct Exit {
+  int code = 0;
+  int signal = 0;  // the one that killed it, or 0
+  double cpu_seconds = 0;
+
+  [[nodiscard]] bool clean() const { return code == 0 && signal == 0; }
+};
+
+// "exited with code 3", or "was killed by signal 11 (Segmentation fault)".
+std::string describe(const Exit& exit);
+// The last few lines of a child's output, to follow a sentence about its end; or nothing.
+std::string last_words(std::string_view output);
+
+class Child {
+ public:
+  explicit Child(const Launch& launch);  // throws std::system_error
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  [[nodiscard]] pid_t id() const { return id_; }
+  // Nothing while it runs. Its end also ends whatever it started.
+  std::optional<Exit> poll();
+  Exit kill();
+
+ private:
+  pid_t id_ = 0;
+  std::optional<Exit> exit_;
+};
+
+// For the child's side: has the kernel kill this process when `parent` ends, however it ends.
+void die_with_parent(pid_t parent);
+
+std::filesystem::path this_program();
+
+}  // namespace plugbench

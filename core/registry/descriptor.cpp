@@ -1,0 +1,129 @@
+#include "core/registry/descriptor.hpp"
+
+#include <plugbench/draft/backend.h>
+
+#include <algorithm>
+#include <cctype>
+#include <limits>
+#include <map>
+#include <set>
+#include <stdexcept>
+
+#include "core/library/library.hpp"
+
+namespace plugbench {
+namespace {
+
+std::string text_of(const char* text) {
+  return text != nullptr ? text : "";
+}
+
+bool is_name(const std::string& name, std::string_view punctuation) {
+  return !name.empty() && std::ranges::all_of(name, [&](unsigned char letter) {
+    return (letter < 128 && std::isalnum(letter) != 0) ||
+           punctuation.find(static_cast<char>(letter)) != std::string_view::npos;
+  });
+}
+
+bool is_the_hosts(const std::string& option, const std::string& kind) {
+  return option == "type" || option == "sha256" ||
+         (kind == PB_KIND_OPTIMIZER && (option == "clip_norm" || option == "schedule"));
+}
+
+OptionSchema read_option(const PbOption& raw, const std::string& kind) {
+  OptionSchema option{raw.name, text_of(raw.help), raw.type, raw.flags};
+  const auto require = [&](bool holds, const char* fault) {
+    if (!holds) {
+      throw std::runtime_error("option '" + option.name + "' " + fault);
+    }
+  };
+  // A dot would be taken for nesting in --set and in sweeps.
+  require(is_name(option.name, "_-"), "must be named with letters, digits, '_' and '-'");
+  require(!is_the_hosts(option.name, kind), "has a name that the host keeps for itself");
+  require(raw.type >= PB_VALUE_BOOLEAN && raw.type <= PB_VALUE_REALS, "has an unknown type");
+
+  const bool has_minimum = (raw.flags & PB_OPTION_HAS_MINIMUM) != 0;
+  const bool has_maximum = (raw.flags & PB_OPTION_HAS_MAXIMUM) != 0;
+  constexpr double largest = std::numeric_limits<double>::max();
+  const double minimum = has_minimum ? std::clamp(raw.minimum, -largest, largest) : -largest;
+  const double maximum = has_maximum ? std::clamp(raw.maximum, -largest, largest) : largest;
+  require(minimum <= maximum, "has a range that holds no value");
+  option.minimum = has_minimum ? minimum : 0;
+  option.maximum = has_maximum ? maximum : 0;
+  if (raw.default_value != nullptr) {
+    option.default_value = raw.default_value;
+  }
+  option.choices.assign(raw.choices, raw.choices + raw.choice_count);
+  return option;
+}
+
+// A kind that this host does not know is left alone, like an interface that it does not know.
+void require_interface(const ComponentInfo& component) {
+  const std::map<std::string, std::vector<std::string>> served{
+      {PB_KIND_MODEL, {PB_NETWORK_ID, PB_MODEL_ID}},
+      {PB_KIND_DATASET, {PB_DATASET_ID}},
+      {PB_KIND_OPTIMIZER, {PB_OPTIMIZER_ID}},
+      {PB_KIND_BACKEND, {PB_BACKEND_ID}}};
+  const auto found = served.find(component.kind);
+  if (found == served.end()) {
+    return;
+  }
+  std::string wanted;
+  for (const std::string& id : found->second) {
+    if (std::ranges::count(component.interfaces, id) != 0) {
+      return;
+    }
+    wanted += (wanted.empty() ? "" : " or ") + id;
+  }
+  throw std::runtime_error("it does not offer " + wanted + "; rebuild it with this version's SDK");
+}
+
+ComponentInfo read_component(const PbComponent& raw) {
+  ComponentInfo component{raw.kind, raw.name, text_of(raw.summary)};
+  if (!is_name(component.name, "_-.")) {
+    throw std::runtime_error("a name may hold only letters, digits, '_', '-' and '.'");
+  }
+  std::set<std::string> names;
+  for (int64_t i = 0; i < raw.option_count; ++i) {
+    component.options.push_back(read_option(copy_table(raw.options[i]), component.kind));
+    if (!names.insert(component.options.back().name).second) {
+      throw std::runtime_error("option '" + component.options.back().name + "' is declared twice");
+    }
+  }
+  for (int64_t i = 0; i < raw.interface_count; ++i) {
+    component.interfaces.emplace_back(raw.interfaces[i].id);
+  }
+  require_interface(component);
+  component.defaults = text_of(raw.defaults);
+  component.usual_shape.assign(raw.usual_shape, raw.usual_shape + raw.usual_rank);
+  component.usual_classes = raw.usual_classes;
+  if (raw.usual_classes < 0 ||
+      std::ranges::any_of(component.usual_shape, [](int64_t length) { return length < 1; })) {
+    throw std::runtime_error("its usual input must have positive lengths and classes");
+  }
+  return component;
+}
+
+}  // namespace
+
+PluginFile read_descriptor(const PbPlugin& plugin) {
+  PluginFile file;
+  file.name = text_of(plugin.name);
+  file.version = text_of(plugin.version);
+  std::set<std::string> titles;
+  for (int64_t i = 0; i < plugin.component_count; ++i) {
+    const PbComponent raw = copy_table(plugin.components[i]);
+    const std::string title = std::string(raw.kind) + " '" + raw.name + "'";
+    if (!titles.insert(title).second) {
+      throw std::runtime_error(title + " is declared twice");
+    }
+    try {
+      file.components.push_back(read_component(raw));
+    } catch (const std::runtime_error& fault) {
+      throw std::runtime_error(title + ": " + fault.what());
+    }
+  }
+  return file;
+}
+
+}  // namespace plugbench

@@ -1,0 +1,164 @@
+#include "core/registry/registry.hpp"
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "core/process/variable.hpp"
+#include "core/registry/elf_header.hpp"
+#include "core/registry/fingerprint.hpp"
+#include "core/registry/probe.hpp"
+#include "core/registry/probe_cache.hpp"
+
+namespace plugbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::set<fs::path> plugin_names_in(const SearchFolder& folder, std::vector<std::string>& notes) {
+  std::set<fs::path> found;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder.path, error); !error && entry != end(entry);
+       entry.increment(error)) {
+    const fs::path& path = entry->path();
+    if (path.extension() == ".so" && !path.filename().string().starts_with('.')) {
+      found.insert(path);
+    }
+  }
+  if (error && (folder.expected || error != std::errc::no_such_file_or_directory)) {
+    notes.push_back("cannot read the plugin folder " + folder.path.string() + " (" + folder.origin +
+                    "): " + error.message());
+  }
+  return found;
+}
+
+PluginFile locate(const fs::path& name) {
+  std::error_code error;
+  PluginFile plugin{fs::canonical(name, error)};
+  if (error) {
+    plugin.path = name;
+    plugin.broken = "cannot follow the link: " + error.message();
+  } else if (!fs::is_regular_file(plugin.path, error)) {
+    plugin.broken = "it is not a regular file";
+  }
+  plugin.stamp = file_stamp(plugin.path);
+  return plugin;
+}
+
+void adopt(PluginFile& plugin, PluginFile found) {
+  found.path = plugin.path;
+  found.stamp = plugin.stamp;
+  for (ComponentInfo& component : found.components) {
+    component.file = plugin.path;
+  }
+  plugin = std::move(found);
+}
+
+void describe_files(std::vector<PluginFile>& files, const Search& search) {
+  const ProbeCache cache(search.cache_folder,
+                         file_stamp(search.program) + variable("LD_LIBRARY_PATH"));
+  std::vector<PluginFile*> unknown;
+  std::vector<fs::path> paths;
+  for (PluginFile& plugin : files) {
+    if (!plugin.broken.empty()) {
+      continue;
+    }
+    if (std::optional<PluginFile> remembered = cache.find(plugin.path, plugin.stamp)) {
+      adopt(plugin, std::move(*remembered));
+      continue;
+    }
+    try {
+      plugin.sha256 = sha256_of_file(plugin.path);
+      unknown.push_back(&plugin);
+      paths.push_back(plugin.path);
+    } catch (const std::system_error& fault) {
+      plugin.broken = fault.what();
+    }
+  }
+  std::vector<PluginFile> probed = probe_files(search.program, paths, search.probe_seconds);
+  for (size_t i = 0; i < probed.size(); ++i) {
+    if (std::string fault = header_fault(paths[i], search.program); !fault.empty()) {
+      if (!probed[i].broken.empty()) {
+        fault.append(" (").append(probed[i].broken).append(")");
+      }
+      probed[i] = {.broken = std::move(fault)};
+    }
+    probed[i].sha256 = unknown[i]->sha256;
+    adopt(*unknown[i], std::move(probed[i]));
+    cache.keep(*unknown[i]);
+  }
+}
+
+void enter(Registry& registry, const ComponentInfo& component,
+           const std::set<fs::path>& shadowing) {
+  const std::string title = title_of(component.kind, component.name);
+  if (const ComponentInfo* first = registry.find(component.kind, component.name)) {
+    if (shadowing.contains(first->file) && !shadowing.contains(component.file)) {
+      registry.notes.push_back(title + " from " + first->file.string() + " shadows the one in " +
+                               component.file.string());
+      return;
+    }
+    const std::string opening =
+        title + " is defined more than once; remove all but one of " + first->file.string();
+    registry.clashes.try_emplace(title, opening).first->second += " and " + component.file.string();
+  }
+  registry.components.push_back(component);
+}
+
+}  // namespace
+
+const ComponentInfo* Registry::find(std::string_view kind, std::string_view name) const {
+  const auto found = std::ranges::find_if(components, [&](const ComponentInfo& component) {
+    return component.kind == kind && component.name == name;
+  });
+  return found != components.end() ? &*found : nullptr;
+}
+
+const PluginFile& Registry::file(const fs::path& path) const {
+  const auto found = std::ranges::find(files, path, &PluginFile::path);
+  if (found == files.end()) {
+    throw std::logic_error(path.string() + " is not among the plugins");
+  }
+  return *found;
+}
+
+std::string Registry::broken_hint() const {
+  std::string lines;
+  for (const PluginFile& plugin : files) {
+    if (!plugin.broken.empty()) {
+      lines += "\n  " + plugin.path.string() + ": " + plugin.broken;
+    }
+  }
+  return lines.empty() ? "" : "\nIt may be in a plugin file that is broken:" + lines;
+}
+
+std::string title_of(std::string_view kind, std::string_view name) {
+  return std::string(kind).append(" '").append(name).append("'");
+}
+
+Registry discover(const Search& search) {
+  Registry registry;
+  std::set<fs::path> seen;
+  std::set<fs::path> shadowing;
+  for (const SearchFolder& folder : search.folders) {
+    for (const fs::path& name : plugin_names_in(folder, registry.notes)) {
+      PluginFile plugin = locate(name);
+      // One file, reached by two ways, does not clash with itself.
+      if (seen.insert(plugin.path).second) {
+        if (folder.shadows) {
+          shadowing.insert(plugin.path);
+        }
+        registry.files.push_back(std::move(plugin));
+      }
+    }
+  }
+  describe_files(registry.files, search);
+  for (const PluginFile& plugin : registry.files) {
+    for (const ComponentInfo& component : plugin.components) {
+      enter(registry, component, shadowing);
+    }
+  }
+  return registry;
+}
+
+}  // namespace plugbench

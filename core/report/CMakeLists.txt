@@ -1,0 +1,8 @@
+find_package(nlohmann_json CONFIG REQUIRED)
+
+add_library(core_report STATIC layout.cpp results_json.cpp results_table.cpp summary.cpp units.cpp)
+target_link_libraries(core_report
+  PUBLIC core_experiment core_machine core_stats plugbench::sdk
+  PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(results_json.cpp PROPERTIES
+  COMPILE_DEFINITIONS PLUGBENCH_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,245 @@
+#include "core/report/results_table.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/report/layout.hpp"
+#include "core/report/results_json.hpp"
+#include "core/report/summary.hpp"
+#include "core/report/units.hpp"
+
+namespace plugbench {
+namespace {
+
+// A table whose first columns tell the cases apart. What all of them share goes in the title.
+class CaseTable {
+ public:
+  explicit CaseTable(const Results& results)
+      : results_(results), title_(results.name + ":"), rows_(results.cases.size()) {
+    add({"case"}, [](const CaseResult& result) { return result.config.id; });
+    setting("device", "device", [](const CaseResult& one) { return name_of(one.config.device); });
+    setting("phase", "phase",
+            [](const CaseResult& one) { return name_of(phase_names, one.config.phase); });
+    setting("precision", "precision",
+            [](const CaseResult& one) { return name_of(precision_names, one.config.precision); });
+    setting("batch_size", "batch",
+            [](const CaseResult& one) { return "batch " + count_text(one.config.batch_size); });
+    setting("threads", "threads",
+            [](const CaseResult& one) { return counted(one.config.threads, "thread"); });
+  }
+
+  template <class Cell>
+  void add(Column column, const Cell& cell) {
+    columns_.push_back(std::move(column));
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      rows_[i].push_back(cell(results_.cases[i]));
+    }
+  }
+
+  template <class Cell>
+  void setting(const std::string& key, const char* heading, const Cell& cell) {
+    std::set<std::string> values;
+    bool in_every_id = true;
+    for (const CaseResult& result : results_.cases) {
+      values.insert(cell(result));
+      in_every_id = in_every_id && result.config.id.find(" " + key + "=") != std::string::npos;
+    }
+    if (values.size() == 1) {
+      title_ += (title_.ends_with(':') ? " " : ", ") + *values.begin();
+    } else if (!in_every_id) {
+      add({heading}, cell);
+    }
+  }
+
+  [[nodiscard]] std::string text() const {
+    return paragraph("", title_) + paragraph("", hardware()) + "\n" + table_text(columns_, rows_);
+  }
+
+ private:
+  [[nodiscard]] std::string hardware() const {
+    std::set<std::string> gpus;
+    for (const CaseResult& result : results_.cases) {
+      const auto name = result.device.find("name");
+      if (name != result.device.end() &&
+          std::ranges::count(results_.environment.gpus, result.device) != 0) {
+        gpus.insert(name->second);
+      }
+    }
+    std::string names;
+    for (const std::string& name : gpus) {
+      names.append(name).append(", ");
+    }
+    return names + results_.environment.machine.cpu;
+  }
+
+  const Results& results_;
+  std::string title_;
+  std::vector<Column> columns_;
+  std::vector<Row> rows_;
+};
+
+std::string status_text(const CaseResult& result) {
+  if (result.status == Status::pending && !result.repeats.empty()) {
+    return "pending " + std::to_string(result.repeats.size()) + "/" +
+           std::to_string(result.config.measure.repeats);
+  }
+  return name_of(result.status);
+}
+
+std::string margin_text(const Summary& summary) {
+  const auto& rate = summary.samples_per_second;
+  return rate && rate->ci95 ? "±" + percent_text((*rate->ci95)[1] / rate->mean - 1) : "";
+}
+
+std::string bytes_cell(const std::optional<uint64_t>& bytes) {
+  return bytes ? bytes_text(*bytes) : "";
+}
+
+// The loss, then whatever the evaluators report.
+std::vector<std::string> shown_metrics(const Results& results) {
+  std::vector<std::string> names{"loss"};
+  for (const CaseResult& result : results.cases) {
+    if (result.repeats.empty() || result.repeats.back().evaluations.empty()) {
+      continue;
+    }
+    for (const auto& [name, value] : result.repeats.back().evaluations.back().metrics) {
+      if (std::ranges::count(names, name) == 0) {
+        names.push_back(name);
+      }
+    }
+  }
+  return names;
+}
+
+// Each sentence once, after the cases that it concerns.
+class Remarks {
+ public:
+  void add(const std::string& sentence, const std::string& id) {
+    std::vector<std::string>& ids = ids_[sentence];
+    if (ids.empty()) {
+      order_.push_back(sentence);
+    }
+    ids.push_back(id);
+  }
+
+  [[nodiscard]] std::string text(size_t case_count) const {
+    std::string lines;
+    for (const std::string& sentence : order_) {
+      const std::vector<std::string>& ids = ids_.at(sentence);
+      std::string subject = ids.front();
+      if (ids.size() > 1) {
+        subject = ids.size() == case_count
+                      ? "every case"
+                      : subject + " and " + counted(std::ssize(ids) - 1, "other");
+      }
+      lines += paragraph("  " + subject + ": ", sentence);
+    }
+    return lines;
+  }
+
+ private:
+  std::vector<std::string> order_;
+  std::map<std::string, std::vector<std::string>> ids_;
+};
+
+std::string closing_text(const Results& results, const std::vector<Summary>& summaries) {
+  Remarks failures;
+  Remarks remarks;
+  for (size_t i = 0; i < results.cases.size(); ++i) {
+    const CaseResult& result = results.cases[i];
+    if (!result.error.empty()) {
+      failures.add(name_of(result.status) + ": " + result.error, result.config.id);
+    }
+    for (size_t n = 0; i < summaries.size() && n < summaries[i].notes.size(); ++n) {
+      remarks.add(summaries[i].notes[n], result.config.id);
+    }
+  }
+  std::string notes;
+  for (const std::string& note : results.notes) {
+    notes += paragraph("  ", note);
+  }
+  notes += remarks.text(results.cases.size());
+  const std::string failed = failures.text(results.cases.size());
+  return (failed.empty() ? "" : "\nFailures\n" + failed) +
+         (notes.empty() ? "" : "\nNotes\n" + notes);
+}
+
+}  // namespace
+
+std::string results_table(const Results& results) {
+  std::vector<Summary> summaries;
+  summaries.reserve(results.cases.size());
+  for (const CaseResult& result : results.cases) {
+    summaries.push_back(summarize(result, results.environment.machine));
+  }
+  CaseTable table(results);
+  const auto figure = [&](const std::string& heading, const auto& cell) {
+    table.add({heading, Align::right}, [&](const CaseResult& result) -> std::string {
+      return cell(summaries[static_cast<size_t>(&result - results.cases.data())]);
+    });
+  };
+  table.setting("measure.repeats", "repeats", [](const CaseResult& one) {
+    return counted(one.config.measure.repeats, "repeat");
+  });
+  table.add({"status"}, status_text);
+  figure("samples/s", [](const Summary& one) {
+    return one.samples_per_second ? number_text(one.samples_per_second->mean) : "";
+  });
+  figure("95% CI", margin_text);
+  figure("step", [](const Summary& one) {
+    return one.step_seconds ? duration_text(one.step_seconds->mean) : "";
+  });
+  figure("memory", [](const Summary& one) { return bytes_cell(one.peak_host_bytes); });
+  figure("on device", [](const Summary& one) { return bytes_cell(one.peak_device_bytes); });
+  for (const std::string& name : shown_metrics(results)) {
+    figure(name, [&](const Summary& one) {
+      return one.metrics.contains(name) ? number_text(one.metrics.at(name)) : "";
+    });
+  }
+  return table.text() + closing_text(results, summaries);
+}
+
+std::string plan_table(const Results& results) {
+  std::string configs;
+  for (const CaseResult& result : results.cases) {
+    configs += paragraph("", result.config.id) + paragraph("  ", config_text(result.config));
+  }
+  CaseTable table(results);
+  const auto figure = [&](const char* heading, const auto& cell) {
+    table.add({heading, Align::right}, [&](const CaseResult& result) -> std::string {
+      return result.plan ? cell(*result.plan) : "";
+    });
+  };
+  table.add({"status"}, [](const CaseResult& result) {
+    return result.status == Status::pending ? "ready" : name_of(result.status);
+  });
+  figure("parameters", [](const Plan& plan) { return count_text(plan.parameters); });
+  figure("MACs/sample", [](const Plan& plan) { return count_text(plan.forward_macs); });
+  figure("memory", [](const Plan& plan) { return bytes_text(plan.memory_bytes); });
+  figure("available", [](const Plan& plan) { return bytes_text(plan.available_bytes); });
+  return configs + "\n" + table.text() + closing_text(results, {});
+}
+
+std::string details_text(const Results& results) {
+  std::string text;
+  for (const CaseResult& result : results.cases) {
+    if (!result.plan) {
+      continue;
+    }
+    std::vector<Row> rows;
+    for (const pb::KernelInfo& kernel : result.plan->kernels) {
+      rows.push_back({kernel.layer, kernel.pass, kernel.implementation});
+    }
+    text += paragraph("", result.config.id);
+    text += table_text({{"layer"}, {"pass"}, {"implementation"}}, rows, 2);
+    std::string times;
+    for (const auto& [name, seconds] :
+         summarize(result, results.environment.machine).setup_seconds) {
+      times.append(times.empty() ? "" : ", ").append(name + " ").append(duration_text(seconds));
+    }
+    text += times.empty() ? "\n" : paragraph("  outside the timed steps: ", times) + "\n";
+  }
+  return text;
+}
+
+}  // namespace plugbench

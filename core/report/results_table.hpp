@@ -1,0 +1,17 @@
+// Results as text for a terminal.
+#pragma once
+
+#include <string>
+
+#include "core/report/results.hpp"
+
+namespace plugbench {
+
+// A row for each case, then the failures and the notes.
+std::string results_table(const Results& results);
+// The same for cases that were only planned, after each one's resolved keys.
+std::string plan_table(const Results& results);
+// For each case: the implementation of each layer, and the set-up times.
+std::string details_text(const Results& results);
+
+}  // namespace plugbench

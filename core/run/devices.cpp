@@ -1,0 +1,100 @@
+#include "core/run/devices.hpp"
+
+#include <plugbench/draft/backend.h>
+
+#include "core/report/units.hpp"
+
+namespace plugbench {
+namespace {
+
+// A driver can take many seconds to wake a machine's GPUs.
+constexpr double survey_timeout_seconds = 120;
+
+}  // namespace
+
+Devices::Devices(const Host& host, std::filesystem::path folder)
+    : host_(host), folder_(std::move(folder)) {}
+
+const Outcome& Devices::survey(const ComponentInfo& backend) {
+  if (!surveyed_.contains(backend.name)) {
+    Job job;
+    job.task = Task::survey;
+    job.config.device.backend = backend.name;
+    job.config.measure.timeout_seconds = survey_timeout_seconds;
+    job.backend_file = backend.file;
+    surveyed_[backend.name] =
+        run_worker(host_, job, WorkerFiles(folder_ / ("survey-" + backend.name)));
+  }
+  return surveyed_.at(backend.name);
+}
+
+FoundDevice Devices::find(const DeviceChoice& wanted) {
+  return wanted.backend == "auto" ? find_best() : find_named(wanted);
+}
+
+FoundDevice Devices::find_named(const DeviceChoice& wanted) {
+  const Registry& registry = host_.registry;
+  const std::string device = title_of("device", name_of(wanted));
+  const ComponentInfo* backend = registry.find(PB_KIND_BACKEND, wanted.backend);
+  if (backend == nullptr) {
+    return {Status::unsupported,
+            device + " needs the " + title_of("back end", wanted.backend) +
+                ", which is not installed; `plugbench doctor` shows the devices here" +
+                registry.broken_hint(),
+            wanted};
+  }
+  if (const auto clash = registry.clashes.find(title_of(PB_KIND_BACKEND, wanted.backend));
+      clash != registry.clashes.end()) {
+    return {Status::failed, clash->second, wanted};
+  }
+  const Outcome& outcome = survey(*backend);
+  if (!outcome.survey) {
+    return {outcome.status, outcome.error, wanted};
+  }
+  const Survey& found = *outcome.survey;
+  const auto index = static_cast<size_t>(wanted.index.value_or(0));
+  if (index >= found.devices.size()) {
+    const std::string reason = found.devices.empty()
+                                   ? found.unavailable
+                                   : "this machine has " +
+                                         counted(std::ssize(found.devices), "such device") +
+                                         ", and they are numbered from 0";
+    return {Status::unsupported, device + " is not available: " + reason, wanted};
+  }
+  return {Status::ok, "", wanted, found.devices[index], found.tunes};
+}
+
+FoundDevice Devices::find_best() {
+  for (const ComponentInfo& component : host_.registry.components) {
+    if (component.kind == PB_KIND_BACKEND) {
+      survey(component);
+    }
+  }
+  std::string best;
+  int64_t best_priority = 0;
+  std::string passed_over;
+  for (const auto& [name, outcome] : surveyed_) {
+    const std::optional<Survey>& found = outcome.survey;
+    if (!found || (found->devices.empty() && found->priority > 0)) {
+      passed_over.append("; ").append(name).append(" is not available: ");
+      passed_over += found ? found->unavailable : outcome.error;
+    } else if (found->priority > best_priority) {
+      best = name;
+      best_priority = found->priority;
+    }
+  }
+  if (best.empty()) {
+    return {Status::unsupported,
+            "device 'auto' found no back end to take" + passed_over + host_.registry.broken_hint()};
+  }
+  // A file that does not load says nothing of what it holds, so any of them may be a better device.
+  for (const PluginFile& plugin : host_.registry.files) {
+    if (!plugin.broken.empty()) {
+      passed_over += "; " + plugin.path.filename().string() + " is broken (see `plugbench list`)";
+    }
+  }
+  auto_note_ = "device 'auto' took " + best + passed_over;
+  return find_named({best, std::nullopt});
+}
+
+}  // namespace plugbench

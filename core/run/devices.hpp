@@ -1,0 +1,41 @@
+// Finds the device that a case asks for. Each back end is surveyed in a worker, when first needed.
+#pragma once
+
+#include <map>
+
+#include "core/run/worker_process.hpp"
+
+namespace plugbench {
+
+struct FoundDevice {
+  Status status = Status::ok;
+  std::string error;
+  DeviceChoice device;  // "auto" only on failure
+  Properties description;
+  bool tunes = false;
+};
+
+class Devices {
+ public:
+  // The workers' files go in `folder`.
+  Devices(const Host& host, std::filesystem::path folder);
+
+  const Outcome& survey(const ComponentInfo& backend);
+  FoundDevice find(const DeviceChoice& wanted);
+
+  // The back ends surveyed so far, by name.
+  [[nodiscard]] const std::map<std::string, Outcome>& surveyed() const { return surveyed_; }
+  // What `auto` took, and what it passed over; empty unless it was asked for and found a device.
+  [[nodiscard]] const std::string& auto_note() const { return auto_note_; }
+
+ private:
+  FoundDevice find_named(const DeviceChoice& wanted);
+  FoundDevice find_best();
+
+  const Host& host_;
+  std::filesystem::path folder_;
+  std::map<std::string, Outcome> surveyed_;
+  std::string auto_note_;
+};
+
+}  // namespace plugbench

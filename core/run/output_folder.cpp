@@ -1,0 +1,111 @@
+#include "core/run/output_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cerrno>
+#include <ctime>
+
+#include "core/experiment/experiment.hpp"
+#include "core/process/files.hpp"
+#include "core/report/results_json.hpp"
+
+namespace plugbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string numbered(const std::string& name, int attempt) {
+  return attempt == 1 ? name : name + "-" + std::to_string(attempt);
+}
+
+fs::path make_dated_folder(const std::string& name) {
+  const time_t now = time(nullptr);
+  tm local{};
+  std::array<char, 32> date{};
+  strftime(date.data(), date.size(), "-%Y%m%d-%H%M%S", localtime_r(&now, &local));
+  fs::create_directories("runs");
+  for (int attempt = 1;; ++attempt) {
+    fs::path folder = fs::path("runs") / numbered(safe_name(name) + date.data(), attempt);
+    if (fs::create_directory(folder)) {
+      return folder;
+    }
+  }
+}
+
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char letter) {
+    return static_cast<char>(std::tolower(letter));
+  });
+  return text;
+}
+
+}  // namespace
+
+std::string safe_name(std::string_view text) {
+  constexpr size_t longest = 100;
+  std::string name;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    const bool inside = !name.empty() && name.back() != '-' && name.back() != '.';
+    if ((byte < 128 && std::isalnum(byte) != 0) || letter == '_') {
+      name += letter;
+    } else if (inside) {
+      name += letter == '.' ? '.' : '-';
+    }
+  }
+  name.resize(std::min(name.size(), longest));
+  name.erase(name.find_last_not_of("-.") + 1);
+  return name.empty() ? "case" : name;
+}
+
+OutputFolder::OutputFolder(const std::optional<fs::path>& given, const std::string& name) {
+  const std::string shown = given ? given->string() : "runs";
+  try {
+    if (given) {
+      fs::create_directories(*given);
+    }
+    path_ = fs::canonical(given ? *given : make_dated_folder(name));
+    lock_ = open_file(path_, O_RDONLY | O_DIRECTORY);
+    if (access(path_.c_str(), W_OK | X_OK) != 0) {
+      throw std::system_error(errno, std::generic_category());
+    }
+  } catch (const std::system_error& fault) {
+    throw Refusal("cannot write results to " + shown + ": " + fault.code().message() +
+                  "; choose another folder with --out");
+  }
+  // Some network file systems have no locks, and then the check below stands alone.
+  if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    throw Refusal("another run is writing to " + shown + "; choose another folder with --out");
+  }
+  if (fs::exists(fs::symlink_status(results_file()))) {
+    throw Refusal(shown +
+                  " already holds results, which are never overwritten; choose another "
+                  "folder with --out");
+  }
+}
+
+std::string OutputFolder::name_case_folder(const std::string& id) {
+  const std::string base = safe_name(id);
+  for (int attempt = 1;; ++attempt) {
+    std::string name = numbered(base, attempt);
+    if (taken_.insert(lower_case(name)).second && !fs::exists(fs::symlink_status(path_ / name))) {
+      return name;
+    }
+  }
+}
+
+void OutputFolder::save(const Results& results, std::optional<size_t> changed) {
+  case_texts_.resize(results.cases.size());
+  for (size_t i = 0; i < results.cases.size(); ++i) {
+    if (changed.value_or(i) == i) {
+      case_texts_[i] = case_text(results.cases[i], results.environment.machine);
+    }
+  }
+  replace_file(results_file(), results_text(results, case_texts_), Durability::power_loss);
+}
+
+}  // namespace plugbench

@@ -1,0 +1,41 @@
+// The folder that a run writes to, held so that no other run can write there.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "core/process/descriptor.hpp"
+#include "core/report/results.hpp"
+
+namespace plugbench {
+
+// One path component of ASCII letters, digits, '_', '-' and '.', that is neither hidden nor like
+// an option.
+std::string safe_name(std::string_view text);
+
+class OutputFolder {
+ public:
+  // With none given, a new folder under runs/. Throws Refusal if it holds results, is in use or
+  // cannot be made.
+  OutputFolder(const std::optional<std::filesystem::path>& given, const std::string& name);
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }  // absolute
+  [[nodiscard]] std::filesystem::path results_file() const { return path_ / "results.json"; }
+
+  // Takes a name that nothing in the folder has, even where letter case does not count.
+  std::string name_case_folder(const std::string& id);
+
+  // Replaces results.json, or throws std::system_error and leaves it as it was. Of the cases, only
+  // `changed` may differ from the last call; with none, any may.
+  void save(const Results& results, std::optional<size_t> changed = std::nullopt);
+
+ private:
+  std::filesystem::path path_;
+  Descriptor lock_;
+  std::set<std::string> taken_{"results.json"};
+  std::vector<std::string> case_texts_;
+};
+
+}  // namespace plugbench

@@ -1,0 +1,120 @@
+#include "core/run/transcript.hpp"
+
+#include <utility>
+
+#include "core/report/units.hpp"
+
+namespace plugbench {
+
+Transcript::Transcript(std::function<void(const Record&)> on_record)
+    : on_record_(std::move(on_record)) {}
+
+bool Transcript::add(std::string_view bytes) {
+  bool advanced = false;
+  for (size_t end = bytes.find('\n'); end != std::string_view::npos; end = bytes.find('\n')) {
+    const std::string line = std::exchange(partial_line_, "").append(bytes.substr(0, end));
+    bytes.remove_prefix(end + 1);
+    Record record;
+    try {
+      record = decode(line);
+    } catch (const std::exception&) {
+      damaged_ = true;
+      continue;
+    }
+    if (on_record_) {
+      on_record_(record);
+    }
+    take(std::move(record));
+    advanced = true;
+  }
+  partial_line_ += bytes;
+  return advanced;
+}
+
+void Transcript::take(Record record) {
+  if (auto* survey = std::get_if<Survey>(&record)) {
+    found_.survey = std::move(*survey);
+  } else if (auto* tuned = std::get_if<Tuned>(&record)) {
+    found_.tuned = std::move(*tuned);
+  } else if (auto* plan = std::get_if<Plan>(&record)) {
+    found_.plan = std::move(*plan);
+  } else if (auto* evaluation = std::get_if<Evaluation>(&record)) {
+    evaluations_.push_back(std::move(*evaluation));
+  } else if (auto* repeat = std::get_if<Repeat>(&record)) {
+    found_.repeat = RepeatResult{std::move(*repeat)};
+  } else if (auto* end = std::get_if<End>(&record)) {
+    end_ = std::move(*end);
+  } else if (const auto* progress = std::get_if<Progress>(&record)) {
+    culprit_ = progress->culprit.empty() ? culprit_ : progress->culprit;
+    if (progress->stage != "crashed" && progress->stage != "exited") {
+      stage_ = progress->stage;
+    }
+  }
+}
+
+bool Transcript::answers(Task task) const {
+  switch (task) {
+    case Task::survey: return found_.survey.has_value();
+    case Task::plan: return found_.plan.has_value();
+    case Task::tune: return found_.tuned.has_value();
+    case Task::measure: return found_.repeat && found_.repeat->measured.steps > 0;
+  }
+  return false;
+}
+
+// " in model 'fcn5' (/path/to/fcn.so) while measuring"
+std::string Transcript::suspect(const Job& job) const {
+  const Case& config = job.config;
+  std::string text = culprit_.empty() ? "" : " in " + culprit_;
+  for (const auto& [title, file] :
+       {std::pair{title_of("model", config.model.type), job.model_file},
+        std::pair{title_of("dataset", config.dataset.type), job.dataset_file},
+        std::pair{title_of("optimizer", config.optimizer.type), job.optimizer_file},
+        std::pair{title_of("back end", config.device.backend), job.backend_file}}) {
+    // The others in "model 'a' with optimizer 'b' on back end 'c'" are lesser suspects.
+    if (culprit_.starts_with(title)) {
+      text = " in " + title + " (" + file.string() + ")" + culprit_.substr(title.size());
+    }
+  }
+  return text + " while " + (end_ ? "shutting down" : stage_);
+}
+
+Outcome Transcript::conclude(const Job& job, const Ending& ending) const {
+  const auto failure = [&](Status status, std::string error) {
+    return Outcome{.status = status, .error = std::move(error), .plan = found_.plan};
+  };
+  const std::string output = last_words(ending.output);
+  if (end_ && end_->status != "ok") {
+    return failure(value_named(status_names, end_->status), end_->error);
+  }
+  if (ending.timed_out) {
+    return failure(Status::timeout,
+                   "no progress for " + exact_text(job.config.measure.timeout_seconds) + " s" +
+                       suspect(job) + "; raise measure.timeout_seconds if it is only slow" +
+                       output);
+  }
+  if (ending.out_of_memory) {
+    return failure(Status::oom,
+                   "the system ran out of memory and killed the worker" + suspect(job));
+  }
+  if (!end_ && ending.disk_full) {
+    return failure(Status::failed,
+                   "the worker stopped, and there is no space left on the disk of " +
+                       job.record_file.parent_path().string() + output);
+  }
+  // A crash after the last record still shows damaged memory, which voids what was measured.
+  if (!end_ || !ending.exit.clean()) {
+    return failure(Status::crashed, "the worker " + describe(ending.exit) + suspect(job) + output);
+  }
+  if (damaged_ || !answers(job.task)) {
+    return failure(Status::failed, "the worker's records in " + job.record_file.string() +
+                                       " are damaged; a plugin may have written to that file");
+  }
+  Outcome outcome = found_;
+  if (outcome.repeat) {
+    outcome.repeat->evaluations = evaluations_;
+  }
+  return outcome;
+}
+
+}  // namespace plugbench

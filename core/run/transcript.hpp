@@ -1,0 +1,43 @@
+// Gathers a worker's records, and judges from them and from its end what became of its job.
+#pragma once
+
+#include <string_view>
+
+#include "core/process/child.hpp"
+#include "core/run/worker_process.hpp"
+
+namespace plugbench {
+
+// What was seen from outside.
+struct Ending {
+  Exit exit;
+  bool timed_out = false;
+  bool out_of_memory = false;  // the kernel killed it
+  bool disk_full = false;
+  std::string output;  // the last of it
+};
+
+class Transcript {
+ public:
+  explicit Transcript(std::function<void(const Record&)> on_record = {});
+
+  // Takes the next bytes of the record file. Returns whether they completed a record.
+  bool add(std::string_view bytes);
+  [[nodiscard]] Outcome conclude(const Job& job, const Ending& ending) const;
+
+ private:
+  void take(Record record);
+  [[nodiscard]] bool answers(Task task) const;
+  [[nodiscard]] std::string suspect(const Job& job) const;
+
+  std::function<void(const Record&)> on_record_;
+  std::string partial_line_;
+  bool damaged_ = false;
+  Outcome found_;
+  std::vector<Evaluation> evaluations_;
+  std::string stage_ = "starting";
+  std::string culprit_;
+  std::optional<End> end_;
+};
+
+}  // namespace plugbench

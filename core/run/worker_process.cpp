@@ -1,0 +1,99 @@
+#include "core/run/worker_process.hpp"
+
+#include <fcntl.h>
+
+#include "core/process/child.hpp"
+#include "core/process/files.hpp"
+#include "core/process/variable.hpp"
+#include "core/run/transcript.hpp"
+
+namespace plugbench {
+namespace {
+
+// Rarely enough to leave the cores to the worker. Its end wakes us at once.
+constexpr double poll_seconds = 0.1;
+
+std::map<std::string, std::string> worker_environment(const Case& config) {
+  std::map<std::string, std::string> environment{
+      {"OMP_NUM_THREADS", std::to_string(config.threads)}};
+  // Idle pool threads that spin would take the cores from the loader's threads.
+  if (config.pipeline.mode == LoadMode::prefetch && variable("OMP_WAIT_POLICY").empty()) {
+    environment["OMP_WAIT_POLICY"] = "passive";
+  }
+  return environment;
+}
+
+std::string tail_of(const std::filesystem::path& log) {
+  constexpr off_t tail_bytes = 4096;
+  const Descriptor source = open_file(log, O_RDONLY);
+  lseek(source.get(), -tail_bytes, SEEK_END);  // fails, and stays at the start, in a shorter file
+  return read_available(source, tail_bytes);
+}
+
+bool disk_is_full(const std::filesystem::path& file) {
+  constexpr uintmax_t little_bytes = 1 << 16;
+  std::error_code ignored;
+  return std::filesystem::space(file, ignored).available < little_bytes;
+}
+
+}  // namespace
+
+WorkerFiles::WorkerFiles(const std::filesystem::path& stem)
+    : job(stem.string() + ".job.json"),
+      records(stem.string() + ".records.jsonl"),
+      log(stem.string() + ".log") {}
+
+void WorkerFiles::tidy() const {
+  std::error_code ignored;
+  std::filesystem::remove(job, ignored);
+  std::filesystem::remove(records, ignored);
+  if (std::filesystem::file_size(log, ignored) == 0) {
+    std::filesystem::remove(log, ignored);
+  }
+}
+
+Outcome run_worker(const Host& host, Job job, const WorkerFiles& files,
+                   const WorkerListener& listener) {
+  job.record_file = files.records;
+  write_job(job, files.job);
+  const Descriptor records = open_file(files.records, O_RDWR | O_CREAT | O_TRUNC);
+  const Descriptor log = open_file(files.log, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND);
+
+  const Counters before = read_counters(host.machine);
+  const double start_seconds = now_seconds();
+  Child child({host.program,
+               {worker_command, std::to_string(getpid()), files.job.string()},
+               worker_environment(job.config),
+               {{STDOUT_FILENO, log.get()}, {STDERR_FILENO, log.get()}}});
+  Transcript transcript(listener.on_record);
+  Ending ending;
+  for (double advanced_seconds = start_seconds;;) {
+    host.signals.wait(poll_seconds);
+    const std::optional<Exit> exit = child.poll();
+    if (transcript.add(read_available(records, SIZE_MAX))) {
+      advanced_seconds = now_seconds();
+    }
+    ending.timed_out =
+        !exit && now_seconds() - advanced_seconds > job.config.measure.timeout_seconds;
+    if (exit || ending.timed_out) {
+      ending.exit = child.kill();
+      break;
+    }
+    if (listener.on_tick) {
+      listener.on_tick();
+    }
+  }
+
+  const Counters after = read_counters(host.machine);
+  ending.out_of_memory = ending.exit.signal == SIGKILL && after.oom_kills > before.oom_kills;
+  ending.disk_full = disk_is_full(files.records);
+  ending.output = tail_of(files.log);
+  Outcome outcome = transcript.conclude(job, ending);
+  if (outcome.repeat) {
+    outcome.repeat->disturbance =
+        disturbance_between(before, after, now_seconds() - start_seconds, ending.exit.cpu_seconds);
+  }
+  return outcome;
+}
+
+}  // namespace plugbench

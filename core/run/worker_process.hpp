@@ -1,0 +1,55 @@
+// Runs one job in a fresh process, and says how it ended.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "core/process/signals.hpp"
+#include "core/registry/registry.hpp"
+#include "core/report/results.hpp"
+
+namespace plugbench {
+
+// `PROGRAM internal-worker PARENT_ID JOB_FILE` must call worker_main.
+inline constexpr const char* worker_command = "internal-worker";
+
+// What every worker of a run shares.
+struct Host {
+  std::filesystem::path program;
+  const Registry& registry;
+  const Machine& machine;
+  const Signals& signals;
+};
+
+// When it is ok, the record that answers the job's task is there.
+struct Outcome {
+  Status status = Status::ok;
+  std::string error;
+  std::optional<Survey> survey;
+  std::optional<Tuned> tuned;
+  std::optional<Plan> plan;
+  std::optional<RepeatResult> repeat;
+};
+
+// The files of one worker: STEM.job.json, STEM.records.jsonl, and STEM.log for its output.
+struct WorkerFiles {
+  explicit WorkerFiles(const std::filesystem::path& stem);
+  // Removes them, but for a log that holds something.
+  void tidy() const;
+
+  std::filesystem::path job;
+  std::filesystem::path records;
+  std::filesystem::path log;
+};
+
+struct WorkerListener {
+  std::function<void(const Record&)> on_record;
+  std::function<void()> on_tick;  // a few times a second
+};
+
+// Sets the job's record file. Throws Interrupted, and on failures of our own, such as a full disk.
+Outcome run_worker(const Host& host, Job job, const WorkerFiles& files,
+                   const WorkerListener& listener = {});
+
+}  // namespace plugbench
