@@ -42,7 +42,7 @@ void put_axis(Sweep& sweep, const std::shared_ptr<const Axis>& axis) {
 // `entry.key` is empty for the whole of `sweep`. Nested maps stand for dotted keys.
 void read_axes(Sweep& sweep, const Entry& entry) {
   const auto& [key, place, value] = entry;
-  if (value->is_map() && !(value->entries.empty() && !key.empty())) {
+  if (value->is_map() && (key.empty() || !value->entries.empty())) {
     for (const Entry& child : value->entries) {
       read_axes(sweep, {key.empty() ? child.key : key + "." + child.key, child.place, child.value});
     }

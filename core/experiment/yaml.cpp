@@ -30,12 +30,17 @@ void refuse_odd_space(std::string_view text, const Place& place) {
   }
 }
 
-// `rest` starts at a scalar, or at its anchor or tag. True where the scalar opens no quote.
-bool has_closing_quote(std::string_view rest) {
+// A node's mark is at its anchor or tag, where it has one.
+std::string_view after_anchor_and_tag(std::string_view rest) {
   while (rest.starts_with('&') || rest.starts_with('!')) {
     const size_t next = rest.find_first_not_of(" \t\n", rest.find_first_of(" \t\n,]}"));
     rest.remove_prefix(std::min(next, rest.size()));
   }
+  return rest;
+}
+
+// True too where `rest` opens no quote.
+bool has_closing_quote(std::string_view rest) {
   if (!rest.starts_with('"') && !rest.starts_with('\'')) {
     return true;
   }
@@ -114,7 +119,7 @@ class Reader final : public YAML::EventHandler {
     if (depth_ == 0) {
       return;
     }
-    const std::string_view rest = from(mark).substr(0, 5);
+    const std::string_view rest = after_anchor_and_tag(from(mark)).substr(0, 5);
     Node word{.place = place_of(mark),
               .text = std::string(rest.substr(0, rest.find_first_of(" \t\n,:]}")))};
     if (!word.is_null()) {
@@ -131,7 +136,7 @@ class Reader final : public YAML::EventHandler {
                 const std::string& value) override {
     const Place place = begin_node(mark, tag);
     check_text(value, place);
-    if (tag != "?" && !has_closing_quote(from(mark))) {
+    if (tag != "?" && !has_closing_quote(after_anchor_and_tag(from(mark)))) {
       refuse(place, "this quote is never closed");
     }
     if (tag == "?" && (depth_ == 0 || tree_.expects_key())) {

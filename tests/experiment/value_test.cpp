@@ -145,7 +145,7 @@ TEST_CASE("names stay as typed and refusals show them escaped") {
   for (const std::string name :
        {"../../x", "<script>", "=cmd()", "no", "010", "null", "a\x1b[2J"}) {
     const Experiment experiment =
-        read("name: " + name + "\ncases:\n- model: fcn5\n  label: " + name);
+        read("name: &same " + name + "\ncases: [{model: fcn5, label: *same}]");
     CHECK(experiment.name == name);
     CHECK(experiment.cases.at(0).id == name);
   }

@@ -28,6 +28,8 @@ TEST_CASE("a file reads the same however an editor saved it") {
   const std::u16string_view wide =
       u"\uFEFFname: größe 大 🚀\r\nmodel: fcn5\r\nmeasure:\r\n  steps: 3\r\n";
   const std::u32string_view wider = U"\uFEFFname: größe 大 🚀\nmodel: fcn5\nmeasure:\n  steps: 3";
+  const std::string json_with_tabs =
+      "{\n\t\"name\": \"größe 大 🚀\",\n\t\"model\": \"fcn5\",\n\t\"measure\": {\"steps\": 3}\n}";
   const std::string expected = dump(read(clean));
   CHECK(read(clean).name == "größe 大 🚀");
   for (const std::string& text : Texts{
@@ -39,8 +41,7 @@ TEST_CASE("a file reads the same however an editor saved it") {
            clean + "---\n",
            clean.substr(0, clean.size() - 1),
            "# caf\xE9\n\t\n" + clean + "\t# done\n",
-           "{\n\t\"name\": \"größe 大 🚀\",\n\t\"model\": \"fcn5\",\n\t\"measure\": {\"steps\": "
-           "3}\n}",
+           json_with_tabs,
            bytes_of(wide, false),
            bytes_of(wide, true),
            bytes_of(wide.substr(1), false),
