@@ -29,10 +29,6 @@ inline PbContext serial_context() {
 // Calls body(task, thread) for each task below `count`. The first exception is rethrown here.
 template <class Body>
 void parallel_for(const PbContext& context, int64_t count, const Body& body) {
-  if (count == 1) {
-    body(int64_t{0}, int32_t{0});
-    return;
-  }
   struct Loop {
     const Body* body;
     std::atomic<bool> failed;

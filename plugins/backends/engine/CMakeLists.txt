@@ -1,0 +1,12 @@
+add_library(engine STATIC
+  backend.cpp builder.cpp compiled_model.cpp definition.cpp fusion.cpp initializer.cpp lowering.cpp
+  memory_plan.cpp tensor.cpp tuner.cpp
+  ops/batch_norm.cpp ops/custom.cpp ops/elementwise.cpp ops/endpoints.cpp ops/linear.cpp
+  ops/loss.cpp ops/pool.cpp ops/rearrange.cpp ops/sliding.cpp)
+target_link_libraries(engine PUBLIC plugbench::sdk)
+target_include_directories(engine PUBLIC ${PROJECT_SOURCE_DIR})
+# These run once for each model, so they are built for a quick build.
+set_source_files_properties(builder.cpp definition.cpp fusion.cpp lowering.cpp memory_plan.cpp
+  ops/batch_norm.cpp ops/custom.cpp ops/elementwise.cpp ops/endpoints.cpp ops/linear.cpp
+  ops/loss.cpp ops/pool.cpp ops/rearrange.cpp ops/sliding.cpp
+  PROPERTIES COMPILE_OPTIONS -O1)

@@ -1,0 +1,62 @@
+#include "plugins/backends/engine/backend.hpp"
+
+#include "plugins/backends/engine/compiled_model.hpp"
+
+namespace engine {
+namespace {
+
+using Adapter = pb::ModelAdapter<CompiledModel>;
+
+Device& of(void* device) {
+  return *static_cast<Device*>(device);
+}
+
+PbStatus tune(void* device, const PbNetworkInterface* network, const PbModelRequest* request,
+              const PbReport* report, const PbError* error) {
+  return pb::guard(error, [&] {
+    Choices choices{{}, true};
+    const CompiledModel model(*request, of(device), *network, choices);
+    for (const auto& [key, choice] : choices.made) {
+      pb::Report(report).property(key, choice);
+    }
+  });
+}
+
+PbStatus compile(void* device, const PbNetworkInterface* network, const PbModelRequest* request,
+                 const PbValues* tuned, void** model, const PbError* error) {
+  return pb::guard(error, [&] {
+    const pb::Options given(tuned);
+    Choices choices;
+    for (const auto& entry : given.all()) {
+      choices.made[entry.first] = given.text(entry.first);
+    }
+    *model = new Adapter(*request, of(device), *network, choices);
+  });
+}
+
+}  // namespace
+
+PbBackendInterface device_table(bool tunes) {
+  static const PbModelInterface model_table = Adapter::table();
+  PbBackendInterface table{};
+  table.size = sizeof(table);
+  table.close = [](void* device) { delete &of(device); };
+  table.context = [](void* device) { return &of(device).context(); };
+  table.available_bytes = [](void* device, uint64_t* bytes, const PbError* error) {
+    return pb::guard(error, [&] { *bytes = of(device).available_bytes(); });
+  };
+  table.peak_bytes = [](void* device) { return of(device).peak_bytes(); };
+  table.allocate = [](void* device, int32_t memory, uint64_t bytes, void** address,
+                      const PbError* error) {
+    return pb::guard(error, [&] { *address = of(device).allocate(memory, bytes); });
+  };
+  table.release = [](void* device, int32_t memory, void* address) {
+    of(device).release(memory, address);
+  };
+  table.tune = tunes ? tune : nullptr;
+  table.compile = compile;
+  table.model_table = &model_table;
+  return table;
+}
+
+}  // namespace engine

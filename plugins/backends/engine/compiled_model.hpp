@@ -1,0 +1,59 @@
+// A network compiled for one device, behind the SDK's model interface.
+#pragma once
+
+#include <plugbench/model.hpp>
+
+#include "plugins/backends/engine/allocation.hpp"
+#include "plugins/backends/engine/graph.hpp"
+#include "plugins/backends/engine/tuner.hpp"
+
+namespace engine {
+
+class CompiledModel {
+ public:
+  CompiledModel(const PbModelRequest& request, Device& device, const PbNetworkInterface& network,
+                Choices& choices);
+
+  [[nodiscard]] pb::ModelInfo info() const;
+  void prepare();
+  void step(const PbStep& step);
+  void read(int32_t what, int64_t index, float* values);
+  void write(int64_t index, const float* values);
+  void report(const pb::Report& report);
+
+ private:
+  struct Plan {
+    Program program;
+    std::vector<Kernel> kernels;  // one for each step, or none if the model cannot fit
+    // One recording for each set of field addresses, which a recording freezes.
+    std::map<std::vector<void*>, std::function<void()>> replays;
+  };
+
+  void add_tensors(const PbModelRequest& request);
+  void plan_memory();
+  void compile(Plan& plan, Settings settings, Choices& choices);
+  [[nodiscard]] Plan& plan_for(int32_t phase);
+  [[nodiscard]] Frame frame() const;
+  void run(const Plan& plan, const PbHook* hook,
+           std::function<void(const Frame&)> Kernel::* action);
+
+  Device& device_;
+  PbContext context_;
+  bool replays_;
+  Formats formats_;
+  Graph graph_;
+  Buffers buffers_;
+  Tensor block_;
+  Tensors fields_;
+  std::vector<WeightTensors> weights_;
+  uint64_t persistent_bytes_ = 0;
+  uint64_t arena_bytes_ = 0;
+  Allocation memory_;        // the persistent block, then the arena
+  std::vector<Plan> plans_;  // the requested phase first
+  std::vector<void*> addresses_;
+  std::vector<void*> field_addresses_;
+  bool caches_are_stale_ = true;
+  bool outputs_are_valid_ = false;
+};
+
+}  // namespace engine

@@ -1,0 +1,116 @@
+// What the engine needs of a device, and all that it knows of one.
+#pragma once
+
+#include <functional>
+#include <plugbench/context.hpp>
+#include <span>
+#include <string>
+
+#include "plugins/backends/engine/operations.hpp"
+#include "plugins/backends/engine/step_block.hpp"
+
+namespace engine {
+
+constexpr uint64_t alignment_bytes = 256;
+
+constexpr uint64_t aligned(uint64_t bytes) {
+  return (bytes + alignment_bytes - 1) / alignment_bytes * alignment_bytes;
+}
+
+// How a device stores tensors in one precision.
+struct Formats {
+  PbType compute = pb::float32;  // activations and their gradients
+  PbType exact = pb::float32;    // statistics and targets
+  Layout layout = Layout::planar;
+  bool scales_loss = false;
+
+  // Whether kernels read a 16-bit copy of the weights.
+  [[nodiscard]] bool is_narrow() const { return compute.bits < 32; }
+};
+
+// What a kernel sees while it runs.
+struct Frame {
+  PbContext context;  // with the kernel's workspace
+  StepBlock* block;
+  void* cache;
+  std::span<void* const> addresses;
+
+  // Null for an operand that is absent.
+  template <class T = void>
+  [[nodiscard]] T* at(const Tensor& tensor) const {
+    return tensor ? static_cast<T*>(addresses[static_cast<size_t>(tensor.buffer)]) : nullptr;
+  }
+  template <class T = void>
+  [[nodiscard]] T* workspace(uint64_t offset_bytes = 0) const {
+    return static_cast<T*>(
+        static_cast<void*>(static_cast<std::byte*>(context.workspace) + offset_bytes));
+  }
+};
+
+struct Kernel {
+  std::string implementation;
+  std::function<void(const Frame&)> run;
+  uint64_t workspace_bytes = 0;
+  // Inference only: memory of the kernel's own, which `refresh` fills from the weights whenever
+  // they have changed.
+  uint64_t cache_bytes = 0;
+  std::function<void(const Frame&)> refresh;
+  std::string warning;  // for the user, if this is a slow stand-in for a proper kernel
+};
+
+// One way to compute an operation. `build` throws pb::Unsupported if it turns out not to apply.
+struct Candidate {
+  std::string name;  // the same in every process, since tuning runs in one of its own
+  std::function<Kernel()> build;
+};
+// The likeliest to be fastest comes first.
+using Candidates = std::vector<Candidate>;
+
+inline Candidates only(const Kernel& kernel) {
+  return {{kernel.implementation, [kernel] { return kernel; }}};
+}
+
+struct Settings {
+  int32_t phase = PB_PHASE_TRAIN;
+  int32_t precision = PB_PRECISION_FP32;
+  bool fast_algorithms = true;
+};
+
+class Device {
+ public:
+  Device() = default;
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual const PbContext& context() const = 0;
+  // Takes PB_PRECISION_* and PB_LAYOUT_*. Throws pb::Unsupported for a precision that it lacks.
+  [[nodiscard]] virtual Formats formats(int32_t precision, int32_t layout) const = 0;
+  [[nodiscard]] virtual Candidates candidates(const Operation& operation,
+                                              const Settings& settings) = 0;
+
+  // `memory` is PB_MEMORY_*.
+  [[nodiscard]] virtual void* allocate(int32_t memory, uint64_t bytes) = 0;
+  virtual void release(int32_t memory, void* address) noexcept = 0;
+  [[nodiscard]] virtual uint64_t available_bytes() const = 0;
+  [[nodiscard]] virtual uint64_t peak_bytes() const = 0;
+
+  // These come after all queued work, and have finished when they return.
+  virtual void zero(void* target, uint64_t bytes) = 0;
+  virtual void copy_in(void* target, const void* source, uint64_t bytes) = 0;
+  virtual void copy_out(void* target, const void* source, uint64_t bytes) = 0;
+  // The time that the device takes over what `work` queues.
+  [[nodiscard]] virtual double seconds_of(const std::function<void()>& work) = 0;
+
+  // These are queued.
+  virtual void begin_step(StepBlock* block, int64_t step, float rate_factor, bool training) = 0;
+  virtual void fetch_loss(const StepBlock* block, double* loss) = 0;
+
+  // Records what `work` queues, without running it, and returns a function that queues it all at
+  // once. Returns an empty function, without calling `work`, on a device that cannot.
+  [[nodiscard]] virtual std::function<void()> record(const std::function<void()>& /*work*/) {
+    return {};
+  }
+};
+
+}  // namespace engine

@@ -1,0 +1,20 @@
+// The initial value of each element of a weight.
+#pragma once
+
+#include <plugbench/graph.hpp>
+#include <plugbench/random.hpp>
+
+namespace engine {
+
+class Initializer {
+ public:
+  Initializer(pb::Init init, uint64_t seed, std::string_view weight_name);
+  [[nodiscard]] float operator()(int64_t logical_index) const;
+
+ private:
+  pb::Init init_;
+  pb::Random random_;
+  const std::vector<float>& quantiles_;
+};
+
+}  // namespace engine

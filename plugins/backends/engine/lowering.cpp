@@ -1,0 +1,185 @@
+#include "plugins/backends/engine/lowering.hpp"
+
+#include <ranges>
+
+namespace engine {
+
+Lowering::Lowering(const Shared& shared, int32_t phase)
+    : shared_(shared),
+      values_(shared.graph.nodes.size()),
+      gradients_(values_.size()),
+      wants_gradient_(values_.size()),
+      backwards_(values_.size()) {
+  program_.phase = phase;
+}
+
+Program Lowering::lower(const Shared& shared, int32_t phase) {
+  Lowering lowering(shared, phase);
+  lowering.lower_forward();
+  if (lowering.training()) {
+    lowering.lower_backward();
+  } else {
+    for (const Output& output : shared.graph.outputs) {
+      lowering.layer_ = output.name;
+      lowering.program_.outputs.push_back(lowering.value(output.node, pb::float32, Layout::planar));
+    }
+  }
+  return std::move(lowering.program_);
+}
+
+std::vector<bool> Lowering::needed_nodes() const {
+  std::vector<bool> needed(values_.size());
+  for (const Output& output : shared_.graph.outputs) {
+    needed[output.node] = !training();
+  }
+  for (const Node& each : shared_.graph.nodes | std::views::reverse) {
+    needed[each.id] = needed[each.id] || (training() && each.loss_weight != 0);
+    for (const NodeId input : each.inputs) {
+      needed[input] = needed[input] || needed[each.id];
+    }
+  }
+  return needed;
+}
+
+void Lowering::lower_forward() {
+  const std::vector<bool> needed = needed_nodes();
+  for (const Node& each : shared_.graph.nodes) {
+    if (needed[each.id]) {
+      wants_gradient_[each.id] =
+          training() &&
+          (!each.weights.empty() ||
+           std::ranges::any_of(each.inputs, [this](NodeId id) { return wants_gradient(id); }));
+      layer_ = each.name;
+      each.lower(*this, each);
+    }
+  }
+}
+
+void Lowering::lower_backward() {
+  const bool updates = shared_.request.optimizer_table != nullptr;
+  std::vector<WeightId> waiting;
+  for (const Node& each : shared_.graph.nodes | std::views::reverse) {
+    if (!backwards_[each.id] || (!gradients_[each.id] && each.loss_weight == 0)) {
+      continue;
+    }
+    layer_ = each.name;
+    pass_ = Pass::backward;
+    backwards_[each.id](gradients_[each.id]);
+    pass_ = Pass::update;
+    for (const WeightId id : each.weights) {
+      if (!updates || !weight(id).gradient) {
+        continue;
+      }
+      // Updating at once frees the gradient's memory while it is still in cache. With loss scaling
+      // no weight may change until every gradient is known to be finite.
+      if (formats().scales_loss) {
+        emit(CheckFinite{weight(id).gradient});
+        waiting.push_back(id);
+      } else {
+        emit_update(id);
+      }
+    }
+  }
+  for (const WeightId id : waiting) {
+    const std::string& name = shared_.graph.weights[id].name;
+    layer_ = name.substr(0, name.rfind('.'));
+    emit_update(id);
+  }
+  if (!waiting.empty()) {
+    layer_ = "loss scale";
+    emit(AdjustLossScale{});
+  }
+}
+
+void Lowering::emit_update(WeightId id) {
+  const WeightTensors& tensors = weight(id);
+  const PbModelRequest& request = shared_.request;
+  Kernel kernel{request.optimizer_name != nullptr ? request.optimizer_name : "optimizer"};
+  kernel.workspace_bytes = PB_OPTIMIZER_WORKSPACE_BYTES;
+  kernel.run = [tensors, name = shared_.graph.weights[id].name, count = tensors.master.count(),
+                table = request.optimizer_table, optimizer = request.optimizer,
+                state = std::vector<float*>(tensors.state.size())](const Frame& frame) mutable {
+    std::ranges::transform(tensors.state, state.begin(),
+                           [&](const Tensor& slot) { return frame.at<float>(slot); });
+    const PbUpdate update{PB_UPDATE_SIZE,
+                          name.c_str(),
+                          std::ssize(tensors.master.shape),
+                          count,
+                          frame.at<float>(tensors.master),
+                          frame.at<float>(tensors.gradient),
+                          state.data(),
+                          frame.at(tensors.copy),
+                          tensors.copy.type};
+    pb::call(table->update, optimizer, &frame.context, &update);
+  };
+  Tensors operands = tensors.state;
+  operands.insert(operands.end(), {tensors.master, tensors.copy, tensors.gradient});
+  emit(std::move(kernel), std::move(operands), 0);
+}
+
+Tensor Lowering::value(NodeId id, PbType type, Layout layout) {
+  Tensor& converted = conversions_[{id, type.code, type.bits, layout}];
+  if (!converted) {
+    const std::optional<size_t> field = node(id).field;
+    converted = convert(values_[id], type, layout, field ? shared_.graph.fields[*field].scale : 1);
+  }
+  return converted;
+}
+
+Tensor Lowering::convert(const Tensor& tensor, PbType type, Layout layout, double scale) {
+  if (tensor.type == type && tensor.is_in(layout) && scale == 1) {
+    return {tensor.shape, type, layout, tensor.buffer};
+  }
+  Tensor result = fresh(tensor.shape, type, layout);
+  emit(Convert{scale, tensor, result});
+  return result;
+}
+
+void Lowering::emit(Pass pass, Operation operation, double flops) {
+  Step step{layer_, pass};
+  std::visit(
+      [&step](const auto& each) {
+        step.operands = each.operands();
+        if constexpr (requires { each.overwritable(); }) {
+          step.overwritable = each.overwritable();
+        }
+      },
+      operation);
+  std::erase_if(step.operands, std::logical_not<>());
+  step.work = std::move(operation);
+  step.flops = flops;
+  program_.steps.push_back(std::move(step));
+}
+
+void Lowering::emit(Kernel kernel, Tensors operands, double flops) {
+  std::erase_if(operands, std::logical_not<>());
+  program_.steps.push_back({layer_, pass_, std::move(kernel), std::move(operands), {}, flops});
+}
+
+void Lowering::add_gradient(NodeId id, const Tensor& gradient) {
+  if (!wants_gradient(id)) {
+    return;
+  }
+  const Tensor added = convert(gradient, formats().compute, formats().layout);
+  Tensor& total = gradients_[id];
+  if (total) {
+    const Tensor sum = fresh(added.shape);
+    emit(Add{{}, total, added, sum});
+    total = sum;
+  } else {
+    total = added;
+  }
+}
+
+Tensor Lowering::emit_epilogue(const Node& owner, const Tensor& y, const Tensor& dy) {
+  const Tensor dbias = owner.bias ? weight(*owner.bias).gradient : Tensor{};
+  const Tensor dx = owner.activation ? fresh(dy.shape) : Tensor{};
+  if (dx || dbias) {
+    const std::string lowered = std::exchange(layer_, owner.name);
+    emit(ActivationBackward{owner.activation, dx ? y : Tensor{}, dy, dx, dbias});
+    layer_ = lowered;
+  }
+  return dx ? dx : dy;
+}
+
+}  // namespace engine

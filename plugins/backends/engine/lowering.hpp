@@ -1,0 +1,83 @@
+// Turns a graph into a program. Each op emits its forward steps and leaves a function that emits
+// its backward ones; those run in reverse order, which is all that automatic backward needs.
+#pragma once
+
+#include <map>
+#include <tuple>
+
+#include "plugins/backends/engine/graph.hpp"
+#include "plugins/backends/engine/program.hpp"
+
+namespace engine {
+
+// What the programs of one model share.
+struct Shared {
+  const Graph& graph;
+  const PbModelRequest& request;
+  const Formats& formats;
+  Buffers& buffers;
+  const Tensors& fields;
+  const std::vector<WeightTensors>& weights;
+};
+
+class Lowering {
+ public:
+  static Program lower(const Shared& shared, int32_t phase);
+
+  [[nodiscard]] bool training() const { return program_.phase == PB_PHASE_TRAIN; }
+  [[nodiscard]] const Shared& shared() const { return shared_; }
+  [[nodiscard]] const Formats& formats() const { return shared_.formats; }
+  [[nodiscard]] const Node& node(NodeId id) const { return shared_.graph.nodes[id]; }
+  [[nodiscard]] const WeightTensors& weight(WeightId id) const { return shared_.weights[id]; }
+
+  // A new tensor in the arena: by default in the compute type and the device's layout.
+  Tensor fresh(const Shape& shape) { return fresh(shape, formats().compute, formats().layout); }
+  Tensor fresh(const Shape& shape, PbType type, Layout layout) {
+    return shared_.buffers.add(Storage::arena, shape, type, layout);
+  }
+  // A node's value, converted the first time that a format is asked for.
+  Tensor value(NodeId id) { return value(id, formats().compute, formats().layout); }
+  Tensor value(NodeId id, PbType type, Layout layout);
+  void set_value(const Node& owner, const Tensor& tensor) { values_[owner.id] = tensor; }
+  // The tensor itself, if it is in that format already.
+  Tensor convert(const Tensor& tensor, PbType type, Layout layout, double scale = 1);
+
+  // These add a step to the layer that is being lowered.
+  void emit(Operation operation, double flops = 0) { emit(pass_, std::move(operation), flops); }
+  void emit(Pass pass, Operation operation, double flops);
+  void emit(Kernel kernel, Tensors operands, double flops);
+
+  // Called with the gradient of the node's value, in the compute type and the device's layout, if
+  // it has one. A loss's is called with an absent tensor.
+  void on_backward(const Node& owner, std::function<void(const Tensor&)> backward) {
+    backwards_[owner.id] = std::move(backward);
+  }
+  // Whether any trained weight comes before this value.
+  [[nodiscard]] bool wants_gradient(NodeId id) const { return wants_gradient_[id]; }
+  void add_gradient(NodeId id, const Tensor& gradient);
+  // Takes `dy` back through the node's activation, and writes its bias's gradient, unless the pool
+  // after it does that.
+  Tensor through_epilogue(const Node& owner, const Tensor& y, const Tensor& dy) {
+    return owner.epilogue_taken ? dy : emit_epilogue(owner, y, dy);
+  }
+  Tensor emit_epilogue(const Node& owner, const Tensor& y, const Tensor& dy);
+
+ private:
+  Lowering(const Shared& shared, int32_t phase);
+  [[nodiscard]] std::vector<bool> needed_nodes() const;
+  void lower_forward();
+  void lower_backward();
+  void emit_update(WeightId id);
+
+  const Shared& shared_;
+  Program program_;
+  std::string layer_;
+  Pass pass_ = Pass::forward;
+  Tensors values_;
+  std::map<std::tuple<NodeId, uint8_t, uint8_t, Layout>, Tensor> conversions_;
+  Tensors gradients_;
+  std::vector<bool> wants_gradient_;
+  std::vector<std::function<void(const Tensor&)>> backwards_;
+};
+
+}  // namespace engine

@@ -1,0 +1,70 @@
+// A graph in one phase, as a list of steps over numbered buffers.
+#pragma once
+
+#include "plugins/backends/engine/device.hpp"
+
+namespace engine {
+
+enum class Storage {
+  arena,       // lives from its first use to its last within a step
+  persistent,  // lives as long as the model
+  field,       // the host's, at an address that comes with each step
+};
+
+struct Buffer {
+  Storage storage;
+  uint64_t bytes;
+  uint64_t offset = 0;  // in the arena or the persistent block
+};
+
+// The buffers of one model, which its programs share.
+class Buffers {
+ public:
+  Tensor add(Storage storage, Shape shape, PbType type, Layout layout = Layout::planar) {
+    Tensor tensor{std::move(shape), type, layout, static_cast<BufferId>(all_.size())};
+    all_.push_back({storage, tensor.bytes()});
+    return tensor;
+  }
+  // Absent for 0 bytes.
+  Tensor add_bytes(Storage storage, uint64_t bytes) {
+    return bytes == 0 ? Tensor{} : add(storage, {static_cast<int64_t>(bytes)}, pb::uint8);
+  }
+
+  Buffer& operator[](BufferId id) { return all_[static_cast<size_t>(id)]; }
+  [[nodiscard]] std::span<Buffer> all() { return all_; }
+
+ private:
+  std::vector<Buffer> all_;
+};
+
+// The tensors that stand for one weight.
+struct WeightTensors {
+  Tensor master;  // fp32
+  Tensor copy;    // absent, or the 16-bit copy
+  Tensor gradient;
+  Tensors state;
+
+  [[nodiscard]] const Tensor& compute() const { return copy ? copy : master; }
+};
+
+enum class Pass { forward, backward, backward_data, backward_weights, update };
+
+struct Step {
+  std::string layer;
+  Pass pass;
+  // The device compiles an operation. A plugin's own code, which is any other step, comes ready.
+  std::variant<Operation, Kernel> work;
+  Tensors operands;  // those that are present
+  std::pair<Tensor, Tensor> overwritable;
+  double flops = 0;
+  Tensor workspace;
+  Tensor cache;
+};
+
+struct Program {
+  int32_t phase = PB_PHASE_TRAIN;
+  std::vector<Step> steps;
+  Tensors outputs;  // planar fp32, alive after the last step
+};
+
+}  // namespace engine

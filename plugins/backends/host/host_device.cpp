@@ -1,0 +1,97 @@
+#include "plugins/backends/host/host_device.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <fstream>
+
+#include "plugins/backends/host/free_memory.hpp"
+
+namespace host {
+
+HostDevice::HostDevice(int32_t index, const PbContext& context) : context_(context) {
+  if (index != 0) {
+    throw pb::Unsupported("there is no device " + std::to_string(index) + "; the host is device 0");
+  }
+}
+
+void HostDevice::describe_device(int32_t /*index*/, const pb::Report& report) {
+  std::ifstream processors("/proc/cpuinfo");
+  std::string name = "CPU";
+  for (std::string line; std::getline(processors, line);) {
+    if (const size_t colon = line.find(": ");
+        line.starts_with("model name") && colon != std::string::npos) {
+      name = line.substr(colon + 2);
+      break;
+    }
+  }
+  report.property("name", name);
+}
+
+void* HostDevice::allocate(int32_t /*memory*/, uint64_t bytes) {
+  const uint64_t mapped = std::max<uint64_t>(bytes, 1);
+  void* address = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) {
+    throw pb::Error("the host could not give " + std::to_string(bytes) + " bytes",
+                    PB_OUT_OF_MEMORY);
+  }
+  // Strided access to large tensors misses the TLB with small pages. This is only a wish.
+  madvise(address, mapped, MADV_HUGEPAGE);
+  allocations_[address] = mapped;
+  held_bytes_ += mapped;
+  peak_bytes_ = std::max(peak_bytes_, held_bytes_);
+  return address;
+}
+
+void HostDevice::release(int32_t /*memory*/, void* address) noexcept {
+  if (const auto held = allocations_.extract(address)) {
+    munmap(address, held.mapped());
+    held_bytes_ -= held.mapped();
+  }
+}
+
+uint64_t HostDevice::available_bytes() const {
+  return free_memory_bytes("/");
+}
+
+void HostDevice::zero(void* target, uint64_t bytes) {
+  constexpr int64_t grain = int64_t{1} << 22;
+  pb::parallel_ranges(
+      context_, static_cast<int64_t>(bytes), grain, [=](int64_t begin, int64_t end) {
+        std::memset(static_cast<std::byte*>(target) + begin, 0, static_cast<size_t>(end - begin));
+      });
+}
+
+void HostDevice::copy_in(void* target, const void* source, uint64_t bytes) {
+  std::memcpy(target, source, bytes);
+}
+
+void HostDevice::copy_out(void* target, const void* source, uint64_t bytes) {
+  std::memcpy(target, source, bytes);
+}
+
+double HostDevice::seconds_of(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+engine::Kernel make_kernel(const engine::CheckFinite& operation) {
+  return {"check finite", [gradient = operation.gradient](const engine::Frame& frame) {
+            const float* values = frame.at<float>(gradient);
+            if (!std::all_of(values, values + gradient.count(),
+                             [](float value) { return std::isfinite(value); })) {
+              frame.block->state.skip = 1;
+            }
+          }};
+}
+
+engine::Kernel make_kernel(const engine::AdjustLossScale& /*operation*/) {
+  return {"adjust loss scale",
+          [](const engine::Frame& frame) { frame.block->adjust_loss_scale(); }};
+}
+
+}  // namespace host

@@ -1,0 +1,50 @@
+// What every device that computes in the host's memory has in common.
+#pragma once
+
+#include <plugbench/abi/model.h>
+
+#include <map>
+#include <plugbench/report.hpp>
+
+#include "plugins/backends/engine/device.hpp"
+
+namespace host {
+
+class HostDevice : public engine::Device {
+ public:
+  static int32_t count_devices() { return 1; }
+  static void describe_device(int32_t index, const pb::Report& report);
+
+  [[nodiscard]] const PbContext& context() const override { return context_; }
+
+  [[nodiscard]] void* allocate(int32_t memory, uint64_t bytes) override;
+  void release(int32_t memory, void* address) noexcept override;
+  [[nodiscard]] uint64_t available_bytes() const override;
+  [[nodiscard]] uint64_t peak_bytes() const override { return peak_bytes_; }
+
+  void zero(void* target, uint64_t bytes) override;
+  void copy_in(void* target, const void* source, uint64_t bytes) override;
+  void copy_out(void* target, const void* source, uint64_t bytes) override;
+  [[nodiscard]] double seconds_of(const std::function<void()>& work) override;
+
+  void begin_step(engine::StepBlock* block, int64_t step, float rate_factor,
+                  bool training) override {
+    block->begin(step, rate_factor, training);
+  }
+  void fetch_loss(const engine::StepBlock* block, double* loss) override { *loss = block->loss; }
+
+ protected:
+  HostDevice(int32_t index, const PbContext& context);
+
+ private:
+  PbContext context_;
+  std::map<void*, uint64_t> allocations_;
+  uint64_t held_bytes_ = 0;
+  uint64_t peak_bytes_ = 0;
+};
+
+// Loss scaling, for a host device whose formats ask for it.
+engine::Kernel make_kernel(const engine::CheckFinite& operation);
+engine::Kernel make_kernel(const engine::AdjustLossScale& operation);
+
+}  // namespace host
