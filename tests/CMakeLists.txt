@@ -23,8 +23,9 @@ function(plugbench_add_test name)
   if(arg_PLUGINS)
     add_dependencies(${name}_test ${arg_PLUGINS})
   endif()
+  # Tests run side by side, and threads that spin would starve one another.
   doctest_discover_tests(${name}_test TEST_PREFIX "${name}: "
-    PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED:")
+    PROPERTIES TIMEOUT 600 SKIP_REGULAR_EXPRESSION "SKIPPED:" ENVIRONMENT OMP_WAIT_POLICY=passive)
 endfunction()
 
 plugbench_add_folders()

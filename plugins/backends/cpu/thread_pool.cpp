@@ -1,0 +1,60 @@
+#include "plugins/backends/cpu/thread_pool.hpp"
+
+#include <omp.h>
+
+#include <plugbench/error.hpp>
+
+#if defined(__x86_64__)
+#include <pmmintrin.h>
+#endif
+
+namespace cpu {
+namespace {
+
+void flush_denormals() {
+#if defined(__x86_64__)
+  _MM_SET_FLUSH_ZERO_MODE(_MM_FLUSH_ZERO_ON);
+  _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+#elif defined(__aarch64__)
+  constexpr uint64_t flush_to_zero = uint64_t{1} << 24U;
+  uint64_t control = 0;
+  asm volatile("mrs %0, fpcr" : "=r"(control));
+  asm volatile("msr fpcr, %0" : : "r"(control | flush_to_zero));
+#endif
+}
+
+void parallel_for(void* /*pool*/, int64_t count, PbTask task, void* closure) {
+  if (count <= 1 || omp_in_parallel() != 0) {
+    for (int64_t i = 0; i < count; ++i) {
+      task(closure, i, omp_get_thread_num());
+    }
+    return;
+  }
+#pragma omp parallel for schedule(guided)
+  for (int64_t i = 0; i < count; ++i) {
+    task(closure, i, omp_get_thread_num());
+  }
+}
+
+}  // namespace
+
+PbContext start_pool(int32_t threads) {
+  omp_set_dynamic(0);
+  omp_set_num_threads(threads);
+  int32_t started = 0;
+#pragma omp parallel reduction(+ : started)
+  {
+    flush_denormals();
+    ++started;
+  }
+  if (started != threads) {
+    throw pb::Unsupported("OpenMP gave " + std::to_string(started) + " threads of the " +
+                          std::to_string(threads) + " asked for; check OMP_THREAD_LIMIT");
+  }
+  PbContext context = pb::serial_context();
+  context.thread_count = threads;
+  context.parallel_for = parallel_for;
+  return context;
+}
+
+}  // namespace cpu

@@ -1,0 +1,18 @@
+plugbench_add_plugin(rounding rounding.cpp)
+target_link_libraries(rounding PRIVATE reference_kernels)
+
+add_library(test_backends STATIC agreement.cpp op_table.cpp session.cpp)
+target_link_libraries(test_backends PUBLIC test_main ${CMAKE_DL_LIBS})
+add_dependencies(test_backends reference rounding sgd adam)
+
+plugbench_add_test(engine
+  engine_test.cpp free_memory_test.cpp gradient_test.cpp memory_plan_test.cpp optimizer_test.cpp
+  reference_test.cpp
+  LIBRARIES test_backends host_device)
+
+if(TARGET cpu)
+  plugbench_add_plugin(own_bf16 own_bf16.cpp)
+  target_link_libraries(own_bf16 PRIVATE cpu_device reference_kernels)
+  plugbench_add_test(cpu cpu_test.cpp custom_layer_test.cpp
+    LIBRARIES test_backends PLUGINS cpu own_bf16)
+endif()

@@ -1,0 +1,136 @@
+#include "tests/backends/agreement.hpp"
+
+#include "tests/backends/op_table.hpp"
+
+namespace testing {
+namespace {
+
+// Relative to a tensor's norm. The 16-bit oracle rounds where the back end stores a result, but the
+// back end may round once more, as in a 16-bit weight gradient; so these are a few units in the
+// last place. TF32 has fp16's precision, against an oracle that does not round at all.
+double tolerance_of(int32_t precision) {
+  switch (precision) {
+    case PB_PRECISION_FP32: return 2e-5;
+    case PB_PRECISION_BF16: return 8 * 0x1p-8;
+    case PB_PRECISION_FP16: return 8 * 0x1p-11;
+    default: return 64 * 0x1p-11;
+  }
+}
+
+class Comparison {
+ public:
+  Comparison(Backend& backend, const Network& network, const Setup& setup)
+      : is_narrow_(setup.precision == PB_PRECISION_BF16 || setup.precision == PB_PRECISION_FP16),
+        tolerance_(tolerance_of(setup.precision)),
+        oracle_backend_(
+            is_narrow_ ? test_plugins() + "/rounding.so" : bundled_plugins() + "/reference.so",
+            is_narrow_ ? "rounding" : "reference"),
+        actual(backend, network, setup),
+        expected(oracle_backend_, network, oracle_setup(setup)) {}
+
+  void check(const std::string& what, const Tensors& found, const Tensors& wanted) {
+    for (const auto& [name, values] : wanted) {
+      if (const double error = relative_error(found.at(name), values); error > tolerance_) {
+        failures.append(what)
+            .append(name)
+            .append(" is off by ")
+            .append(std::to_string(error) + "\n");
+      }
+    }
+  }
+
+  void check_step(int64_t step) {
+    check("", {{"the loss", {static_cast<float>(actual.train(step))}}},
+          {{"the loss", {static_cast<float>(expected.train(step))}}});
+  }
+
+ private:
+  // In fp32 the oracle takes none of the engine's short cuts either. In 16 bits it must store what
+  // the back end stores.
+  [[nodiscard]] Setup oracle_setup(Setup setup) const {
+    if (!is_narrow_) {
+      setup.precision = PB_PRECISION_FP32;
+      setup.flags = 0;
+    }
+    setup.layout = PB_LAYOUT_CHANNELS_FIRST;
+    if (setup.optimizer) {
+      setup.optimizer->file = bundled_plugins() + "/" + setup.optimizer->name + ".so";
+    }
+    return setup;
+  }
+
+  bool is_narrow_;
+  double tolerance_;
+  Backend oracle_backend_;
+
+ public:
+  Session actual;
+  Session expected;
+  std::string failures;
+};
+
+}  // namespace
+
+std::string compare_step(Backend& backend, const Network& network, const Setup& setup) {
+  Comparison both(backend, network, setup);
+  // The second step finds the arena dirty, and is the one that a recording replays.
+  for (int64_t step = 0; step < 2; ++step) {
+    both.actual.randomize_fields(step);
+    both.expected.randomize_fields(step);
+    both.check_step(step);
+  }
+  both.check("the gradient of ", both.actual.gradients(), both.expected.gradients());
+  both.check("", both.actual.weights(), both.expected.weights());
+  both.check("the output ", both.actual.infer(), both.expected.infer());
+  return both.failures;
+}
+
+std::string compare_training(Backend& backend, const Network& network, const Setup& setup,
+                             bool weights_too) {
+  Comparison both(backend, network, setup);
+  const Tensors start = both.expected.weights();
+  for (int64_t step = 0; step < 3; ++step) {
+    both.actual.randomize_fields(step);
+    both.expected.randomize_fields(step);
+    both.check_step(step);
+    both.check("the output ", both.actual.infer(), both.expected.infer());
+  }
+  const auto change = [&start](Tensors weights) {
+    for (auto& [name, values] : weights) {
+      std::ranges::transform(values, start.at(name), values.begin(), std::minus<>());
+    }
+    return weights;
+  };
+  if (weights_too) {
+    both.check("the change in ", change(both.actual.weights()), change(both.expected.weights()));
+  }
+  return both.failures;
+}
+
+std::string compare_table(Backend& backend, Setup setup) {
+  std::string failures;
+  for (const OpCase& each : op_table()) {
+    for (const int variant : {0, 1, 2, 3}) {
+      const bool planar = variant % 2 == 1;
+      const bool fused = variant < 2;
+      if (planar && each.network.fields[0].shape.size() < 2) {
+        continue;
+      }
+      setup.layout = planar ? PB_LAYOUT_CHANNELS_FIRST : PB_LAYOUT_CHANNELS_LAST;
+      setup.flags = fused ? setup.flags | PB_MODEL_FUSION : setup.flags & ~PB_MODEL_FUSION;
+      std::string found;
+      try {
+        found = compare_step(backend, each.network, setup);
+      } catch (const pb::Error& error) {
+        found = std::string(error.what()) + "\n";
+      }
+      if (!found.empty()) {
+        failures +=
+            each.name + (planar ? ", nchw" : ", nhwc") + (fused ? ", fused:\n" : ":\n") + found;
+      }
+    }
+  }
+  return failures;
+}
+
+}  // namespace testing

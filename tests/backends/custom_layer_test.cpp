@@ -1,0 +1,144 @@
+#include <doctest/doctest.h>
+
+#include <cmath>
+#include <plugbench/layer.hpp>
+
+#include "tests/backends/agreement.hpp"
+
+using namespace testing;
+
+namespace {
+
+// y = tanh(x w^T), in fp32 alone. With `Loss`, it goes on to the mean squared error.
+template <bool Loss>
+class Squash {
+ public:
+  static constexpr uint64_t flags = Loss ? PB_LAYER_ENDS_IN_LOSS : 0;
+  static constexpr int64_t outputs = 4;
+
+  pb::LayerPlan plan(const pb::LayerRequest& request) {
+    if (request.type != pb::float32) {
+      throw pb::Unsupported("it has only fp32");
+    }
+    rows_ = request.inputs[0].shape[0];
+    width_ = pb::Tensor(request.inputs[0]).row_count();
+    const uint64_t bytes = rows_ * outputs * sizeof(float);
+    return {"squash",
+            {rows_, outputs},
+            {{"fc.weight", {outputs, width_}, pb::uniform(0.3)}},
+            outputs * width_,
+            bytes,
+            bytes};
+  }
+
+  void forward(const pb::Context& /*context*/, const pb::LayerCall& call) const {
+    compute(call, static_cast<float*>(call.saved));
+    std::copy_n(static_cast<float*>(call.saved), rows_ * outputs,
+                pb::Tensor(*call.output).data<float>());
+  }
+
+  void backward(const pb::Context& context, const pb::LayerCall& call) const {
+    auto* y = static_cast<float*>(Loss ? context.workspace : call.saved);
+    const float* x = pb::Tensor(call.inputs[0]).data<float>();
+    const float* w = pb::Tensor(call.parameters[0]).data<float>();
+    auto* dx = pb::Tensor(call.input_gradients[0]).data<float>();
+    auto* dw = pb::Tensor(call.parameter_gradients[0]).data<float>();
+    std::fill_n(dx, rows_ * width_, 0.0F);
+    std::fill_n(dw, outputs * width_, 0.0F);
+    if (Loss) {
+      compute(call, y);
+    }
+    for (int64_t i = 0; i < rows_ * outputs; ++i) {
+      float dy = 0;
+      if (Loss) {
+        const double share = call.loss_weight / static_cast<double>(rows_ * outputs);
+        const float error = y[i] - pb::Tensor(call.inputs[1]).data<float>()[i];
+        *call.loss += share * error * error;
+        dy = static_cast<float>(2 * share * error);
+      } else {
+        dy = pb::Tensor(*call.output_gradient).data<float>()[i];
+      }
+      for (int64_t k = 0; k < width_; ++k) {
+        dx[i / outputs * width_ + k] += dy * (1 - y[i] * y[i]) * w[i % outputs * width_ + k];
+        dw[i % outputs * width_ + k] += dy * (1 - y[i] * y[i]) * x[i / outputs * width_ + k];
+      }
+    }
+  }
+
+  static pb::Node expand(pb::Graph& g, const std::vector<pb::Node>& inputs) {
+    const pb::Node y =
+        g.tanh(g.dense(inputs[0], outputs, pb::Spec("fc").no_bias().weights(pb::uniform(0.3))));
+    return Loss ? g.l2_loss(y, inputs[1]) : y;
+  }
+
+ private:
+  void compute(const pb::LayerCall& call, float* y) const {
+    const float* x = pb::Tensor(call.inputs[0]).data<float>();
+    const float* w = pb::Tensor(call.parameters[0]).data<float>();
+    for (int64_t i = 0; i < rows_ * outputs; ++i) {
+      float sum = 0;
+      for (int64_t k = 0; k < width_; ++k) {
+        sum += x[i / outputs * width_ + k] * w[i % outputs * width_ + k];
+      }
+      y[i] = std::tanh(sum);
+    }
+  }
+
+  int64_t rows_ = 0;
+  int64_t width_ = 0;
+};
+
+struct WithoutExpansion {
+  static pb::LayerPlan plan(const pb::LayerRequest& /*request*/) {
+    throw pb::Unsupported("it runs only on a GPU");
+  }
+  static void forward(const pb::Context& /*context*/, const pb::LayerCall& /*call*/) {}
+};
+
+Network network() {
+  return {{{"input", pb::float32, {2, 3, 3}}, {"target", pb::float32, {4}}}, [](pb::Graph& g) {
+            const pb::Node x =
+                pb::add_layer(g, Squash<false>(), {g.conv(g.input("input"), 3, {2, 2})}, "inner");
+            g.minimize(pb::add_layer(g, Squash<true>(), {x, g.input("target")}), 3);
+          }};
+}
+
+int64_t custom_kernels(const Session& session) {
+  return std::ranges::count(session.info().kernels, "squash", &pb::KernelInfo::implementation);
+}
+
+}  // namespace
+
+TEST_CASE("custom layers agree with their expansions") {
+  Backend cpu("cpu");
+  CHECK(compare_step(cpu, network(), {}) == "");
+  CHECK(compare_training(cpu, network(), {.optimizer = sgd(0.1, 0.9)}, true) == "");
+  Session session(cpu, network());
+  // A forward and a backward call, and one call for the layer that ends in the loss.
+  CHECK(custom_kernels(session) == 3);
+  CHECK(session.weights().contains("inner.fc.weight"));
+  CHECK(session.weights().contains("fc.weight"));
+}
+
+TEST_CASE("an expansion runs without fusion and a note says when it had to") {
+  Backend cpu("cpu");
+  Session unfused(cpu, network(), {.flags = 0});
+  CHECK(custom_kernels(unfused) == 0);
+  CHECK(unfused.report().notes.empty());
+
+  Backend reference("reference");
+  Session declined(reference, network());
+  CHECK(custom_kernels(declined) == 0);
+  CHECK(declined.report().notes.at(0) ==
+        "layer 'inner': it has only fp32; its expansion into other ops ran");
+}
+
+TEST_CASE("a custom layer that declines and has no expansion is unsupported") {
+  Backend cpu("cpu");
+  const Network stuck{{{"input", pb::float32, {2}}}, [](pb::Graph& g) {
+                        g.output("y",
+                                 pb::add_layer(g, WithoutExpansion(), {g.input("input")}, "odd"));
+                      }};
+  CHECK_THROWS_WITH(Session(cpu, stuck, {.phase = PB_PHASE_INFER}),
+                    "layer 'odd': it runs only on a GPU");
+}

@@ -1,0 +1,55 @@
+#include "plugins/backends/engine/memory_plan.hpp"
+
+#include <doctest/doctest.h>
+
+using namespace engine;
+
+TEST_CASE("no buffer is overwritten while a later step still reads it") {
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    const pb::Random random(seed);
+    int64_t draws = 0;
+    const auto below = [&](size_t bound) {
+      return random.below(static_cast<int64_t>(bound), draws++);
+    };
+    Buffers buffers;
+    Program program;
+    Tensors made{buffers.add_bytes(Storage::field, 300)};
+    for (int i = 0; i < 30; ++i) {
+      const Tensor source = made[made.size() - 1 - below(std::min<size_t>(made.size(), 4))];
+      const Tensor other = made[below(made.size())];
+      made.push_back(buffers.add_bytes(Storage::arena, 300 * (1 + below(3))));
+      Step step{"", Pass::forward, Kernel{}, {source, other, made.back()}};
+      step.overwritable =
+          below(2) == 0 ? std::pair{source, made.back()} : std::pair<Tensor, Tensor>{};
+      step.workspace = buffers.add_bytes(Storage::arena, 500 * below(2));
+      program.steps.push_back(step);
+    }
+    program.outputs = {made[1 + below(30)]};
+
+    // Each byte of the arena remembers the buffer that last wrote it.
+    std::vector<BufferId> arena(plan_arena(program, buffers), -1);
+    const auto bytes_of = [&](const Tensor& tensor) {
+      const bool placed = tensor && buffers[tensor.buffer].storage == Storage::arena;
+      return placed ? std::span(arena).subspan(buffers[tensor.buffer].offset, tensor.bytes())
+                    : std::span<BufferId>();
+    };
+    const auto intact = [&](const Tensor& tensor) {
+      return std::ranges::count(bytes_of(tensor), tensor.buffer) == std::ssize(bytes_of(tensor));
+    };
+    bool sound = true;
+    for (const Step& step : program.steps) {
+      const Tensor& result = step.operands[2];
+      std::ranges::fill(bytes_of(step.workspace), step.workspace.buffer);
+      sound = sound && intact(step.operands[0]) && intact(step.operands[1]);
+      std::ranges::fill(bytes_of(result), result.buffer);
+      for (const Tensor& kept : {step.operands[0], step.operands[1], step.workspace}) {
+        const bool in_place = kept && kept.buffer == step.overwritable.first.buffer &&
+                              bytes_of(kept).data() == bytes_of(result).data();
+        sound = sound && (in_place || intact(kept));
+      }
+      sound = sound && buffers[result.buffer].offset % alignment_bytes == 0;
+    }
+    INFO("seed ", seed);
+    CHECK((sound && intact(program.outputs[0])));
+  }
+}
