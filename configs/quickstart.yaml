@@ -7,7 +7,6 @@ measure:
 cases:
   - model: fcn5
     sweep:
-      batch_size: [64, 256, 1024]
+      batch_size: [64, 256]
   - model: vgg16
     batch_size: 1
-    measure: {steps: 2}
