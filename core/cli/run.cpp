@@ -57,7 +57,12 @@ int real_run(Results& results, const Arguments& arguments, const Host& host) {
   if (std::error_code ignored; std::filesystem::exists(output.results_file(), ignored)) {
     text += "\n" + paragraph("Results: ", output.results_file().string());
   }
-  print_result(text);
+  try {
+    print_result(text);
+  } catch (const std::system_error& fault) {
+    print_error(fault.what());
+    return std::max(exit_code, failed_exit_code);
+  }
   return exit_code;
 }
 

@@ -111,6 +111,16 @@ std::vector<std::string> shown_metrics(const Results& results) {
   return names;
 }
 
+std::string subject_of(const std::vector<std::string>& ids, size_t case_count) {
+  if (ids.size() == 1) {
+    return ids[0];
+  }
+  if (ids.size() == case_count) {
+    return "every case";
+  }
+  return ids[0] + " and " + (ids.size() == 2 ? ids[1] : counted(std::ssize(ids) - 1, "other"));
+}
+
 // Each sentence once, after the cases that it concerns.
 class Remarks {
  public:
@@ -125,14 +135,7 @@ class Remarks {
   [[nodiscard]] std::string text(size_t case_count) const {
     std::string lines;
     for (const std::string& sentence : order_) {
-      const std::vector<std::string>& ids = ids_.at(sentence);
-      std::string subject = ids.front();
-      if (ids.size() > 1) {
-        subject = ids.size() == case_count
-                      ? "every case"
-                      : subject + " and " + counted(std::ssize(ids) - 1, "other");
-      }
-      lines += paragraph("  " + subject + ": ", sentence);
+      lines += paragraph("  " + subject_of(ids_.at(sentence), case_count) + ": ", sentence);
     }
     return lines;
   }

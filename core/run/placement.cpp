@@ -61,7 +61,7 @@ Placement place(CaseResult& result, const Registry& registry, Devices& devices) 
 Results pending_results(const Experiment& experiment, bool quick, const Host& host) {
   Results results{experiment.name, utc_now(), quick, {host.machine}, host.registry.notes};
   if (quick) {
-    results.notes.emplace_back("--quick: one short repeat, unfit for comparisons");
+    results.notes.emplace_back("--quick: a short run, unfit for comparisons");
   }
   for (const Case& config : experiment.cases) {
     results.cases.push_back({config});

@@ -1,0 +1,4 @@
+plugbench_add_test(cli
+  commands_test.cpp failures_test.cpp plugins_test.cpp time_left_test.cpp training_test.cpp
+  LIBRARIES core_cli test_program
+  PLUGINS cpu fcn mnist reference sgd synthetic test_plugins vgg16)

@@ -1,0 +1,1 @@
+plugbench_add_test(registry registry_test.cpp LIBRARIES core_registry)

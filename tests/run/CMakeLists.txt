@@ -1,0 +1,1 @@
+plugbench_add_test(run run_test.cpp LIBRARIES core_run)
