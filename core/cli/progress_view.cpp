@@ -99,7 +99,7 @@ void ProgressView::finished() {
   }
   std::string text;
   if (!result.error.empty()) {
-    text = name_of(result.status) + ": " + result.error.substr(0, result.error.find('\n'));
+    text = name_of(result.status) + ": " + result.error;
   } else if (task_ == Task::tune && result.tuned) {
     text = "tuned in " + duration_text(result.tuned->seconds);
   } else {

@@ -38,7 +38,7 @@ std::string number_text(double number) {
   if (size == 0) {
     return "0";
   }
-  if (!(size >= 1e-3 && size < 1e15)) {
+  if (std::isnan(size) || size < 1e-3 || size >= 1e15) {
     return written(number, std::chars_format::scientific, 3);
   }
   // A number that rounds up to a power of ten gains a digit before the point.

@@ -3,6 +3,7 @@
 #include <plugbench/abi/plugin.h>
 #include <plugbench/draft/backend.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 #include <set>
@@ -53,7 +54,11 @@ Placement place(CaseResult& result, const Registry& registry, Devices& devices) 
   job.model_file = file_of(PB_KIND_MODEL, config.model.type);
   job.dataset_file = file_of(PB_KIND_DATASET, config.dataset.type);
   job.optimizer_file = file_of(PB_KIND_OPTIMIZER, config.optimizer.type);
-  return {std::move(job), found.tunes};
+  // A whole model brings its own engine, which leaves the back end nothing to choose.
+  const ComponentInfo* model = registry.find(PB_KIND_MODEL, config.model.type);
+  const bool network =
+      model != nullptr && std::ranges::count(model->interfaces, PB_NETWORK_ID) != 0;
+  return {std::move(job), found.tunes && network};
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ class Rounds {
     placements_ = place_and_tell(results_, host_, output_.path(), observer_);
     output_.save(results_);
     for (const CaseResult& result : results_.cases) {
-      folders_.push_back(output_.name_case_folder(result.config.id));
+      folders_.emplace_back(output_.name_case_folder(result.config.id));
     }
     for (bool advanced = true; advanced;) {
       advanced = false;
@@ -92,6 +92,12 @@ class Rounds {
     }
     const WorkerFiles files(folder / stem);
     work_on(result, job, files, host_, observer_);
+    if (task == Task::tune && result.status == Status::oom) {
+      // A tuning worker sends no plan, and the plan's figures are what explains this status.
+      job.task = Task::plan;
+      const ScratchFolder scratch(folder);
+      result.plan = run_worker(host_, job, WorkerFiles(scratch.path() / "plan")).plan;
+    }
     rested_since_seconds_ = now_seconds();
     observer_.finished();
 
