@@ -6,6 +6,16 @@
 #include <utility>
 
 namespace plugbench {
+namespace {
+
+// A thread that woke while the lock was held would go straight back to sleep on it.
+void wake(std::condition_variable& sleepers, std::unique_lock<std::mutex>& lock) {
+  lock.unlock();
+  sleepers.notify_one();
+  lock.lock();
+}
+
+}  // namespace
 
 Prefetcher::Prefetcher(size_t slot_count, int64_t workers, Load load)
     : load_(std::move(load)), slots_(slot_count) {
@@ -47,7 +57,7 @@ size_t Prefetcher::take() {
   std::unique_lock lock(mutex_);
   const int64_t batch = taken_++;
   const size_t slot = static_cast<size_t>(batch) % slots_.size();
-  claimable_.notify_one();
+  wake(claimable_, lock);
   loaded_.wait(lock, [&] { return slots_[slot].batch == batch; });
   if (slots_[slot].failure) {
     std::rethrow_exception(slots_[slot].failure);
@@ -111,7 +121,7 @@ void Prefetcher::work() {
     hold_until(due, lock);
     slots_[slot] = {batch, std::move(failure)};
     if (batch == taken_ - 1) {
-      loaded_.notify_one();
+      wake(loaded_, lock);
     }
   }
 }

@@ -2,11 +2,12 @@
 
 namespace {
 
-const PbDatasetInterface filled = testing::Numbers::table(false);
-const PbDatasetInterface generated = testing::Numbers::table(true);
+template <bool Generates>
+pb::Component numbers(const char* name) {
+  static const PbDatasetInterface table = testing::Numbers::table(Generates);
+  return pb::Component(PB_KIND_DATASET, name, "").offers({PB_DATASET_ID, &table});
+}
 
 }  // namespace
 
-PB_PLUGIN("fake_dataset", "1",
-          pb::Component(PB_KIND_DATASET, "numbers", "").offers({PB_DATASET_ID, &filled}),
-          pb::Component(PB_KIND_DATASET, "generated", "").offers({PB_DATASET_ID, &generated}))
+PB_PLUGIN("fake_dataset", "1", numbers<false>("numbers"), numbers<true>("generated"))
