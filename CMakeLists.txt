@@ -47,6 +47,8 @@ function(plugbench_add_folders)
   endforeach()
 endfunction()
 
+include(plugins/backends/cuda/toolkit.cmake)
+
 add_subdirectory(sdk)
 add_subdirectory(plugins)
 add_subdirectory(core)

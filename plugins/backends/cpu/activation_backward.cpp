@@ -89,8 +89,7 @@ void add_partials(const Frame& frame, const Tiling& tiling, float* dbias) {
 
 Kernel make_kernel(const engine::ActivationBackward& op) {
   const Tiling tiling = tiling_of(op.dy.extent());
-  Kernel kernel{op.activation ? engine::name_of(op.activation.curve) : "bias"};
-  kernel.implementation += op.activation && op.dbias ? " + bias gradient" : " gradient";
+  Kernel kernel{op.name()};
   kernel.workspace_bytes = tiling.partial_sums * tiling.extent.channels * sizeof(float);
   with_compute_type(op.dy.type, [&]<class T>(T) {
     engine::with_constant(op.activation.curve, [&](auto curve) {

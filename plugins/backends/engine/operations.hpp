@@ -74,6 +74,10 @@ struct ActivationBackward {
   Tensor y, dy, dx, dbias;
   [[nodiscard]] Tensors operands() const { return {y, dy, dx, dbias}; }
   [[nodiscard]] std::pair<Tensor, Tensor> overwritable() const { return {dy, dx}; }
+  [[nodiscard]] std::string name() const {
+    return std::string(activation ? name_of(activation.curve) : "bias") +
+           (activation && dbias ? " + bias gradient" : " gradient");
+  }
 };
 
 // The first of equal values wins. `winners` has y's shape, as uint8 for windows of up to 128

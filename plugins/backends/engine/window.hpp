@@ -13,36 +13,36 @@ struct Window {
   Shape after;
 };
 
-struct Axis {
-  int64_t input = 1;
-  int64_t output = 1;
-  int64_t size = 1;
-  int64_t stride = 1;
-  int64_t before = 0;
-  int64_t after = 0;
+template <class Index>
+struct BasicAxis {
+  Index input = 1;
+  Index output = 1;
+  Index size = 1;
+  Index stride = 1;
+  Index before = 0;
+  Index after = 0;
 
   // Where an output's window starts in the input; below 0 in the padding.
-  [[nodiscard]] PB_HOST_DEVICE int64_t start(int64_t at) const { return at * stride - before; }
+  [[nodiscard]] PB_HOST_DEVICE Index start(Index at) const { return at * stride - before; }
   // The part of that window that is inside the input.
-  [[nodiscard]] PB_HOST_DEVICE int64_t first(int64_t at) const {
-    return start(at) < 0 ? 0 : start(at);
-  }
-  [[nodiscard]] PB_HOST_DEVICE int64_t end(int64_t at) const {
+  [[nodiscard]] PB_HOST_DEVICE Index first(Index at) const { return start(at) < 0 ? 0 : start(at); }
+  [[nodiscard]] PB_HOST_DEVICE Index end(Index at) const {
     return start(at) + size < input ? start(at) + size : input;
   }
   // What an average divides by: padding counts, and the overhang does not.
-  [[nodiscard]] PB_HOST_DEVICE int64_t divisor(int64_t at) const {
+  [[nodiscard]] PB_HOST_DEVICE Index divisor(Index at) const {
     return start(at) + size < input + after ? size : input + after - start(at);
   }
   // The outputs whose windows hold an input.
-  [[nodiscard]] PB_HOST_DEVICE int64_t first_reader(int64_t at) const {
+  [[nodiscard]] PB_HOST_DEVICE Index first_reader(Index at) const {
     return at + before < size ? 0 : (at + before - size) / stride + 1;
   }
-  [[nodiscard]] PB_HOST_DEVICE int64_t end_reader(int64_t at) const {
-    const int64_t past = (at + before) / stride + 1;
+  [[nodiscard]] PB_HOST_DEVICE Index end_reader(Index at) const {
+    const Index past = (at + before) / stride + 1;
     return past < output ? past : output;
   }
 };
+using Axis = BasicAxis<int64_t>;
 
 // Any window as a three-dimensional one, whose leading axes may have length 1.
 struct Geometry {

@@ -40,16 +40,13 @@ void* HostDevice::allocate(int32_t /*memory*/, uint64_t bytes) {
   }
   // Strided access to large tensors misses the TLB with small pages. This is only a wish.
   madvise(address, mapped, MADV_HUGEPAGE);
-  allocations_[address] = mapped;
-  held_bytes_ += mapped;
-  peak_bytes_ = std::max(peak_bytes_, held_bytes_);
+  ledger_.add(address, mapped);
   return address;
 }
 
 void HostDevice::release(int32_t /*memory*/, void* address) noexcept {
-  if (const auto held = allocations_.extract(address)) {
-    munmap(address, held.mapped());
-    held_bytes_ -= held.mapped();
+  if (const uint64_t bytes = ledger_.remove(address); bytes > 0) {
+    munmap(address, bytes);
   }
 }
 

@@ -3,10 +3,10 @@
 
 #include <plugbench/abi/model.h>
 
-#include <map>
 #include <plugbench/report.hpp>
 
 #include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/engine/ledger.hpp"
 
 namespace host {
 
@@ -20,7 +20,7 @@ class HostDevice : public engine::Device {
   [[nodiscard]] void* allocate(int32_t memory, uint64_t bytes) override;
   void release(int32_t memory, void* address) noexcept override;
   [[nodiscard]] uint64_t available_bytes() const override;
-  [[nodiscard]] uint64_t peak_bytes() const override { return peak_bytes_; }
+  [[nodiscard]] uint64_t peak_bytes() const override { return ledger_.peak_bytes(); }
 
   void zero(void* target, uint64_t bytes) override;
   void copy_in(void* target, const void* source, uint64_t bytes) override;
@@ -38,9 +38,7 @@ class HostDevice : public engine::Device {
 
  private:
   PbContext context_;
-  std::map<void*, uint64_t> allocations_;
-  uint64_t held_bytes_ = 0;
-  uint64_t peak_bytes_ = 0;
+  engine::Ledger ledger_;
 };
 
 // Loss scaling, for a host device whose formats ask for it.

@@ -6,20 +6,19 @@
 #include <plugbench/abi/context.h>
 
 #include <algorithm>
-#include <plugbench/error.hpp>
-#include <string>
+#include <plugbench/cuda_status.hpp>
+
+// Before a loop over an array that must stay in registers.
+#ifdef __CUDA_ARCH__
+#define PB_UNROLL _Pragma("unroll")
+#else
+#define PB_UNROLL
+#endif
 
 namespace pb::cuda {
 
 constexpr unsigned warp_threads = 32;
 constexpr unsigned block_threads = 256;
-
-inline void check(cudaError_t status, const char* what) {
-  if (status != cudaSuccess) {
-    throw Error(std::string(what) + ": " + cudaGetErrorString(status),
-                status == cudaErrorMemoryAllocation ? PB_OUT_OF_MEMORY : PB_FAILED);
-  }
-}
 
 struct Grid {
   dim3 blocks;
@@ -38,6 +37,15 @@ __device__ inline int64_t first_index() {
 __device__ inline int64_t index_stride() {
   return int64_t{gridDim.x} * blockDim.x;
 }
+
+// Values that move to or from memory in one instruction, or two where they pass 16 bytes.
+template <class T, int Count>
+struct alignas(sizeof(T) * Count < 16 ? sizeof(T) * Count : 16) Pack {
+  T lanes[Count];
+
+  __device__ static Pack load(const T* address) { return *reinterpret_cast<const Pack*>(address); }
+  __device__ void store(T* address) const { *reinterpret_cast<Pack*>(address) = *this; }
+};
 
 template <class... Parameters, class... Arguments>
 void launch(const PbContext& context, void (*kernel)(Parameters...), const Grid& grid,

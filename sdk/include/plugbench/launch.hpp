@@ -6,14 +6,14 @@
 #include <plugbench/error.hpp>
 #include <plugbench/portable.hpp>
 
-#ifdef __CUDACC__
+#ifdef PB_HAS_CUDA
 #include <plugbench/cuda.hpp>
 #endif
 
 namespace pb {
 
 // The devices that this file's functors can run on.
-#ifdef __CUDACC__
+#ifdef PB_HAS_CUDA
 constexpr uint64_t compiled_devices = PB_DEVICE_BIT(PB_DEVICE_CPU) | PB_DEVICE_BIT(PB_DEVICE_CUDA);
 #else
 constexpr uint64_t compiled_devices = PB_DEVICE_BIT(PB_DEVICE_CPU);
@@ -24,7 +24,7 @@ namespace detail {
 // Large enough to hide the cost of a task, and a whole number of cache lines in any type.
 constexpr int64_t host_grain = 16384;
 
-#ifdef __CUDACC__
+#ifdef PB_HAS_CUDA
 template <class Body>
 __global__ void for_each_index_kernel(int64_t count, Body body) {
   for (int64_t i = cuda::first_index(); i < count; i += cuda::index_stride()) {
@@ -44,7 +44,7 @@ inline void require_host(const Context& context) {
 // Calls body(index), a const PB_HOST_DEVICE operator, for each index below `count`.
 template <class Body>
 void for_each_index(const Context& context, int64_t count, const Body& body) {
-#ifdef __CUDACC__
+#ifdef PB_HAS_CUDA
   if (context.device.type == PB_DEVICE_CUDA) {
     cuda::launch(context, detail::for_each_index_kernel<Body>, cuda::grid_for(count), count, body);
     return;

@@ -3,6 +3,8 @@
 
 #ifdef __CUDACC__
 #define PB_HOST_DEVICE __host__ __device__
+// Kernels can be written and launched here. A stand-in for the CUDA runtime may define it too.
+#define PB_HAS_CUDA 1
 #else
 #define PB_HOST_DEVICE
 #endif

@@ -62,16 +62,65 @@ struct Spans {
   float* state[state_count + 1] = {};
 };
 
-#ifdef __CUDACC__
+#ifdef PB_HAS_CUDA
+constexpr int update_lanes = 4;
+
 template <class Rule, class Copy>
-__global__ void update_kernel(int64_t count, Spans<Rule, Copy> spans, Rule rule,
+bool is_aligned(const Spans<Rule, Copy>& spans) {
+  auto bits = reinterpret_cast<uintptr_t>(spans.weights) |
+              reinterpret_cast<uintptr_t>(spans.gradient) | reinterpret_cast<uintptr_t>(spans.copy);
+  for (const float* slot : spans.state) {
+    bits |= reinterpret_cast<uintptr_t>(slot);
+  }
+  return bits % (update_lanes * sizeof(float)) == 0;
+}
+
+// Updates `update_lanes` elements in registers, between wide loads and wide stores.
+template <class Rule, class Copy>
+__device__ void update_pack(const Spans<Rule, Copy>& spans, const Rule& rule, float scale,
+                            int64_t first) {
+  using Floats = cuda::Pack<float, update_lanes>;
+  Floats weights = Floats::load(spans.weights + first);
+  const Floats gradient = Floats::load(spans.gradient + first);
+  Floats state[Rule::state_count + 1];
+  cuda::Pack<Copy, update_lanes> copy;
+  for (int k = 0; k < Rule::state_count; ++k) {
+    state[k] = Floats::load(spans.state[k] + first);
+  }
+  PB_UNROLL
+  for (int lane = 0; lane < update_lanes; ++lane) {
+    float held[Rule::state_count + 1] = {};
+    for (int k = 0; k < Rule::state_count; ++k) {
+      held[k] = state[k].lanes[lane];
+    }
+    weights.lanes[lane] = rule(weights.lanes[lane], gradient.lanes[lane] * scale, held);
+    copy.lanes[lane] = Copy(weights.lanes[lane]);
+    for (int k = 0; k < Rule::state_count; ++k) {
+      state[k].lanes[lane] = held[k];
+    }
+  }
+  weights.store(spans.weights + first);
+  for (int k = 0; k < Rule::state_count; ++k) {
+    state[k].store(spans.state[k] + first);
+  }
+  if constexpr (!std::is_same_v<Copy, float>) {
+    copy.store(spans.copy + first);
+  }
+}
+
+template <class Rule, class Copy>
+__global__ void update_kernel(int64_t packs, int64_t count, Spans<Rule, Copy> spans, Rule rule,
                               const StepState* step) {
   if (step->skip != 0) {
     return;
   }
   rule.begin(*step);
   const float scale = step->gradient_scale;
-  for (int64_t i = cuda::first_index(); i < count; i += cuda::index_stride()) {
+  for (int64_t i = cuda::first_index(); i < packs; i += cuda::index_stride()) {
+    update_pack(spans, rule, scale, i * update_lanes);
+  }
+  for (int64_t i = packs * update_lanes + cuda::first_index(); i < count;
+       i += cuda::index_stride()) {
     spans.template apply<true>(rule, scale, i);
   }
 }
@@ -106,10 +155,11 @@ __global__ void final_sum_kernel(const T* partials, unsigned count, T* result) {
 template <class Rule, class Copy>
 void update_spans(const Context& context, int64_t count, const Spans<Rule, Copy>& spans,
                   Rule rule) {
-#ifdef __CUDACC__
+#ifdef PB_HAS_CUDA
   if (context.device.type == PB_DEVICE_CUDA) {
-    cuda::launch(context, update_kernel<Rule, Copy>, cuda::grid_for(count), count, spans, rule,
-                 context.state);
+    const int64_t packs = is_aligned(spans) ? count / update_lanes : 0;
+    cuda::launch(context, update_kernel<Rule, Copy>, cuda::grid_for(packs > 0 ? packs : count),
+                 packs, count, spans, rule, context.state);
     return;
   }
 #endif
@@ -152,7 +202,7 @@ const double* sum(const Context& context, const Update& update, Rule rule) {
   double* result = static_cast<double*>(context.workspace) + Slot;
   double* partials = static_cast<double*>(context.workspace) + detail::sum_slots;
   const detail::Spans<Rule> spans(update);
-#ifdef __CUDACC__
+#ifdef PB_HAS_CUDA
   if (context.device.type == PB_DEVICE_CUDA) {
     const cuda::Grid grid = cuda::grid_for(update.count, detail::most_partial_sums);
     cuda::launch(context, detail::partial_sum_kernel<Rule>, grid, update.count, spans, rule,

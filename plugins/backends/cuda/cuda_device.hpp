@@ -1,0 +1,57 @@
+// One NVIDIA GPU: its memory, its two streams, and the kernel for each operation.
+#pragma once
+
+#include <plugbench/report.hpp>
+
+#include "plugins/backends/cuda/cublas/dense_layers.hpp"
+#include "plugins/backends/cuda/cudnn/convolutions.hpp"
+#include "plugins/backends/cuda/inventory.hpp"
+#include "plugins/backends/cuda/runtime.hpp"
+#include "plugins/backends/engine/ledger.hpp"
+
+namespace gpu {
+
+class CudaDevice : public engine::Device, public Inventory {
+ public:
+  static constexpr int64_t priority = 10;
+
+  CudaDevice(int32_t index, int32_t threads);
+  ~CudaDevice() override;
+
+  // Takes PB_QUEUE_*.
+  [[nodiscard]] cudaStream_t stream(int32_t queue) const;
+  void synchronize() const;
+
+  [[nodiscard]] const PbContext& context() const override { return context_; }
+  [[nodiscard]] engine::Formats formats(int32_t precision, int32_t layout) const override;
+  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
+                                              const engine::Settings& settings) override;
+
+  [[nodiscard]] void* allocate(int32_t memory, uint64_t bytes) override;
+  void release(int32_t memory, void* address) noexcept override;
+  [[nodiscard]] uint64_t available_bytes() const override;
+  [[nodiscard]] uint64_t peak_bytes() const override { return ledger_.peak_bytes(); }
+
+  void zero(void* target, uint64_t bytes) override;
+  void copy_in(void* target, const void* source, uint64_t bytes) override;
+  void copy_out(void* target, const void* source, uint64_t bytes) override;
+  [[nodiscard]] double seconds_of(const std::function<void()>& work) override;
+
+  void begin_step(engine::StepBlock* block, int64_t step, float rate_factor,
+                  bool training) override;
+  void fetch_loss(const engine::StepBlock* block, double* loss) override;
+  [[nodiscard]] std::function<void()> record(const std::function<void()>& work) override;
+
+ private:
+  void drain() const noexcept;
+
+  cudaDeviceProp properties_;
+  Stream compute_;
+  Stream upload_;
+  PbContext context_;
+  Convolutions convolutions_;
+  DenseLayers dense_layers_;
+  engine::Ledger ledger_;
+};
+
+}  // namespace gpu

@@ -1,0 +1,59 @@
+// The kernels that keep a step's scalars, so that the host never has to read them.
+#include "plugins/backends/cuda/kernels/lanes.cuh"
+
+namespace gpu {
+namespace {
+
+__global__ void begin_kernel(engine::StepBlock* block, int64_t step, float rate_factor,
+                             bool training) {
+  block->begin(step, rate_factor, training);
+}
+
+__global__ void adjust_kernel(engine::StepBlock* block) {
+  block->adjust_loss_scale();
+}
+
+template <int N>
+__global__ void check_kernel(int64_t count, const float* values, engine::StepBlock* block) {
+  bool finite = true;
+  for (int64_t i = first_index() * N; i < count; i += index_stride() * N) {
+    const Floats<N> loaded = load<N>(values + i);
+    PB_UNROLL
+    for (int n = 0; n < N; ++n) {
+      finite = finite && std::isfinite(loaded.lanes[n]);
+    }
+  }
+  // Threads may race here, but all write the same value.
+  if (!finite) {
+    block->state.skip = 1;
+  }
+}
+
+pb::cuda::Grid one_thread() {
+  return {dim3(1), dim3(1)};
+}
+
+}  // namespace
+
+void queue_begin_step(const PbContext& context, engine::StepBlock* block, int64_t step,
+                      float rate_factor, bool training) {
+  launch(context, begin_kernel, one_thread(), block, step, rate_factor, training);
+}
+
+Kernel make_kernel(const engine::CheckFinite& op) {
+  return {"check finite", [op](const Frame& frame) {
+            const int64_t count = op.gradient.count();
+            const bool wide = count % 4 == 0;
+            launch(frame.context, wide ? check_kernel<4> : check_kernel<1>,
+                   grid_for(wide ? count / 4 : count), count, frame.at<float>(op.gradient),
+                   frame.block);
+          }};
+}
+
+Kernel make_kernel(const engine::AdjustLossScale& /*op*/) {
+  return {"adjust loss scale", [](const Frame& frame) {
+            launch(frame.context, adjust_kernel, one_thread(), frame.block);
+          }};
+}
+
+}  // namespace gpu
