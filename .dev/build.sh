@@ -18,11 +18,12 @@ configure() {
   shift
   [[ ${CI:-} != true ]] || werror=ON
   local options=(-G Ninja -S "$ROOT" -B "$folder" "-DPLUGBENCH_WERROR=$werror"
-    "-DCMAKE_MAKE_PROGRAM=$TOOLCHAIN/bin/ninja" "$@")
+    "-DCMAKE_MAKE_PROGRAM=$TOOLCHAIN/bin/ninja" "-DPLUGBENCH_CUDA=$PLUGBENCH_CUDA"
+    "-DCUDAToolkit_ROOT=$CUDA_TOOLKIT" "$@")
 
   # The marks are kept in CMake's cache, and so go with it when someone else makes a new one.
   local cache=$folder/CMakeCache.txt origin settings
-  origin=DEV_ORIGIN:INTERNAL=$(sha256 <<<"$TOOLCHAIN $ROOT")
+  origin=DEV_ORIGIN:INTERNAL=$(sha256 <<<"$TOOLCHAIN $CUDA_TOOLKIT $ROOT")
   settings=DEV_SETTINGS:INTERNAL=$(sha256 <<<"${options[*]}")
   if ! grep -qsxF "$origin" "$cache"; then
     [[ ! -e $cache ]] || say "$folder was made with another toolchain or checkout; starting anew"

@@ -5,6 +5,7 @@
 list_packages() {
   sed -n -e 's/\r$//' -e 's/[[:space:]]*#.*//' -e '/^dependencies:/,/^[^ ]/s/^ *- *//p' \
     "$ROOT/environment.yml"
+  list_cuda_packages
 }
 
 # Prints the first that works, or nothing. A shell's own `conda` is a function that we cannot see,
@@ -49,7 +50,8 @@ create_environment() (
   touch "$prefix/.complete"
 )
 
-# Sets TOOLCHAIN to the environment's folder. The caller's PATH stays, behind the toolchain's.
+# Sets TOOLCHAIN to the environment's folder, and CUDA_TOOLKIT to where nvcc is if there is one.
+# The caller's PATH stays, behind the toolchain's.
 enter_environment() {
   local listed key packages
   listed=$(list_packages)
@@ -59,6 +61,8 @@ enter_environment() {
   if [[ ! -e $TOOLCHAIN/.complete ]]; then
     create_environment "$TOOLCHAIN" "${packages[@]}" >&2 </dev/null
   fi
+  CUDA_TOOLKIT=$(find_cuda_toolkit)
+  CUDA_TOOLKIT=${CUDA_TOOLKIT:-$TOOLCHAIN}
   export PATH=$TOOLCHAIN/bin:$PATH
   export CMAKE_PREFIX_PATH=$TOOLCHAIN${CMAKE_PREFIX_PATH:+:$CMAKE_PREFIX_PATH}
   export CC=$TOOLCHAIN/bin/gcc CXX=$TOOLCHAIN/bin/g++

@@ -40,6 +40,7 @@ class CheckoutTest(unittest.TestCase):
         for tool in SYSTEM_TOOLS.split():
             self.offer(tool)
         self.environment = {"HOME": str(self.home), "PATH": str(self.bin)}
+        self.environment["CUDA_HOME"] = str(self.home / "cuda")
         self.checkout = self.copy_checkout("checkout")
 
     def offer(self, tool):
