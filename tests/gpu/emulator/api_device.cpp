@@ -1,0 +1,69 @@
+// The runtime's entry points for devices and errors.
+#include <cstdio>
+
+#include "tests/gpu/emulator/gpu.hpp"
+
+using namespace emulator;
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = Access().gpu->settings.driver_version;
+  return cudaSuccess;
+}
+
+// With no driver the real one, too, leaves the count unwritten.
+cudaError_t cudaGetDeviceCount(int* count) {
+  return enter([&](Gpu& gpu) { *count = gpu.settings.devices; });
+}
+
+cudaError_t cudaSetDevice(int device) {
+  return enter([&](Gpu& gpu) {
+    if (device < 0 || device >= gpu.settings.devices) {
+      return cudaErrorInvalidDevice;
+    }
+    gpu.current_device = device;
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  return enter([&](Gpu& gpu) { *device = gpu.current_device; });
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  return enter([&](Gpu& gpu) {
+    if (device < 0 || device >= gpu.settings.devices) {
+      return cudaErrorInvalidDevice;
+    }
+    *properties = {};
+    std::snprintf(properties->name, sizeof(properties->name), "Emulated GPU %d", device);
+    properties->major = gpu.settings.capability / 10;
+    properties->minor = gpu.settings.capability % 10;
+    properties->totalGlobalMem = gpu.settings.memory_bytes;
+    properties->multiProcessorCount = 1;
+    properties->pciBusID = device + 1;
+    properties->uuid.bytes[15] = static_cast<char>(device + 1);
+    return cudaSuccess;
+  });
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  return enter([](Gpu& gpu) { gpu.wait_for_all(); });
+}
+
+cudaError_t cudaDeviceReset() {
+  reset(Settings(Access().gpu->settings));
+  return cudaSuccess;
+}
+
+const char* cudaGetErrorString(cudaError_t error) {
+  switch (error) {
+    case cudaSuccess: return "no error";
+    case cudaErrorMemoryAllocation: return "out of memory";
+    case cudaErrorInsufficientDriver: return "the driver is missing or too old";
+    case cudaErrorNoDevice: return "there is no device";
+    case cudaErrorInvalidDevice: return "there is no device of that index";
+    case cudaErrorNotReady: return "the work has not finished";
+    case sticky_error: return Access().gpu->violation.c_str();
+    default: return "an error that the emulated GPU never gives";
+  }
+}

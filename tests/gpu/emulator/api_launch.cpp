@@ -1,0 +1,60 @@
+// The runtime's entry points for kernels, with the limits of a launch.
+#include "tests/gpu/emulator/gpu.hpp"
+#include "tests/gpu/emulator/grid.hpp"
+
+using namespace emulator;
+
+namespace {
+
+constexpr size_t default_shared_bytes = size_t{48} * 1024;
+
+size_t most_shared_bytes(int capability) {
+  switch (capability) {
+    case 75: return size_t{64} * 1024;
+    case 80: return size_t{163} * 1024;
+    case 90:
+    case 100: return size_t{227} * 1024;
+    default: return size_t{99} * 1024;
+  }
+}
+
+bool within(dim3 extent, dim3 limit) {
+  return extent.x >= 1 && extent.y >= 1 && extent.z >= 1 && extent.x <= limit.x &&
+         extent.y <= limit.y && extent.z <= limit.z;
+}
+
+}  // namespace
+
+cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
+  return enter([&](Gpu& gpu) {
+    require(attribute == cudaFuncAttributeMaxDynamicSharedMemorySize,
+            "of a kernel's attributes, only its dynamic shared memory is emulated");
+    require(static_cast<size_t>(value) <= most_shared_bytes(gpu.settings.capability),
+            "a kernel asks for more shared memory than this GPU has");
+    gpu.shared_limits[function] = value;
+  });
+}
+
+cudaError_t emulator::launch(const cudaLaunchConfig_t& config, Kernel kernel,
+                             std::span<const void* const> pointers) {
+  return enter([&](Gpu& gpu) {
+    const dim3 block = config.blockDim;
+    require(within(config.gridDim, {0x7fffffff, 65535, 65535}),
+            "a grid is empty, or longer than 2^31 - 1 in x or 65535 in y or z");
+    require(within(block, {1024, 1024, 64}) && block.x * block.y * block.z <= 1024,
+            "a block is empty, has over 1024 threads, or over 64 in z");
+    require(config.dynamicSmemBytes <=
+                gpu.shared_limits.try_emplace(kernel.function, default_shared_bytes).first->second,
+            "dynamic shared memory over 48 KiB needs cudaFuncSetAttribute");
+    require(config.numAttrs == 0, "the attributes of a launch are not emulated");
+    for (const void* pointer : pointers) {
+      require(pointer == nullptr || gpu.memory.is_device(pointer, 0) ||
+                  gpu.memory.is_pinned(pointer, 0),
+              "a kernel's argument points to neither device nor pinned memory");
+    }
+    return enqueue(config.stream,
+                   [config, kernel = std::move(kernel), reversed = gpu.settings.reversed] {
+                     run_grid(config, kernel, reversed);
+                   });
+  });
+}
