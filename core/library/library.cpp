@@ -62,13 +62,12 @@ void check_component(const PbComponent* component) {
 
 // Boost puts the loader's own words between a prefix and a generic error code.
 std::string loader_reason(const std::string& message) {
-  constexpr std::string_view prefix = "(dlerror: ";
-  const size_t begin = message.find(prefix);
+  const size_t begin = message.find(": ", message.find("(dlerror"));
   const size_t end = message.rfind("): ");
-  if (begin == std::string::npos || end == std::string::npos || end < begin) {
+  if (begin == std::string::npos || end == std::string::npos || end <= begin) {
     return message;
   }
-  return message.substr(begin + prefix.size(), end - begin - prefix.size());
+  return message.substr(begin + 2, end - begin - 2);
 }
 
 using Entry = const PbPlugin*();

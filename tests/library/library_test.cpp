@@ -46,8 +46,13 @@ TEST_CASE("each kind of broken plugin is refused with its reason") {
   refused(specimen("missing_symbol"), "undefined symbol: defined_nowhere");
   refused(specimen("no_entry"), "does not export the entry 'plugbench_plugin'");
   refused(specimen("borrowed_entry"), "libspecimen_none.so, which does");
+}
+
+TEST_CASE("the loader's reason comes with nothing around it") {
   testing::TemporaryFolder folder;
-  refused(folder.write("text.so", std::string(200, 'x')), "invalid ELF header");
+  const std::filesystem::path file = folder.write("text.so", std::string(200, 'x'));
+  const std::string reason = file.string() + ": invalid ELF header";
+  CHECK_THROWS_WITH(open_plugin(file), reason.c_str());
 }
 
 TEST_CASE("a failed call names the component and keeps its status") {
