@@ -65,12 +65,26 @@ Chosen choose(const std::string& kind, const std::vector<const Layer*>& layers,
   return chosen;
 }
 
+// Whether the first layer that speaks of the optimizer gives its type. Such an optimizer stands on
+// its own, so that `{type: sgd, learning_rate: 0.1}` means the same beside every model.
+bool names_own_optimizer(const std::vector<const Layer*>& layers) {
+  const auto first = std::ranges::find_if(layers, [](const Layer* layer) {
+    return std::ranges::any_of(
+        *layer, [](const Setting& setting) { return setting.key.starts_with("optimizer."); });
+  });
+  return first != layers.end() && find_setting(**first, "optimizer.type") != nullptr;
+}
+
 std::string file_name(const Node& node) {
   std::string name = expand_variables(node.text, node.place);
   if (name.empty() || name == "." || name == ".." || name.size() > longest_file_name_bytes ||
       name.find_first_of("/\\") != std::string::npos) {
     refuse(node.place, "'weights.save' must be a plain file name, as in end.safetensors, not " +
                            in_quotes(name) + "; the file goes in the case's own folder");
+  }
+  if (name.ends_with(".json") || name.ends_with(".jsonl") || name.ends_with(".log")) {
+    refuse(node.place, "'weights.save' cannot be " + in_quotes(name) +
+                           ", because the run's own files end like that; end it in .safetensors");
   }
   return name;
 }
@@ -112,9 +126,10 @@ Resolver::Resolver(std::span<const ComponentInfo> components, int32_t default_th
 Resolved Resolver::resolve(std::vector<const Layer*> layers, const Place& place) {
   Resolved resolved;
   const ComponentInfo& model = resolve_component(resolved, "model", layers, place);
+  const std::vector<const Layer*> given = layers;
   layers.insert(layers.begin(), {&host_defaults_, &catalog_.defaults(model)});
   const ComponentInfo& dataset = resolve_component(resolved, "dataset", layers, place);
-  resolve_component(resolved, "optimizer", layers, place);
+  resolve_component(resolved, "optimizer", names_own_optimizer(given) ? given : layers, place);
   layers.insert(layers.begin() + 1, &catalog_.defaults(dataset));
   resolve_host_keys(resolved, layers);
   return resolved;

@@ -90,3 +90,9 @@ TEST_CASE("weights are saved under a plain file name") {
     check_refused("model: fcn5\nweights: {save: '" + name + "'}", {"yaml:2:", "plain file name"});
   }
 }
+
+TEST_CASE("weights cannot take the name of a file that the run writes") {
+  for (const std::string& name : Texts{"choices.json", "repeat-1.records.jsonl", "repeat-1.log"}) {
+    check_refused("model: fcn5\nweights: {save: " + name + "}", {"yaml:2:", name, ".safetensors"});
+  }
+}

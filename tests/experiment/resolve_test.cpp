@@ -46,13 +46,15 @@ cases: [{pipeline: {depth: 2}, seed: 2, threads: 2}]
   CHECK(one.threads == 4);
 }
 
-TEST_CASE("an optimizer amends the model's until its type changes") {
+TEST_CASE("an optimizer amends the model's unless it has a type") {
   const auto options = [](const std::string& lines, const Texts& set = {}) {
     return read_case("model: fcn5\n" + lines, {.set = set}).optimizer.options;
   };
   CHECK(options("optimizer: {learning_rate: 0.1}").real("momentum") == 0.9);
-  CHECK(options("optimizer: {type: sgd, learning_rate: 0.1}").real("momentum") == 0.9);
-  CHECK(options("optimizer: sgd").real("learning_rate") == 0.05);
+  CHECK(options("optimizer: {type: sgd, learning_rate: 0.1}").real("momentum") == 0);
+  CHECK(options("optimizer: sgd").real("learning_rate") == 0.001);
+  CHECK(options("sweep: {optimizer: [sgd]}").real("momentum") == 0);
+  CHECK(options("optimizer: {momentum: 0.5}", {"optimizer=sgd"}).real("momentum") == 0.5);
   CHECK(options("optimizer: adam").real("learning_rate") == 0.001);
   CHECK_FALSE(options("optimizer: adam").has("momentum"));
   CHECK(options("optimizer: adam\ncases: [{optimizer: sgd}]").real("momentum") == 0);

@@ -80,7 +80,7 @@ TEST_CASE("a component's name is the same in any letter case") {
   const Case one = read_case("cases: [{model: FCN5, dataset: MNIST, optimizer: SGD}]",
                              {.only = {"dataset=Mnist"}});
   CHECK(one.id == "fcn5 dataset=mnist optimizer=sgd");
-  CHECK(one.optimizer.options.real("momentum") == 0.9);
+  CHECK(one.optimizer.type == "sgd");
 }
 
 TEST_CASE("a device is auto or a back end with an optional index") {
