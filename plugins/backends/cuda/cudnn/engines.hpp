@@ -1,0 +1,24 @@
+// Which of cuDNN's engines may compute a problem, and which of those are worth timing.
+#pragma once
+
+#include "plugins/backends/cuda/cudnn/descriptor.hpp"
+#include "plugins/backends/cuda/cudnn/problem.hpp"
+#include "plugins/backends/engine/device.hpp"
+
+namespace gpu::cudnn {
+
+// An engine with its knobs set.
+struct Engine {
+  std::string name;  // as in "eng62_k2=4_k13=0", which is how cuDNN's own tools write it
+  Descriptor configuration;
+};
+
+// The heuristics' best few, the likeliest first. There may be none.
+std::vector<Engine> likely_engines(cudnnHandle_t handle, const Problem& problem,
+                                   const engine::Settings& settings);
+
+// Slow ones that take nearly any problem.
+std::vector<Engine> fallback_engines(cudnnHandle_t handle, const Problem& problem,
+                                     const engine::Settings& settings);
+
+}  // namespace gpu::cudnn
