@@ -6,7 +6,9 @@ find_cuda_toolkit() {
   local nvcc root version folder
   nvcc=$(command -v nvcc) || nvcc=${CUDA_HOME:-/usr/local/cuda}/bin/nvcc
   [[ -x $nvcc ]] || return 0
-  root=$(dirname "$(dirname "$(readlink -f "$nvcc")")")
+  # What is on the path may be a wrapper, so nvcc is asked where it really is.
+  [[ $("$nvcc" --dryrun -E -x cu /dev/null 2>&1) =~ _HERE_=([^$'\n']+) ]] || return 0
+  root=$(dirname "$(readlink -f "${BASH_REMATCH[1]}")")
   version=$("$nvcc" --version) || return 0
   # 12.8 is the first that takes GCC 14 and builds for sm_100 and sm_120.
   [[ $version =~ release\ ([0-9]+)\.([0-9]+) ]] || return 0

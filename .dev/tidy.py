@@ -21,7 +21,7 @@ from typing import Any
 
 ROOT = Path.cwd()
 JOBS = len(os.sched_getaffinity(0))
-SOURCES = {".c", ".cpp"}
+SOURCES = {".c", ".cpp", ".cu"}
 Command = dict[str, Any]
 
 
@@ -41,6 +41,9 @@ def as_clang_command(entry: Command) -> Command:
     # conda's GCC searches this folder unasked, so CMake leaves it out.
     implicit = Path(compiler).parent.parent / "include"
     extra = ["-Werror", "-Wno-unknown-warning-option", f"-idirafter{implicit}"]
+    if "-fopenmp" in flags:  # GCC's omp.h, less the one form of an attribute that clang refuses
+        own = subprocess.check_output([compiler, "-print-file-name=include"], text=True).strip()
+        extra += [f"-idirafter{own}", "-D__malloc__(deallocator)=__malloc__"]
     arguments = [compiler, *flags, *extra]
     return {"directory": entry["directory"], "file": entry["file"], "arguments": arguments}
 
@@ -49,7 +52,10 @@ def read_commands(build: Path) -> dict[Path, list[Command]]:
     """One source may be compiled several times, with different flags."""
     commands = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        if Path(entry["file"]).suffix in SOURCES:
+        suffix = Path(entry["file"]).suffix
+        # Kernels are linted as the emulator compiles them, which is as plain C++.
+        by_nvcc = Path(shlex.split(entry["command"])[0]).name == "nvcc"
+        if suffix in SOURCES and not (suffix == ".cu" and by_nvcc):
             commands[Path(entry["file"])].append(as_clang_command(entry))
     return dict(commands)
 

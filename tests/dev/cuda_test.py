@@ -14,7 +14,9 @@ class Cuda(CheckoutTest):
 
     def install_toolkit(self, release):
         banner = f"Cuda compilation tools, release {release}, V{release}.1"
-        write_program(self.home / "cuda/bin/nvcc", f"#!/usr/bin/env bash\necho '{banner}'\n")
+        answers = f"echo '#$ _HERE_={self.home}/cuda/bin'\necho '{banner}'"
+        write_program(self.bin / "nvcc", f"#!/usr/bin/env bash\n{answers}\n")
+        (self.home / "cuda/bin").mkdir(parents=True, exist_ok=True)
         write_program(self.home / "cuda/include/cudnn_graph.h", "")
 
     def added_version(self):
