@@ -133,6 +133,13 @@ TEST_CASE("an expansion runs without fusion and a note says when it had to") {
         "layer 'inner': it has only fp32; its expansion into other ops ran");
 }
 
+TEST_CASE("a custom layer's table that was left unfilled is refused") {
+  Backend cpu("cpu");
+  const PbLayerInterface table{};
+  const Network unfilled{{}, [&](pb::Graph& g) { g.layer(&table, nullptr, {}, ""); }};
+  CHECK_THROWS_WITH(Session(cpu, unfilled), doctest::Contains("needs its `size`"));
+}
+
 TEST_CASE("a custom layer that declines and has no expansion is unsupported") {
   Backend cpu("cpu");
   const Network stuck{{{"input", pb::float32, {2}}}, [](pb::Graph& g) {

@@ -38,7 +38,7 @@ class Faulty : public Rounding {
   }
 };
 
-// Offers each dense layer a slow kernel, one that does not apply, and a fast one, on a clock that
+// Offers each dense layer a slow kernel, two that do not apply, and a fast one, on a clock that
 // the kernels advance themselves.
 class Tunable : public Rounding {
  public:
@@ -52,10 +52,12 @@ class Tunable : public Rounding {
       const engine::Kernel kernel{name, [=, this](const engine::Frame&) { clock_ += seconds; }};
       return engine::only(kernel).front();
     };
-    return {taking("slow", 0.03),
-            {"absent", []() -> engine::Kernel { throw pb::Unsupported("not here"); }},
-            taking("fast", 0.02),
-            taking("as fast within noise", 0.0199)};
+    return {
+        taking("slow", 0.03),
+        {"absent", []() -> engine::Kernel { throw pb::Unsupported("not here"); }},
+        engine::only({"declines", [](const engine::Frame&) { throw pb::Unsupported("no"); }})[0],
+        taking("fast", 0.02),
+        taking("as fast within noise", 0.0199)};
   }
   [[nodiscard]] double seconds_of(const std::function<void()>& work) override {
     clock_ = 0;

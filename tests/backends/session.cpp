@@ -17,7 +17,7 @@ std::string build_folder() {
 }
 
 // The description travels as an option, since a network's table has no object.
-const PbNetworkInterface network_table{
+constexpr PbNetworkInterface network_table{
     PB_NETWORK_INTERFACE_SIZE,
     [](const PbGraph* raw, const PbValues* options, const PbError* error) {
       return pb::guard(error, [&] {

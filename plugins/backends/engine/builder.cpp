@@ -55,6 +55,10 @@ class Builder {
     abi_.add_layer = [](void* self, const PbLayerInterface* table, void* layer, const char* name,
                         const PbNode* inputs, int64_t count, PbNode* result, const PbError* error) {
       return pb::guard(error, [&] {
+        if (!PB_HAS(PbLayerInterface, table, expand) || table->destroy == nullptr ||
+            table->plan == nullptr) {
+          throw pb::Error("a custom layer's table needs its `size`, `destroy` and `plan`");
+        }
         const std::shared_ptr<void> owned(layer, table->destroy);
         *result = of(self).add_layer(*table, owned, text_of(name), {inputs, inputs + count});
       });

@@ -42,8 +42,7 @@ struct Frame {
   }
   template <class T = void>
   [[nodiscard]] T* workspace(uint64_t offset_bytes = 0) const {
-    return static_cast<T*>(
-        static_cast<void*>(static_cast<std::byte*>(context.workspace) + offset_bytes));
+    return reinterpret_cast<T*>(static_cast<std::byte*>(context.workspace) + offset_bytes);
   }
 };
 

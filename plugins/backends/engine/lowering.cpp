@@ -94,10 +94,12 @@ void Lowering::lower_backward() {
 void Lowering::emit_update(WeightId id) {
   const WeightTensors& tensors = weight(id);
   const PbModelRequest& request = shared_.request;
+  const std::string& name = shared_.graph.weights[id].name;
   Kernel kernel{request.optimizer_name != nullptr ? request.optimizer_name : "optimizer"};
+  kernel.implementation += " on " + name;
   kernel.workspace_bytes = PB_OPTIMIZER_WORKSPACE_BYTES;
-  kernel.run = [tensors, name = shared_.graph.weights[id].name, count = tensors.master.count(),
-                table = request.optimizer_table, optimizer = request.optimizer,
+  kernel.run = [tensors, name, count = tensors.master.count(), table = request.optimizer_table,
+                optimizer = request.optimizer,
                 state = std::vector<float*>(tensors.state.size())](const Frame& frame) mutable {
     std::ranges::transform(tensors.state, state.begin(),
                            [&](const Tensor& slot) { return frame.at<float>(slot); });

@@ -30,12 +30,11 @@ class Scratch {
     }
   }
 
-  // Infinite for a kernel whose workspace does not fit.
+  // Infinite for a kernel whose workspace does not fit, or that declines only when it is run.
   double seconds_of(const Kernel& kernel) {
     const uint64_t bytes = aligned(kernel.workspace_bytes) + aligned(kernel.cache_bytes);
-    double best = std::numeric_limits<double>::infinity();
     if (bytes > device_.available_bytes()) {
-      return best;
+      return never;
     }
     const Allocation extra = allocate(device_, bytes);
     device_.zero(extra.get(), bytes);
@@ -43,20 +42,36 @@ class Scratch {
                 addresses_};
     frame.context.workspace = extra.get();
     frame.context.workspace_bytes = kernel.workspace_bytes;
-    if (kernel.refresh) {
-      kernel.refresh(frame);
+    try {
+      if (kernel.refresh) {
+        kernel.refresh(frame);
+      }
+      return fastest_run([&] { kernel.run(frame); });
+    } catch (const pb::Error& error) {
+      if (error.status() != PB_UNSUPPORTED) {
+        throw;
+      }
+      return never;
     }
-    // The first run may load or generate code, so it never counts towards the time allowed.
+  }
+
+ private:
+  static constexpr double never = std::numeric_limits<double>::infinity();
+
+  double fastest_run(const std::function<void()>& run) {
+    // The first run may load or generate code, so it does not count towards the time allowed.
+    double best = device_.seconds_of(run);
+    // As in a step, so that a short kernel is not timed by what the host does to launch it.
+    const std::function<void()> replay = device_.record(run);
     double spent = 0;
-    for (int run = 0; run < most_runs && spent < seconds_for_each; ++run) {
-      const double seconds = device_.seconds_of([&] { kernel.run(frame); });
+    for (int runs = 1; runs < most_runs && spent < seconds_for_each; ++runs) {
+      const double seconds = device_.seconds_of(replay ? replay : run);
       best = std::min(best, seconds);
-      spent += run == 0 ? 0 : seconds;
+      spent += seconds;
     }
     return best;
   }
 
- private:
   template <class T>
   void fill(std::byte* target, int64_t count) {
     std::vector<T> piece(static_cast<size_t>(std::min(count, int64_t{1} << 20)));

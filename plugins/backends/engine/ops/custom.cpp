@@ -141,6 +141,9 @@ void define_custom(Definition& definition, const PbLayerInterface& table,
                                definition.formats.compute};
   pb::call(table.plan, self.get(), &request, &layer.plan);
 
+  if (layer.plan == nullptr || !PB_HAS(PbLayerPlan, layer.plan, saved_bytes)) {
+    throw pb::Error("its plan is missing, or its `size` is not PB_LAYER_PLAN_SIZE");
+  }
   const PbLayerPlan& plan = *layer.plan;
   added.shape.assign(plan.output_shape, plan.output_shape + plan.output_rank);
   if (added.shape.empty() || added.shape[0] != definition.request.batch_size ||

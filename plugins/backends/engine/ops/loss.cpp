@@ -39,7 +39,8 @@ void define_softmax_loss(Definition& definition) {
                                 field->classes, logits.shape[1]));
   }
   definition.node.prediction = logits.id;
-  definition.node.lower = [index = *labels.field](Lowering& lowering, const Node& node) {
+  definition.node.lower = [index = field - definition.graph.fields.data()](Lowering& lowering,
+                                                                           const Node& node) {
     const Tensor x = lowering.value(node.inputs[0]);
     const Tensor gradient = lowering.fresh(x.shape);
     lowering.emit(SoftmaxLoss{node.loss_weight, x, lowering.shared().fields[index], gradient});
