@@ -1,0 +1,23 @@
+// What a test may ask of the double of cuDNN.
+#pragma once
+
+#include <cudnn_graph.h>
+
+#include <set>
+#include <string>
+
+namespace doubles {
+
+// Why the installed cuDNN cannot plan without a GPU, or "" if it can.
+std::string cudnn_refusal();
+
+// What real cuDNN says of the engine of a plan.
+struct PlanFacts {
+  int64_t engine_index = -1;
+  std::set<cudnnBackendNumericalNote_t> notes;
+};
+
+// Of the last plan that was built.
+PlanFacts last_plan();
+
+}  // namespace doubles
