@@ -63,7 +63,7 @@ __global__ void wait_at_two_barriers() {
 
 __global__ void leave_before_a_shuffle() {
   if (threadIdx.x != 7) {
-    pb::cuda::warp_sum(1);
+    pb::cuda::warp_sum(1.0F);
   }
 }
 

@@ -1,0 +1,45 @@
+# The real sources, built by the C++ compiler against the doubles. Nothing here is installed.
+get_property(sources GLOBAL PROPERTY PLUGBENCH_CUDA_SOURCES)
+set(kernels ${sources})
+list(FILTER kernels INCLUDE REGEX "\\.cu$")
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -O1)
+
+add_custom_target(emulated_plugins)
+function(add_emulated_plugin name)
+  plugbench_add_plugin(emulated_${name} ${ARGN})
+  target_link_libraries(emulated_${name} PRIVATE cuda_kernel_harness)
+  # These files are linted as the product builds them.
+  set_target_properties(emulated_${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF
+    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/plugins)
+  add_dependencies(emulated_plugins emulated_${name})
+endfunction()
+
+add_emulated_plugin(cuda ${sources})
+target_link_libraries(emulated_cuda PRIVATE engine cuda_library_doubles)
+add_emulated_plugin(sgd ${PROJECT_SOURCE_DIR}/plugins/optimizers/sgd/sgd.cpp)
+add_emulated_plugin(adam ${PROJECT_SOURCE_DIR}/plugins/optimizers/adam/adam.cpp)
+add_emulated_plugin(synthetic ${PROJECT_SOURCE_DIR}/plugins/datasets/synthetic/synthetic.cpp)
+
+foreach(name IN ITEMS unit_step unit_step_without_barrier)
+  plugbench_add_plugin(${name} unit_step.cpp)
+  target_link_libraries(${name} PRIVATE cuda_kernel_harness)
+endforeach()
+
+# A planted fault: the SDK's own header, less its first barrier, which is in block_sum.
+set(header ${PROJECT_SOURCE_DIR}/sdk/include/plugbench/cuda.hpp)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+file(READ ${header} text)
+string(REGEX REPLACE "__syncthreads\\(\\);(.*)" "\\1" text "${text}")
+file(CONFIGURE OUTPUT planted/plugbench/cuda.hpp CONTENT "@text@" @ONLY)
+target_include_directories(unit_step_without_barrier PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/planted)
+set_target_properties(unit_step_without_barrier PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+
+plugbench_add_test(emulated agreement_test.cpp large_test.cpp ring_test.cpp step_test.cpp
+  LIBRARIES test_backends core_loader cuda_emulator
+  PLUGINS emulated_plugins unit_step unit_step_without_barrier)
+
+if(TARGET cpu)
+  plugbench_add_test(emulated_program program_test.cpp
+    LIBRARIES test_backends test_program safetensors cuda_emulator
+    PLUGINS emulated_plugins cpu fcn tensors)
+endif()

@@ -1,0 +1,72 @@
+#include "tests/backends/agreement.hpp"
+
+#include <doctest/doctest.h>
+
+#include "tests/backends/op_table.hpp"
+#include "tests/gpu/emulated/emulated_gpu.hpp"
+
+using namespace testing;
+
+namespace {
+
+// The first step of each case runs op by op, and the second from the graph.
+std::string check_table(int32_t precision, bool reversed, const char* candidate = "0") {
+  Backend gpu = emulated_gpu({.reversed = reversed});
+  return compare_table(
+      gpu,
+      {.precision = precision, .flags = replayed, .choices = pb::Options().set("*", candidate)});
+}
+
+void check_training(int32_t precision) {
+  for (const Network& network : {small_fcn(), small_conv_net()}) {
+    for (const uint32_t flags : {replayed, op_by_op}) {
+      for (const bool reversed : {false, true}) {
+        INFO("batch ", network.batch, ", flags ", flags, ", reversed ", reversed);
+        Backend gpu = emulated_gpu({.reversed = reversed});
+        Setup setup{.precision = precision, .flags = flags};
+        setup.layout = reversed ? PB_LAYOUT_CHANNELS_FIRST : PB_LAYOUT_CHANNELS_LAST;
+        setup.optimizer = sgd(0.1, 0.9, emulated_plugins());
+        CHECK(compare_training(gpu, network, setup, true) == "");
+        // Adam divides by a gradient's size, so a weight whose gradient is noise moves at random.
+        setup.optimizer = adam(1e-3, emulated_plugins());
+        CHECK(compare_training(gpu, network, setup, false) == "");
+      }
+    }
+  }
+}
+
+}  // namespace
+
+TEST_CASE("every op agrees with the reference in fp32") {
+  CHECK(check_table(PB_PRECISION_FP32, false) == "");
+}
+
+TEST_CASE("every op agrees with the reference in tf32 with threads reversed") {
+  CHECK(check_table(PB_PRECISION_TF32, true) == "");
+}
+
+TEST_CASE("every op agrees with the reference in bf16") {
+  CHECK(check_table(PB_PRECISION_BF16, false) == "");
+}
+
+TEST_CASE("every op agrees with the reference in fp16 with threads reversed") {
+  CHECK(check_table(PB_PRECISION_FP16, true) == "");
+}
+
+TEST_CASE("every op agrees in fp32 by its last candidate with threads reversed") {
+  CHECK(check_table(PB_PRECISION_FP32, true, "1000") == "");
+}
+
+TEST_CASE("every op agrees in bf16 by its second candidate with threads reversed") {
+  CHECK(check_table(PB_PRECISION_BF16, true, "1") == "");
+}
+
+TEST_CASE("three updates agree with the reference in fp32 and tf32") {
+  check_training(PB_PRECISION_FP32);
+  check_training(PB_PRECISION_TF32);
+}
+
+TEST_CASE("three updates agree with the reference in bf16 and fp16") {
+  check_training(PB_PRECISION_BF16);
+  check_training(PB_PRECISION_FP16);
+}
