@@ -6,3 +6,9 @@ target_link_libraries(cuda_library_doubles PUBLIC
 target_compile_definitions(cuda_library_doubles PRIVATE
   PLUGBENCH_H100_JSON="${CMAKE_CURRENT_SOURCE_DIR}/h100.json")
 set_source_files_properties(cublas_double.cpp cudnn_execute.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+plugbench_add_test(libraries faults_test.cpp forms_test.cpp
+  LIBRARIES test_backends engine cuda_library_doubles cuda_kernel_harness PLUGINS emulated_plugins)
+# The back end as it is built for the emulator, less its entry point.
+target_sources(libraries_test PRIVATE
+  "$<FILTER:$<TARGET_OBJECTS:emulated_cuda>,EXCLUDE,/plugin\\.cpp\\.o$>")

@@ -46,6 +46,8 @@ struct Library {
   std::mutex mutex;
   std::map<Raw, std::shared_ptr<Record>> records;
   PlanFacts last_plan;
+  cudnnBackendNumericalNote_t planted_note{};
+  std::set<int64_t> planted_in;
 
   Library() {
     std::ifstream file(PLUGBENCH_H100_JSON);
@@ -123,6 +125,11 @@ PlanFacts last_plan() {
   return library().last_plan;
 }
 
+void plant_note(cudnnBackendNumericalNote_t note, const std::set<int64_t>& engine_indices) {
+  library().planted_note = note;
+  library().planted_in = engine_indices;
+}
+
 }  // namespace doubles
 
 using doubles::library;
@@ -188,7 +195,17 @@ cudnnStatus_t cudnnBackendGetAttribute(Raw descriptor, cudnnBackendAttributeName
       library().record(configuration)->parts = library().record(descriptor)->parts;
     }
   }
-  return library().get(descriptor, name, type, most, count, elements);
+  cudnnStatus_t status = library().get(descriptor, name, type, most, count, elements);
+  if (status == CUDNN_STATUS_SUCCESS && name == CUDNN_ATTR_ENGINE_NUMERICAL_NOTE) {
+    int64_t index = 0;
+    int64_t one = 0;
+    status = library().get(descriptor, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &one,
+                           &index);
+    if (library().planted_in.contains(index) && *count < most) {
+      static_cast<cudnnBackendNumericalNote_t*>(elements)[(*count)++] = library().planted_note;
+    }
+  }
+  return status;
 }
 
 cudnnStatus_t cudnnBackendFinalize(Raw descriptor) {

@@ -20,4 +20,8 @@ struct PlanFacts {
 // Of the last plan that was built.
 PlanFacts last_plan();
 
+// Until the next call, these engines claim this note beside their own. With no GPU, cuDNN offers
+// no Winograd or FFT engine, for one.
+void plant_note(cudnnBackendNumericalNote_t note, const std::set<int64_t>& engine_indices);
+
 }  // namespace doubles

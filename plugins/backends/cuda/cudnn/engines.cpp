@@ -137,7 +137,7 @@ std::vector<Engine> likely_engines(cudnnHandle_t handle, const Problem& problem,
     for (const Offer& offer : ask(handle, mode, problem, settings)) {
       const bool is_wanted = taken < first_choices || (taken < first_choices + other_engines &&
                                                        !indices.contains(offer.index));
-      if (!is_wanted || offer.index == generic_engine ||
+      if (!is_wanted || (offer.index == generic_engine && !offer.is_compiled) ||
           (offer.is_compiled && compiled == most_compiled)) {
         continue;
       }

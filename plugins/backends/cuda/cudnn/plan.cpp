@@ -67,7 +67,8 @@ Descriptor describe(const Problem& problem, const Tensor& tensor, Uid uid) {
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, tensor.shape)
       .set(CUDNN_ATTR_TENSOR_STRIDES, tensor.strides())
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, int64_t{uid})
-      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, problem.alignment_bytes)
+      .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT,
+           uid == x_uid || uid == y_uid ? problem.alignment_bytes : full_alignment_bytes)
       .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, is_virtual)
       .finalize("describing a tensor");
 }

@@ -6,6 +6,9 @@
 
 namespace gpu::cudnn {
 
+// True of every whole tensor.
+constexpr int64_t full_alignment_bytes = 32;
+
 enum class Pass { forward, backward_data, backward_weights };
 
 // x, w and y stand for their gradients too. They share a layout, and have 2 or 3 spatial axes.
@@ -15,7 +18,7 @@ struct Problem {
   engine::Tensor x, w, y;
   engine::Tensor bias;  // as [1, outputs, 1...], or absent
   engine::Activation activation;
-  int64_t alignment_bytes = 32;  // of every operand; no engine asks for more
+  int64_t alignment_bytes = full_alignment_bytes;  // of x and y
 };
 
 Problem problem_of(const engine::ConvForward& op);

@@ -1,0 +1,1 @@
+plugbench_add_test(plans plans_test.cpp LIBRARIES cuda_device cuda_library_doubles)

@@ -1,0 +1,205 @@
+// Real cuDNN plans the workloads' convolutions for an H100, at full size. Nothing is executed.
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "plugins/backends/cuda/cudnn/convolutions.hpp"
+#include "tests/gpu/libraries/cudnn_double.hpp"
+#include "tests/gpu/libraries/layer.hpp"
+
+using namespace testing;
+using engine::Layout;
+
+namespace {
+
+// Each distinct shape once.
+std::vector<Layer> vgg16(int64_t batch) {
+  const int64_t shapes[][3] = {{3, 64, 224},    {64, 64, 224},  {64, 128, 112},
+                               {128, 128, 112}, {128, 256, 56}, {256, 256, 56},
+                               {256, 512, 28},  {512, 512, 28}, {512, 512, 14}};
+  std::vector<Layer> layers;
+  for (const auto& [inputs, outputs, side] : shapes) {
+    layers.push_back({{batch, inputs, side, side}, outputs, same_padded({3, 3})});
+  }
+  return layers;
+}
+
+std::vector<Layer> c3d(int64_t batch) {
+  const int64_t shapes[][4] = {{3, 64, 16, 112},  {64, 128, 16, 56}, {128, 256, 8, 28},
+                               {256, 256, 8, 28}, {256, 512, 4, 14}, {512, 512, 4, 14},
+                               {512, 512, 2, 7}};
+  std::vector<Layer> layers;
+  for (const auto& [inputs, outputs, frames, side] : shapes) {
+    layers.push_back(
+        {{batch, inputs, frames, side, side}, outputs, same_padded({3, 3, 3}), engine::Curve::elu});
+  }
+  return layers;
+}
+
+Layer conv1d() {
+  return {{128, 8, 4000}, 100, same_padded({64}), engine::Curve::none, false};
+}
+
+bool must_skip() {
+  if (!doubles::cudnn_refusal().empty()) {
+    std::printf("SKIPPED: %s\n", doubles::cudnn_refusal().c_str());
+  }
+  return !doubles::cudnn_refusal().empty();
+}
+
+struct Built {
+  engine::Kernel kernel;
+  doubles::PlanFacts facts;
+};
+using Offers = std::vector<Built>;
+
+Offers build_all(const engine::Candidates& candidates) {
+  Offers offers;
+  std::set<std::string> names;
+  for (const engine::Candidate& candidate : candidates) {
+    CHECK(names.insert(candidate.name).second);
+    try {
+      const engine::Kernel kernel = candidate.build();
+      offers.push_back({kernel, doubles::last_plan()});
+    } catch (const pb::Unsupported&) {
+      continue;
+    }
+  }
+  return offers;
+}
+
+// For the forward pass, the data's gradient and the weights'.
+std::vector<Offers> plan(const Layer& layer, const engine::Settings& settings, Layout layout) {
+  gpu::Convolutions convolutions(nullptr);
+  const Passes passes(layer, settings.precision, layout);
+  return {build_all(convolutions.candidates(passes.forward, settings)),
+          build_all(convolutions.candidates(passes.data, settings)),
+          build_all(convolutions.candidates(passes.weights, settings))};
+}
+
+bool any_noted(const Offers& offers, cudnnBackendNumericalNote_t note) {
+  return std::ranges::any_of(offers,
+                             [=](const Built& each) { return each.facts.notes.contains(note); });
+}
+
+std::string names_of(const Offers& offers) {
+  std::string names;
+  for (const Built& each : offers) {
+    names += each.kernel.implementation + "\n";
+  }
+  return names;
+}
+
+void check_plans(const std::vector<Layer>& layers, int32_t precision) {
+  for (const Layer& layer : layers) {
+    for (const Layout layout : {Layout::channels_last, Layout::planar}) {
+      int pass = 0;
+      for (const Offers& offers : plan(layer, {.precision = precision}, layout)) {
+        ++pass;
+        INFO(pb::to_string(layer.input), " to ", layer.outputs, ", precision ", precision,
+             ", planar ", layout == Layout::planar, ", pass ", pass, ":\n", names_of(offers));
+        REQUIRE(!offers.empty());
+        CHECK(offers[0].kernel.warning == "");
+        // One check serves both ways, so the other precisions show that it can see the note.
+        CHECK(any_noted(offers, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) ==
+              (precision != PB_PRECISION_FP32));
+        CHECK(!any_noted(offers, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS));
+        CHECK(!any_noted(offers, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION));
+      }
+    }
+  }
+}
+
+void check_every_precision(const std::vector<Layer>& layers) {
+  if (must_skip()) {
+    return;
+  }
+  for (const int32_t precision :
+       {PB_PRECISION_FP32, PB_PRECISION_TF32, PB_PRECISION_BF16, PB_PRECISION_FP16}) {
+    check_plans(layers, precision);
+  }
+}
+
+}  // namespace
+
+TEST_CASE("VGG16 at batch 16 has plans and they use tensor cores except in fp32") {
+  check_every_precision(vgg16(16));
+}
+
+TEST_CASE("VGG16 at batch 64 has plans and they use tensor cores except in fp32") {
+  check_every_precision(vgg16(64));
+}
+
+TEST_CASE("C3D and conv1d have plans and they use tensor cores except in fp32") {
+  std::vector<Layer> layers = c3d(10);
+  layers.push_back(conv1d());
+  check_every_precision(layers);
+}
+
+TEST_CASE("an activation past 2^31 elements is sliced and stays on tensor cores") {
+  if (must_skip()) {
+    return;
+  }
+  for (const Offers& offers :
+       plan(c3d(168)[0], {.precision = PB_PRECISION_BF16}, Layout::channels_last)) {
+    REQUIRE(!offers.empty());
+    CHECK(offers[0].kernel.implementation.ends_with("84 samples at a time"));
+    CHECK(any_noted(offers, CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
+  }
+}
+
+TEST_CASE("every layer of VGG16 in bf16 leads with a fused plan and offers a plain one") {
+  if (must_skip()) {
+    return;
+  }
+  for (const Layer& layer : vgg16(64)) {
+    const Offers forward = plan(layer, {.precision = PB_PRECISION_BF16}, Layout::channels_last)[0];
+    REQUIRE(!forward.empty());
+    CHECK(forward[0].kernel.implementation.ends_with(" + bias + relu"));
+    CHECK(names_of(forward).find(", then bias + relu") != std::string::npos);
+    CHECK((names_of(forward).find("padded channels") != std::string::npos) ==
+          (layer.input[1] == 3));
+  }
+}
+
+TEST_CASE("only fast algorithms take Winograd or FFT and none takes a loss of precision") {
+  if (must_skip()) {
+    return;
+  }
+  const auto data_pass = [](bool fast) {
+    return plan(vgg16(16)[7], {.fast_algorithms = fast}, Layout::planar)[1];
+  };
+  const int64_t favourite = data_pass(false).at(0).facts.engine_index;
+  const auto survives = [&](cudnnBackendNumericalNote_t note, bool fast) {
+    doubles::plant_note(note, {favourite});
+    const Offers offers = data_pass(fast);
+    doubles::plant_note({}, {});
+    return std::ranges::any_of(
+        offers, [=](const Built& each) { return each.facts.engine_index == favourite; });
+  };
+  for (const bool fast : {true, false}) {
+    CHECK(survives(CUDNN_NUMERICAL_NOTE_WINOGRAD, fast) == fast);
+    CHECK(survives(CUDNN_NUMERICAL_NOTE_FFT, fast) == fast);
+    CHECK(!survives(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS, fast));
+    CHECK(!survives(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION, fast));
+  }
+}
+
+TEST_CASE("the fallback builds only when no other engine is allowed and then it warns") {
+  if (must_skip()) {
+    return;
+  }
+  const auto data_pass = [] { return plan(vgg16(16)[7], {}, Layout::planar)[1]; };
+  std::set<int64_t> usual;
+  for (const Built& each : data_pass()) {
+    CHECK(each.kernel.warning == "");
+    usual.insert(each.facts.engine_index);
+  }
+  doubles::plant_note(CUDNN_NUMERICAL_NOTE_TENSOR_CORE, usual);
+  const Offers left = data_pass();
+  doubles::plant_note({}, {});
+  REQUIRE(left.size() == 1);
+  CHECK(left[0].kernel.warning != "");
+  CHECK(!usual.contains(left[0].facts.engine_index));
+}
