@@ -39,6 +39,8 @@ class Comparison {
     }
   }
 
+  [[nodiscard]] bool is_narrow() const { return is_narrow_; }
+
   void check_step(int64_t step) {
     check("", {{"the loss", {static_cast<float>(actual.train(step))}}},
           {{"the loss", {static_cast<float>(expected.train(step))}}});
@@ -53,6 +55,7 @@ class Comparison {
       setup.flags = 0;
     }
     setup.layout = PB_LAYOUT_CHANNELS_FIRST;
+    setup.choices = {};
     if (setup.optimizer) {
       setup.optimizer->file = bundled_plugins() + "/" + setup.optimizer->name + ".so";
     }
@@ -88,21 +91,29 @@ std::string compare_step(Backend& backend, const Network& network, const Setup& 
 std::string compare_training(Backend& backend, const Network& network, const Setup& setup,
                              bool weights_too) {
   Comparison both(backend, network, setup);
-  const Tensors start = both.expected.weights();
-  for (int64_t step = 0; step < 3; ++step) {
-    both.actual.randomize_fields(step);
-    both.expected.randomize_fields(step);
-    both.check_step(step);
-    both.check("the output ", both.actual.infer(), both.expected.infer());
-  }
+  Tensors start = both.expected.weights();
   const auto change = [&start](Tensors weights) {
     for (auto& [name, values] : weights) {
       std::ranges::transform(values, start.at(name), values.begin(), std::minus<>());
     }
     return weights;
   };
-  if (weights_too) {
-    both.check("the change in ", change(both.actual.weights()), change(both.expected.weights()));
+  for (int64_t step = 0; step < 3; ++step) {
+    both.actual.randomize_fields(step);
+    both.expected.randomize_fields(step);
+    both.check_step(step);
+    if (weights_too) {
+      both.check("the change in ", change(both.actual.weights()), change(both.expected.weights()));
+    }
+    // In 16 bits, weights that differ by rounding alone give gradients a tenth apart, even in the
+    // oracle. So it takes each step from the back end's weights.
+    if (weights_too && both.is_narrow()) {
+      start = both.actual.weights();
+      for (const auto& [name, values] : start) {
+        both.expected.write(name, values);
+      }
+    }
+    both.check("the output ", both.actual.infer(), both.expected.infer());
   }
   return both.failures;
 }

@@ -14,8 +14,12 @@ function(add_emulated_plugin name)
   add_dependencies(emulated_plugins emulated_${name})
 endfunction()
 
-add_emulated_plugin(cuda ${sources})
+add_emulated_plugin(cuda ${sources} remembered_engines.cpp)
 target_link_libraries(emulated_cuda PRIVATE engine cuda_library_doubles)
+set(cudnn ${PROJECT_SOURCE_DIR}/plugins/backends/cuda/cudnn)
+set_source_files_properties(${cudnn}/engines.cpp
+  PROPERTIES COMPILE_DEFINITIONS likely_engines=ask_for_likely_engines)
+set_source_files_properties(${cudnn}/descriptor.cpp PROPERTIES COMPILE_OPTIONS -O1)
 add_emulated_plugin(sgd ${PROJECT_SOURCE_DIR}/plugins/optimizers/sgd/sgd.cpp)
 add_emulated_plugin(adam ${PROJECT_SOURCE_DIR}/plugins/optimizers/adam/adam.cpp)
 add_emulated_plugin(synthetic ${PROJECT_SOURCE_DIR}/plugins/datasets/synthetic/synthetic.cpp)

@@ -10,11 +10,24 @@ using namespace testing;
 namespace {
 
 // The first step of each case runs op by op, and the second from the graph.
-std::string check_table(int32_t precision, bool reversed, const char* candidate = "0") {
+std::string check_table(int32_t precision, bool reversed) {
   Backend gpu = emulated_gpu({.reversed = reversed});
-  return compare_table(
-      gpu,
-      {.precision = precision, .flags = replayed, .choices = pb::Options().set("*", candidate)});
+  return compare_table(gpu, {.precision = precision, .flags = replayed});
+}
+
+// Only the libraries' operations have more than one candidate.
+void check_candidate(int32_t precision, int32_t layout, const char* candidate) {
+  Backend gpu = emulated_gpu();
+  for (const OpCase& each : op_table()) {
+    if (each.name.starts_with("conv") || each.name.starts_with("dense")) {
+      INFO(each.name, " by candidate ", std::string(candidate));
+      CHECK(compare_step(gpu, each.network,
+                         {.precision = precision,
+                          .layout = layout,
+                          .flags = replayed,
+                          .choices = pb::Options().set("*", candidate)}) == "");
+    }
+  }
 }
 
 void check_training(int32_t precision) {
@@ -53,12 +66,13 @@ TEST_CASE("every op agrees with the reference in fp16 with threads reversed") {
   CHECK(check_table(PB_PRECISION_FP16, true) == "");
 }
 
-TEST_CASE("every op agrees in fp32 by its last candidate with threads reversed") {
-  CHECK(check_table(PB_PRECISION_FP32, true, "1000") == "");
+TEST_CASE("convolutions and dense layers agree by their second and last candidates in fp32") {
+  check_candidate(PB_PRECISION_FP32, PB_LAYOUT_CHANNELS_FIRST, "1");
+  check_candidate(PB_PRECISION_FP32, PB_LAYOUT_CHANNELS_FIRST, "1000");
 }
 
-TEST_CASE("every op agrees in bf16 by its second candidate with threads reversed") {
-  CHECK(check_table(PB_PRECISION_BF16, true, "1") == "");
+TEST_CASE("convolutions and dense layers agree by their second candidate in bf16") {
+  check_candidate(PB_PRECISION_BF16, PB_LAYOUT_CHANNELS_LAST, "1");
 }
 
 TEST_CASE("three updates agree with the reference in fp32 and tf32") {

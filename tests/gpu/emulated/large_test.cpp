@@ -8,12 +8,14 @@ using namespace testing;
 
 namespace {
 
-// Every elementwise kernel, on values of this shape. It has no kink for rounding to tip.
+// The elementwise kernels, on values of this shape. No kink is there for rounding to tip, and no
+// channel has a mean near 0, against which a relative error would mean nothing.
 Network smooth_chain(const pb::Shape& shape, int64_t batch) {
-  return {{{"input", pb::float32, shape}, {"target", pb::float32, shape}},
+  return {{{"input", pb::uint8, shape, 0, 1.0 / 255}, {"target", pb::float32, shape}},
           [](pb::Graph& g) {
-            const pb::Node x = g.tanh(g.batch_norm(g.input("input")));
-            const pb::Node y = g.average_pool(g.dropout(g.batch_norm(x), 0.25), {1});
+            const pb::Spec shifted = pb::Spec().bias(pb::constant(0.5));
+            const pb::Node x = g.tanh(g.batch_norm(g.input("input"), shifted));
+            const pb::Node y = g.average_pool(g.dropout(g.batch_norm(x, shifted), 0.25), {1});
             g.minimize(g.l2_loss(g.add(x, y), g.input("target")));
           },
           batch};

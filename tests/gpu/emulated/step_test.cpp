@@ -36,9 +36,8 @@ TEST_CASE("an optimizer can sum on the device") {
 }
 
 TEST_CASE("a barrier that is missing from block_sum is caught") {
-  for (const bool reversed : {false, true}) {
-    CHECK(std::isnan(squared_move("unit_step_without_barrier", reversed)));
-  }
+  // Only thread 0's sum is used, so the fault shows in the order in which its warp runs ahead.
+  CHECK(std::isnan(squared_move("unit_step_without_barrier", false)));
 }
 
 TEST_CASE("a step whose gradient overflows fp16 is skipped and counted") {

@@ -1,0 +1,34 @@
+// cuDNN's heuristics take most of the op table's time, and the table asks them about the same few
+// convolutions again and again. So here the back end's own function answers each question once.
+#include <map>
+#include <sstream>
+
+#include "plugins/backends/cuda/cudnn/engines.hpp"
+
+namespace gpu::cudnn {
+
+// The build gives the original this name.
+decltype(likely_engines) ask_for_likely_engines;
+
+std::vector<Engine> likely_engines(cudnnHandle_t handle, const Problem& problem,
+                                   const engine::Settings& settings) {
+  std::ostringstream key;
+  key << settings.precision << ' ' << settings.fast_algorithms << static_cast<int>(problem.pass)
+      << ' ' << problem.alignment_bytes << ' ' << static_cast<int>(problem.activation.curve) << ' '
+      << problem.activation.parameter << pb::to_string(problem.window.stride)
+      << pb::to_string(problem.window.before) << pb::to_string(problem.window.after);
+  for (const engine::Tensor& tensor : {problem.x, problem.w, problem.y, problem.bias}) {
+    if (tensor) {
+      key << pb::to_string(tensor.shape) << pb::to_string(tensor.type) << ' '
+          << static_cast<int>(tensor.layout);
+    }
+  }
+  // Never destroyed, since cuDNN may be gone by then.
+  static auto& answers = *new std::map<std::string, std::vector<Engine>>;
+  if (!answers.contains(key.str())) {
+    answers.emplace(key.str(), ask_for_likely_engines(handle, problem, settings));
+  }
+  return answers.at(key.str());
+}
+
+}  // namespace gpu::cudnn
