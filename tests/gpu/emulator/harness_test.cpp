@@ -1,3 +1,6 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <plugbench/cuda.hpp>
 
@@ -47,6 +50,10 @@ __global__ void read_before_writing(float* seen) {
 
 __global__ void leave_a_trace(float* last) {
   *last = static_cast<float>(pb::cuda::first_index());
+}
+
+__global__ void copy_wide(const float* source, float* target) {
+  pb::cuda::Pack<float, 4>::load(source).store(target);
 }
 
 __global__ void do_nothing() {}
@@ -121,4 +128,24 @@ TEST_CASE("a launch outside the limits is refused") {
   gpu = FreshGpu();
   float pageable = 0;
   CHECK(run(gpu, leave_a_trace, {}, &pageable).find("neither device nor") != std::string::npos);
+}
+
+TEST_CASE("a misaligned wide load or store ends the process") {
+  const auto survives = [](int source, int target) {
+    const pid_t child = fork();
+    if (child == 0) {
+      close(STDOUT_FILENO);
+      close(STDERR_FILENO);
+      const FreshGpu gpu;
+      float* values = FreshGpu::floats(16);
+      run(gpu, copy_wide, {1, 1}, values + source, values + target);
+      _exit(0);
+    }
+    int status = 0;
+    REQUIRE(waitpid(child, &status, 0) == child);
+    return status == 0;
+  };
+  CHECK(survives(4, 8));
+  CHECK_FALSE(survives(2, 8));
+  CHECK_FALSE(survives(4, 10));
 }
