@@ -62,7 +62,13 @@ class Scratch {
     // The first run may load or generate code, so it does not count towards the time allowed.
     double best = device_.seconds_of(run);
     // As in a step, so that a short kernel is not timed by what the host does to launch it.
-    const std::function<void()> replay = device_.record(run);
+    std::function<void()> replay;
+    try {
+      replay = device_.record(run);
+    } catch (const pb::Error& error) {
+      // It has just run, so it is the recording that it cannot bear, and another candidate may.
+      throw pb::Unsupported(error.what());
+    }
     double spent = 0;
     for (int runs = 1; runs < most_runs && spent < seconds_for_each; ++runs) {
       const double seconds = device_.seconds_of(replay ? replay : run);
