@@ -29,7 +29,7 @@ run_tests() {
   export ASAN_OPTIONS=abort_on_error=1:handle_segv=0:handle_sigbus=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
   export UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
   mapfile -t folders < <(list_host_tests)
-  with_lock "$sanitized" configure "$sanitized" -DPLUGBENCH_SANITIZE=ON
+  with_lock "$sanitized" configure "$sanitized" -DPLUGBENCH_SANITIZE=ON -DPLUGBENCH_CUDA=OFF
   build_in "$sanitized" "${folders[@]/%//all}"
   mkdir -p "$sanitized/host"
   printf 'subdirs("../%s")\n' "${folders[@]}" >"$sanitized/host/CTestTestfile.cmake"

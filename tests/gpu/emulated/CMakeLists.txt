@@ -14,8 +14,12 @@ function(add_emulated_plugin name)
   add_dependencies(emulated_plugins emulated_${name})
 endfunction()
 
-add_emulated_plugin(cuda ${sources} remembered_engines.cpp)
-target_link_libraries(emulated_cuda PRIVATE engine cuda_library_doubles)
+# A target of their own, because clang-tidy can read kernels only as they are compiled here.
+add_library(emulated_kernels OBJECT ${kernels} remembered_engines.cpp)
+target_link_libraries(emulated_kernels PRIVATE cuda_kernel_harness engine cuda_library_doubles)
+list(REMOVE_ITEM sources ${kernels})
+add_emulated_plugin(cuda ${sources})
+target_link_libraries(emulated_cuda PRIVATE emulated_kernels engine cuda_library_doubles)
 set(cudnn ${PROJECT_SOURCE_DIR}/plugins/backends/cuda/cudnn)
 set_source_files_properties(${cudnn}/engines.cpp
   PROPERTIES COMPILE_DEFINITIONS likely_engines=ask_for_likely_engines)
