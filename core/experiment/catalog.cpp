@@ -5,9 +5,11 @@
 
 #include <algorithm>
 
+#include "core/experiment/host_keys.hpp"
 #include "core/experiment/names.hpp"
 #include "core/experiment/number.hpp"
 #include "core/experiment/suggestion.hpp"
+#include "core/experiment/value.hpp"
 #include "core/experiment/yaml.hpp"
 
 namespace plugbench {
@@ -15,29 +17,84 @@ namespace {
 
 constexpr int64_t highest_device_index = 9999;
 
-std::vector<std::string> keys_with_defaults(const std::string& kind) {
-  if (kind == PB_KIND_MODEL) {
-    return {"batch_size", "phase", "dataset", "optimizer"};
+void require_map(const Node& node, const std::string& what) {
+  if (!node.is_map() && !node.is_blank()) {
+    refuse(node.place, what + " must be a map of keys and values, not " + node.description());
   }
-  return {"pipeline"};
 }
 
-Layer read_defaults(const ComponentInfo& component) {
-  const Place place = place_of_defaults(component);
-  const NodePointer root = parse_yaml(component.defaults, place);
-  if (!root->is_map() && !root->is_blank()) {
-    refuse(place, "they must be a map of keys and values, not " + root->description());
+void add_default(Layer& layer, const Entry& entry, const std::vector<std::string>& allowed,
+                 const std::string& who) {
+  if (std::ranges::find(allowed, split_key(entry.key).first) == allowed.end()) {
+    refuse(entry.place,
+           who + " cannot set " + in_quotes(entry.key) + suggestion(entry.key, allowed));
   }
-  const std::vector<std::string> allowed = keys_with_defaults(component.kind);
+  add_entry(layer, entry);
+}
+
+// A branch may not set an option that picks branches, or the choice would depend on itself.
+Layer read_branch(const Entry& choice, const Node& when, const ComponentInfo& model) {
   Layer layer;
-  for (const Entry& entry : root->entries) {
-    if (std::ranges::find(allowed, split_key(entry.key).first) == allowed.end()) {
-      refuse(place, "a " + component.kind + " cannot set " + in_quotes(entry.key) +
-                        suggestion(entry.key, allowed));
+  require_map(*choice.value, in_quotes(choice.key));
+  for (const Entry& entry : choice.value->entries) {
+    add_default(layer, entry, {"batch_size", "phase", "model", "dataset", "optimizer"}, "'when'");
+  }
+  for (Setting& setting : layer) {
+    const auto [kind, name] = split_key(setting.key);
+    if (kind != PB_KIND_MODEL) {
+      continue;
     }
-    add_entry(layer, entry);
+    const OptionSchema* schema = find_option(model.options, name);
+    if (schema == nullptr ||
+        std::ranges::find(when.entries, name, &Entry::key) != when.entries.end()) {
+      refuse(setting.place, "'when' cannot set " + in_quotes(setting.key) +
+                                "; it sets only options of the model that it does not depend on");
+    }
+    if (schema->type != PB_VALUE_PATH) {
+      read_value(*setting.value, *schema, setting.key);
+    }
+    // These belong to the model that won, whichever ones the file named before it.
+    setting.outlasts_type = true;
   }
   return layer;
+}
+
+std::vector<Defaults::Branch> read_branches(const Node& when, const ComponentInfo& model) {
+  std::vector<Defaults::Branch> branches;
+  require_map(when, "'when'");
+  for (const Entry& option : when.entries) {
+    const OptionSchema* schema = find_option(model.options, option.key);
+    if (schema == nullptr || schema->choices.empty()) {
+      refuse(option.place, "'when' depends on " + in_quotes(option.key) +
+                               ", which is not an option of the model with a list of choices");
+    }
+    require_map(*option.value, in_quotes(option.key));
+    for (const Entry& choice : option.value->entries) {
+      if (std::ranges::find(schema->choices, choice.key) == schema->choices.end()) {
+        refuse(choice.place, in_quotes(choice.key) + " is no choice of " + in_quotes(option.key) +
+                                 suggestion(choice.key, schema->choices));
+      }
+      branches.push_back({"model." + option.key, choice.key, read_branch(choice, when, model)});
+    }
+  }
+  return branches;
+}
+
+Defaults read_defaults(const ComponentInfo& component) {
+  const NodePointer root = parse_yaml(component.defaults, place_of_defaults(component));
+  Defaults defaults;
+  require_map(*root, "they");
+  for (const Entry& entry : root->entries) {
+    if (component.kind != PB_KIND_MODEL) {
+      add_default(defaults.always, entry, {"pipeline"}, "a " + component.kind);
+    } else if (entry.key == "when") {
+      defaults.branches = read_branches(*entry.value, component);
+    } else {
+      add_default(defaults.always, entry, {"batch_size", "phase", "dataset", "optimizer"},
+                  "a model");
+    }
+  }
+  return defaults;
 }
 
 }  // namespace
@@ -65,7 +122,7 @@ const ComponentInfo& Catalog::require(const std::string& kind, const Node& name)
                                            (advice.empty() ? "; no plugin offers any" : advice));
 }
 
-const Layer& Catalog::defaults(const ComponentInfo& component) {
+const Defaults& Catalog::defaults(const ComponentInfo& component) {
   const auto found = defaults_.find(&component);
   if (found != defaults_.end()) {
     return found->second;

@@ -4,11 +4,25 @@
 #include <map>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/experiment/layer.hpp"
 #include "core/registry/component.hpp"
 
 namespace plugbench {
+
+// The experiment keys that a component sets.
+struct Defaults {
+  // What a model adds where one of its choice options has one value.
+  struct Branch {
+    std::string key;  // as in "model.activation"
+    std::string choice;
+    Layer settings;
+  };
+
+  Layer always;
+  std::vector<Branch> branches;  // later ones win
+};
 
 class Catalog {
  public:
@@ -19,9 +33,8 @@ class Catalog {
   // Throws UnknownComponent.
   [[nodiscard]] const ComponentInfo& require(const std::string& kind, const Node& name) const;
 
-  // The experiment keys that the component sets. Read on first use, so that one plugin's broken
-  // defaults stop only the experiments that name it.
-  const Layer& defaults(const ComponentInfo& component);
+  // Read on first use, so that one plugin's broken defaults stop only the experiments that name it.
+  const Defaults& defaults(const ComponentInfo& component);
 
   // The one spelling of a device, as in "cuda:1" for "GPU:01".
   [[nodiscard]] std::string device(const Node& node) const;
@@ -30,7 +43,7 @@ class Catalog {
   [[nodiscard]] std::vector<std::string> names(const std::string& kind) const;
 
   std::span<const ComponentInfo> components_;
-  std::map<const ComponentInfo*, Layer> defaults_;
+  std::map<const ComponentInfo*, Defaults> defaults_;
 };
 
 // Where a refusal points when a plugin's own default is at fault.

@@ -75,6 +75,17 @@ bool names_own_optimizer(const std::vector<const Layer*>& layers) {
   return first != layers.end() && find_setting(**first, "optimizer.type") != nullptr;
 }
 
+std::vector<const Layer*> branches_taken(const Defaults& defaults, const Resolved& resolved) {
+  std::vector<const Layer*> layers;
+  for (const Defaults::Branch& branch : defaults.branches) {
+    const auto value = resolved.values.find(branch.key);
+    if (value != resolved.values.end() && value_to_text(value->second) == branch.choice) {
+      layers.push_back(&branch.settings);
+    }
+  }
+  return layers;
+}
+
 std::string file_name(const Node& node) {
   std::string name = expand_variables(node.text, node.place);
   if (name.empty() || name == "." || name == ".." || name.size() > longest_file_name_bytes ||
@@ -127,10 +138,16 @@ Resolved Resolver::resolve(std::vector<const Layer*> layers, const Place& place)
   Resolved resolved;
   const ComponentInfo& model = resolve_component(resolved, "model", layers, place);
   const std::vector<const Layer*> given = layers;
-  layers.insert(layers.begin(), {&host_defaults_, &catalog_.defaults(model)});
+  const Defaults& defaults = catalog_.defaults(model);
+  if (const std::vector<const Layer*> taken = branches_taken(defaults, resolved); !taken.empty()) {
+    layers.insert(layers.begin(), taken.begin(), taken.end());
+    resolved = {};
+    resolve_component(resolved, "model", layers, place);
+  }
+  layers.insert(layers.begin(), {&host_defaults_, &defaults.always});
   const ComponentInfo& dataset = resolve_component(resolved, "dataset", layers, place);
   resolve_component(resolved, "optimizer", names_own_optimizer(given) ? given : layers, place);
-  layers.insert(layers.begin() + 1, &catalog_.defaults(dataset));
+  layers.insert(layers.begin() + 1, &catalog_.defaults(dataset).always);
   resolve_host_keys(resolved, layers);
   return resolved;
 }

@@ -44,6 +44,11 @@ std::vector<ComponentInfo> components() {
             {"counts", "", PB_VALUE_INTEGERS},
             {"scales", "", PB_VALUE_REALS}},
            "{phase: infer, dataset: {type: mnist, root: /digits}}"),
+      make("model", "coded",
+           {{"width", "", PB_VALUE_INTEGER, at_least, "128", 1},
+            {"code", "", PB_VALUE_TEXT, 0, "plain", 0, 0, {"plain", "grid", "wave"}}},
+           "{batch_size: 8, optimizer: {type: adam, learning_rate: 0.01}, when: {code: {"
+           "plain: {batch_size: 4}, grid: {model: {width: 64}, optimizer: {beta1: 0.5}}}}}"),
       make("dataset", "synthetic", {classes}, "{pipeline: {mode: resident, shuffle: false}}"),
       make("dataset", "mnist", {{"root", "", PB_VALUE_PATH, 0, "/data/mnist"}}),
       make("dataset", "tensors", {{"path", "the samples", PB_VALUE_PATH, PB_OPTION_REQUIRED}}),

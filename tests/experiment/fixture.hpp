@@ -11,7 +11,7 @@ namespace testing {
 
 using Texts = std::vector<std::string>;
 
-// Models fcn5, fcn8, fcn, vgg16, bare and every_type; datasets synthetic, mnist and tensors;
+// Models fcn5, fcn8, fcn, vgg16, bare, every_type and coded; datasets synthetic, mnist and tensors;
 // optimizers sgd and adam; the back end npu.
 std::vector<plugbench::ComponentInfo> components();
 

@@ -73,6 +73,35 @@ TEST_CASE("a new model drops the old one's options and defaults") {
         3);
 }
 
+TEST_CASE("defaults under when follow the choice wherever it is made") {
+  const auto check_grid = [](const Case& one) {
+    CHECK(one.model.options.integer("width") == 64);
+    CHECK(one.optimizer.options.real("beta1") == 0.5);
+    CHECK(one.optimizer.options.real("learning_rate") == 0.01);
+    CHECK(one.batch_size == 8);
+  };
+  check_grid(read_case("model: {type: coded, code: GRID}"));
+  check_grid(read_case("model: coded\ncases: [{model: {code: grid}}]"));
+  check_grid(read_case("model: {type: coded, code: wave}", {.set = {"model.code=grid"}}));
+  check_grid(read_case("model: fcn5", {.set = {"model=coded", "model.code=grid"}}));
+  const std::vector<Case> swept = read("model: coded\nsweep: {model.code: [grid, wave]}").cases;
+  check_grid(swept.at(0));
+  CHECK(swept.at(1).model.options.integer("width") == 128);
+  CHECK(swept.at(1).optimizer.options.real("beta1") == 0.9);
+  CHECK(read_case("model: coded").batch_size == 4);
+}
+
+TEST_CASE("defaults under when yield to all that the user writes") {
+  const Case one = read_case("model: {type: coded, width: 16}\noptimizer: {beta1: 0.25}",
+                             {.set = {"model.code=grid"}});
+  CHECK(one.model.options.integer("width") == 16);
+  CHECK(one.optimizer.options.real("beta1") == 0.25);
+  const std::string grid = "model: {type: coded, code: grid}\n";
+  CHECK(read_case(grid + "optimizer: adam").optimizer.options.real("beta1") == 0.9);
+  CHECK_FALSE(read_case(grid + "optimizer: sgd").optimizer.options.has("beta1"));
+  CHECK(read_case("model: coded\nbatch_size: 3").batch_size == 3);
+}
+
 TEST_CASE("one length replaces an inherited one and two in one place are refused") {
   const std::string text = "model: fcn5\nmeasure: {epochs: 3, repeats: 2}\n";
   const Measure steps = read_case(text + "cases: [{measure: {steps: 7}}]").measure;
@@ -129,6 +158,15 @@ TEST_CASE("broken defaults stop only the experiments that use them and name the 
   };
   for (const char* defaults : {"{batch_size: ", "[1]", "{batch_size: 0}", "{threads: 2}",
                                "{dataset: absent}", "{optimizer: {beta1: 0}}"}) {
+    known.back().defaults = defaults;
+    check();
+  }
+  known.back().options = {{"width", "", PB_VALUE_INTEGER},
+                          {"code", "", PB_VALUE_TEXT, 0, "a", 0, 0, {"a", "b"}}};
+  for (const char* defaults :
+       {"{when: 1}", "{when: {width: {1: {}}}}", "{when: {code: {c: {}}}}", "{when: {code: [b]}}",
+        "{when: {code: {b: {threads: 2}}}}", "{when: {code: {b: {model: fcn5}}}}",
+        "{when: {code: {b: {model: {code: a}}}}}", "{when: {code: {b: {model: {width: x}}}}}"}) {
     known.back().defaults = defaults;
     check();
   }
