@@ -1,0 +1,10 @@
+include(libraries.cmake)
+if(picture_missing)
+  message(WARNING "Leaving out the picture decoders, which need ${picture_missing}")
+  return()
+endif()
+
+add_library(picture STATIC bin.cpp decode.cpp exif.cpp exr.cpp jpeg.cpp linear.cpp png.cpp)
+target_include_directories(picture PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(picture
+  PUBLIC plugbench::sdk PRIVATE JPEG::JPEG PNG::PNG OpenEXR::OpenEXRCore)

@@ -1,0 +1,23 @@
+// One decoder for each format. Each starts at the file's first byte, and throws pb::Error with a
+// reason that `decode` puts after the path.
+#pragma once
+
+#include <cstdio>
+
+#include "plugins/formats/picture/picture.hpp"
+
+namespace picture {
+
+Raster decode_jpeg(std::FILE* file);
+Raster decode_png(std::FILE* file);
+Raster decode_exr(const std::filesystem::path& path);
+Raster decode_bin(std::FILE* file, uint64_t file_bytes);
+
+// A .bin file has no signature, so this asks whether its header accounts for its length.
+bool fits_bin(std::FILE* file, uint64_t file_bytes);
+
+// Decoders call this before they allocate. They then reserve their samples but add rows only as
+// they decode them, so a short file that claims a large picture touches little memory.
+void check_size(int64_t width, int64_t height);
+
+}  // namespace picture
