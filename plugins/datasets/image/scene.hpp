@@ -1,0 +1,11 @@
+#pragma once
+
+#include "plugins/formats/picture/picture.hpp"
+
+namespace image {
+
+// The default picture, 1024x1024 in 8-bit sRGB: a lake under mountains at dusk. Its sky is smooth,
+// its ridges are sharp, and its trees, stars and ripples are a few pixels wide.
+picture::Raster paint_scene();
+
+}  // namespace image
