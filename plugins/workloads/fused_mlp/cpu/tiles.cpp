@@ -1,0 +1,182 @@
+// A tile of samples goes through the encoding, every layer, the loss and the backward pass while
+// its activations are in cache. Only the weights' gradients outlive it.
+#include "tiles.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "tiles.cpp"
+#include <hwy/foreach_target.h>
+
+// These must come after foreach_target.h.
+#include "features-inl.hpp"
+#include "oneblob-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace mlp::cpu::HWY_NAMESPACE {
+
+class Tile {
+ public:
+  Tile(const Share& share, bool training)
+      : share_(share),
+        layout_(share.layout),
+        network_(layout_.network),
+        training_(training),
+        blobs_(share),
+        features_(share) {}
+
+  void forward(int64_t first_sample, float* prediction) {
+    rows_ = std::min<int64_t>(tile_samples, share_.samples - first_sample);
+    const float* points = share_.points + first_sample * network_.encoding.dimensions;
+    if (is_sparse()) {
+      blobs_.encode(points, rows_);
+      blobs_.forward(share_.shared + layout_.forward[0], rows_, activations(0));
+      activate_tile(layout_, rows_, activations(0));
+    } else {
+      features_.encode(points, rows_);
+    }
+    const Finish finish = network_.activation == Curve::relu ? Finish::relu : Finish::store;
+    for (int i = is_sparse() ? 1 : 0; i < network_.hidden_layers; ++i) {
+      const Right inputs = inputs_of(i);
+      multiply(rows_, network_.width, network_.columns(i), {inputs.values, inputs.stride, 1},
+               {share_.shared + layout_.forward[i], layout_.stride},
+               {activations(i), layout_.stride, finish});
+      activate_tile(layout_, rows_, activations(i));
+    }
+    predict(prediction);
+  }
+
+  // Replaces the prediction by its gradient, and returns the sum of the loss's terms.
+  float penalize(float* prediction, const float* target, float factor) const {
+    float loss = 0;
+    for (int64_t i = 0; i < rows_ * network_.outputs; ++i) {
+      const float difference = prediction[i] - target[i];
+      const float relative = difference / network_.loss_divisor(prediction[i]);
+      loss += difference * relative;
+      prediction[i] =
+          2 * factor * relative * slope_at_output(network_.output_activation, prediction[i]);
+    }
+    return loss;
+  }
+
+  void backward(const float* output_deltas) const {
+    const int last = network_.hidden_layers;
+    multiply(network_.outputs, network_.width, rows_, {output_deltas, 1, network_.outputs},
+             inputs_of(last), gradient_of(last));
+    float* deltas = propagate(last, {output_deltas, network_.outputs, 1});
+    for (int i = last - 1; i >= (is_sparse() ? 1 : 0); --i) {
+      const Right inputs = inputs_of(i);
+      multiply(network_.columns(i), network_.width, rows_, {inputs.values, 1, inputs.stride},
+               {deltas, layout_.stride}, gradient_of(i));
+      if (i > 0) {
+        deltas = propagate(i, {deltas, layout_.stride, 1});
+      }
+    }
+    if (is_sparse()) {
+      blobs_.backward(deltas, rows_, gradient_of(0).values);
+    } else if (network_.encoding.levels > 0) {
+      const int64_t stride = layout_.feature_stride;
+      multiply(rows_, stride - line_floats, network_.width, {deltas, layout_.stride, 1},
+               {share_.shared + layout_.backward[0], stride}, {features_.values(), stride});
+      features_.add_to_table_gradient(rows_);
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_sparse() const { return layout_.window > 0; }
+
+  // Inference takes turns between two buffers, which leaves more of the cache to the weights.
+  [[nodiscard]] float* activations(int layer) const {
+    return share_.own + (training_ ? layout_.activations[layer] : layout_.deltas[layer % 2]);
+  }
+  [[nodiscard]] Right inputs_of(int matrix) const {
+    return matrix == 0 ? Right{features_.values(), layout_.feature_stride}
+                       : Right{activations(matrix - 1), layout_.stride};
+  }
+  [[nodiscard]] Result gradient_of(int matrix) const {
+    return {share_.own + layout_.gradient[matrix], layout_.stride, Finish::add};
+  }
+
+  // There are too few outputs to fill a vector, so each is a dot product along the features.
+  void predict(float* prediction) const {
+    const Tag tag;
+    const float* weights = share_.shared + layout_.backward[network_.hidden_layers];
+    const float* inputs = activations(network_.hidden_layers - 1);
+    for (int64_t row = 0; row < rows_; ++row, inputs += layout_.stride) {
+      for (int64_t output = 0; output < network_.outputs; ++output) {
+        Vector sum = hn::Zero(tag);
+        for (int64_t i = 0; i < network_.width; i += lanes) {
+          sum = hn::MulAdd(hn::Load(tag, inputs + i),
+                           hn::Load(tag, weights + output * layout_.stride + i), sum);
+        }
+        *prediction++ = activate(network_.output_activation, hn::ReduceSum(tag, sum));
+      }
+    }
+  }
+
+  // From the gradient of a matrix's results to that of the results of the one before it.
+  [[nodiscard]] float* propagate(int matrix, const Left& deltas) const {
+    float* before = share_.own + layout_.deltas[matrix % 2];
+    const float* outputs = activations(matrix - 1);
+    const bool rectifies = network_.activation == Curve::relu;
+    multiply(rows_, network_.width, network_.rows(matrix), deltas,
+             {share_.shared + layout_.backward[matrix], layout_.stride},
+             {before, layout_.stride, rectifies ? Finish::where_positive : Finish::store, outputs});
+    differentiate_tile(layout_, rows_, outputs, before);
+    return before;
+  }
+
+  const Share& share_;
+  const Layout& layout_;
+  const Architecture& network_;
+  bool training_;
+  BlobTile blobs_;
+  FeatureTile features_;
+  int64_t rows_ = 0;
+};
+
+void infer_tiles(const Share& share, float* prediction) {
+  Tile tile(share, false);
+  for (int64_t first = 0; first < share.samples; first += tile_samples) {
+    tile.forward(first, prediction + first * share.layout.network.outputs);
+  }
+}
+
+double train_tiles(const Share& share, const float* target, float factor) {
+  Tile tile(share, true);
+  float* prediction = share.own + share.layout.output_deltas;
+  double loss = 0;
+  for (int64_t first = 0; first < share.samples; first += tile_samples) {
+    tile.forward(first, prediction);
+    loss += tile.penalize(prediction, target + first * share.layout.network.outputs, factor);
+    tile.backward(prediction);
+  }
+  return loss;
+}
+
+const char* target_name() {
+  return hwy::TargetName(HWY_TARGET);
+}
+
+}  // namespace mlp::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace mlp::cpu {
+
+HWY_EXPORT(infer_tiles);
+HWY_EXPORT(train_tiles);
+HWY_EXPORT(target_name);
+
+void infer_share(const Share& share, float* prediction) {
+  HWY_DYNAMIC_DISPATCH(infer_tiles)(share, prediction);
+}
+
+double train_share(const Share& share, const float* target, float factor) {
+  return HWY_DYNAMIC_DISPATCH(train_tiles)(share, target, factor);
+}
+
+const char* instruction_set() {
+  return HWY_DYNAMIC_DISPATCH(target_name)();
+}
+
+}  // namespace mlp::cpu
+#endif

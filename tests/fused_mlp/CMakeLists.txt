@@ -1,0 +1,7 @@
+if(NOT TARGET fused_mlp OR NOT TARGET cpu)
+  return()
+endif()
+
+find_package(hwy CONFIG REQUIRED)
+plugbench_add_test(fused_mlp cpu_test.cpp definition_test.cpp
+  LIBRARIES test_backends hwy::hwy PLUGINS cpu fused_mlp)
