@@ -1,4 +1,4 @@
-# A first run on random data: nothing to download, and short enough for a laptop.
+# A first run on generated data: nothing to download, and short enough for a laptop.
 name: quickstart
 measure:
   repeats: 3 # fresh processes; the interval in the table comes from their spread
@@ -10,3 +10,7 @@ cases:
       batch_size: [64, 256]
   - model: vgg16
     batch_size: 1
+  - label: image fit
+    model: {type: fused_mlp, encoding: hashgrid}
+    batch_size: 16384
+    measure: {steps: 200}

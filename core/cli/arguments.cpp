@@ -23,12 +23,15 @@ struct CommandInfo {
   const char* purpose;
 };
 
-constexpr std::array<CommandInfo, 4> commands{{
+constexpr std::array<CommandInfo, 6> commands{{
     {Command::run, "run", "FILE", "Run the experiment in a YAML file."},
     {Command::list, "list", "", "List the components, their files, and broken plugin files."},
     {Command::describe, "describe", "NAME", "Show a component's options and defaults."},
     {Command::doctor, "doctor", "",
      "Show devices, libraries, and what would disturb a measurement."},
+    {Command::import_config, "import", "FILE",
+     "Print a tiny-cuda-nn JSON config as an experiment file."},
+    {Command::export_results, "export", "DIR", "Write a run's results in another tool's format."},
 }};
 
 std::string synopsis(const CommandInfo& info) {
@@ -66,6 +69,12 @@ po::options_description options_of(Command command) {
   if (command == Command::list) {
     add("json", "print JSON, with every option's schema");
   }
+  if (command == Command::export_results) {
+    add("format", po::value<std::string>()->value_name("tcnn"),
+        "tcnn is the result JSON of tiny-cuda-nn's image benchmark");
+    add("to", po::value<std::string>()->value_name("PATH"),
+        "the file to write (default: standard output)");
+  }
   add("plugin-dir", each("DIR"), "search this folder for plugins first; may be repeated");
   add("help,h", "show this help");
   return options;
@@ -93,7 +102,7 @@ void put_command_first(Words& words) {
     at += words[at] == "--plugin-dir" ? 2 : 1;
   }
   if (at >= words.size()) {
-    throw Refusal("give a command: run, list, describe or doctor\nSee `plugbench --help`.");
+    throw Refusal("give a command, such as run or list\nSee `plugbench --help`.");
   }
   const auto command = words.begin() + static_cast<ptrdiff_t>(at);
   std::rotate(words.begin(), command, command + 1);
@@ -146,6 +155,12 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
   Arguments arguments{info.command, operands.empty() ? "" : operands.front(), all("plugin-dir")};
   if (values.contains("out")) {
     arguments.out = values["out"].as<std::string>();
+  }
+  if (values.contains("to")) {
+    arguments.to = values["to"].as<std::string>();
+  }
+  if (values.contains("format")) {
+    arguments.format = lower_case(values["format"].as<std::string>());
   }
   arguments.overrides = {all("set"), all("only"), values.contains("quick")};
   arguments.dry_run = values.contains("dry-run");

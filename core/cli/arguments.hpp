@@ -9,13 +9,15 @@
 
 namespace plugbench {
 
-enum class Command { print, run, list, describe, doctor };
+enum class Command { print, run, list, describe, doctor, import_config, export_results };
 
 struct Arguments {
   Command command = Command::print;
-  std::string operand;  // the text to print, the file to run or the name to describe
+  std::string operand;  // the text to print, or the command's file, folder or name
   std::vector<std::string> plugin_dirs;
   std::optional<std::filesystem::path> out;
+  std::optional<std::filesystem::path> to;
+  std::string format;
   Overrides overrides;
   bool dry_run = false;
   bool verbose = false;

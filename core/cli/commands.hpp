@@ -13,6 +13,8 @@ int run_command(const Arguments& arguments, const Search& search);
 int list_command(const Arguments& arguments, const Search& search);
 int describe_command(const Arguments& arguments, const Search& search);
 int doctor_command(const Search& search);
+int import_command(const Arguments& arguments, const Search& search);
+int export_command(const Arguments& arguments);
 
 // The sections of `list` on broken files, clashes and shadowing; empty when all is well.
 std::string registry_problems(const Registry& registry);

@@ -56,6 +56,7 @@ int real_run(Results& results, const Arguments& arguments, const Host& host) {
   std::string text = (arguments.verbose ? details_text(results) : "") + results_table(results);
   if (std::error_code ignored; std::filesystem::exists(output.results_file(), ignored)) {
     text += "\n" + paragraph("Results: ", output.results_file().string());
+    text += artifacts_text(results, output.path());
   }
   try {
     print_result(text);

@@ -25,7 +25,7 @@ std::string read_bytes(const std::filesystem::path& file, const Place& whole) {
     bytes.resize(std::fread(bytes.data(), 1, bytes.size(), stream.get()));
   }
   if (!stream || std::ferror(stream.get()) != 0) {
-    refuse(whole, "cannot read the experiment file: " + std::generic_category().message(errno));
+    refuse(whole, "cannot read the file: " + std::generic_category().message(errno));
   }
   if (bytes.size() > largest_file_bytes) {
     refuse(whole, "the file is larger than 1 MiB, the limit for an experiment file");
@@ -125,7 +125,7 @@ std::string read_text_file(const std::filesystem::path& file, const Place& place
   // yaml-cpp takes these two for the end of its input, and would drop what follows.
   if (const size_t at = text.find_first_of("\0\x04"sv); at != std::string::npos) {
     refuse(place_after(text.substr(0, at), place),
-           "the byte " + in_quotes(text.substr(at, 1)) + " is not text; is this a YAML file?");
+           "the byte " + in_quotes(text.substr(at, 1)) + " is not text; is this the right file?");
   }
   return text;
 }

@@ -5,14 +5,13 @@
 #include <set>
 
 #include "core/experiment/case_json.hpp"
+#include "core/report/stored_results.hpp"
 #include "core/report/summary.hpp"
 
 namespace plugbench {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr int results_format = 1;
 
 template <class T>
 Json or_null(const std::optional<T>& value) {

@@ -245,4 +245,21 @@ std::string details_text(const Results& results) {
   return text;
 }
 
+std::string artifacts_text(const Results& results, const std::filesystem::path& folder) {
+  constexpr size_t most_listed = 8;
+  std::vector<Row> rows;
+  for (const CaseResult& result : results.cases) {
+    for (const auto& [name, file] : result.artifacts) {
+      if (name != "log" && name != "choices") {
+        rows.push_back({name, (folder / file).string()});
+      }
+    }
+  }
+  const size_t unlisted = rows.size() - std::min(rows.size(), most_listed);
+  rows.resize(rows.size() - unlisted);
+  return (rows.empty() ? "" : table_text({{}, {}}, rows, 2)) +
+         (unlisted == 0 ? ""
+                        : "  and " + std::to_string(unlisted) + " more, in the cases' folders\n");
+}
+
 }  // namespace plugbench

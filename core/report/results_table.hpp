@@ -1,6 +1,7 @@
 // Results as text for a terminal.
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "core/report/results.hpp"
@@ -13,5 +14,7 @@ std::string results_table(const Results& results);
 std::string plan_table(const Results& results);
 // For each case: the implementation of each layer, and the set-up times.
 std::string details_text(const Results& results);
+// Where to find what the cases made, such as pictures and weights. `folder` is the run's.
+std::string artifacts_text(const Results& results, const std::filesystem::path& folder);
 
 }  // namespace plugbench

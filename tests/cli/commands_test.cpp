@@ -17,7 +17,7 @@ namespace fs = std::filesystem;
 TEST_CASE("every command has help and the program has a version") {
   Program program;
   const Finished overview = program.call({"--help"});
-  for (const std::string command : {"run", "list", "describe", "doctor"}) {
+  for (const std::string command : {"run", "list", "describe", "doctor", "import", "export"}) {
     CHECK(contains(overview.out, "  " + command));
     const Finished help = program.call({command, "--help"});
     CHECK(help.exit_code == 0);

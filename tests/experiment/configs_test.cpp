@@ -8,14 +8,24 @@ using namespace testing;
 namespace {
 
 std::vector<Case> cases_of(const std::string& name) {
-  return read_experiment(PLUGBENCH_SOURCE_DIR "/configs/" + name, {}, components()).cases;
+  std::vector<ComponentInfo> known = components();
+  known.push_back({.kind = "dataset", .name = "image"});
+  known.push_back({.kind = "model",
+                   .name = "fused_mlp",
+                   .options = {{"encoding", "", PB_VALUE_TEXT},
+                               {"bins", "", PB_VALUE_INTEGER},
+                               {"hidden_layers", "", PB_VALUE_INTEGER},
+                               {"width", "", PB_VALUE_INTEGER}},
+                   .defaults = "{dataset: image}"});
+  return read_experiment(PLUGBENCH_SOURCE_DIR "/configs/" + name, {}, known).cases;
 }
 
 }  // namespace
 
 TEST_CASE("the quick start needs no files and gives intervals") {
   for (const Case& one : cases_of("quickstart.yaml")) {
-    CHECK(one.dataset.type == "synthetic");
+    CHECK(one.dataset.type == (one.model.type == "fused_mlp" ? "image" : "synthetic"));
+    CHECK(one.dataset.options.all().empty());
     CHECK(one.measure.repeats > 1);
   }
 }
@@ -39,4 +49,20 @@ TEST_CASE("the VGG16 table crosses layout with batch norm and fusion") {
   CHECK(table[6].id == "vgg16 layout=nhwc model.batch_norm=true fusion=false");
   CHECK(table[6].batch_size == 16);
   CHECK(table[6].measure.steps == 100);
+}
+
+TEST_CASE("the image configs have tiny-cuda-nn's lengths and batches") {
+  const std::vector<Case> sweep = cases_of("mlp-batch-sweep.yaml");
+  REQUIRE(sweep.size() == 64);
+  for (size_t i = 0; i < sweep.size(); ++i) {
+    CHECK(sweep[i].batch_size == int64_t{1} << (14 + i % 8));
+    CHECK(sweep[i].fusion == (i % 16 < 8));
+    CHECK(sweep[i].model.options.integer("width") == (i % 32 < 16 ? 64 : 128));
+    CHECK(sweep[i].phase == (i < 32 ? PB_PHASE_TRAIN : PB_PHASE_INFER));
+    CHECK(sweep[i].measure.steps == (i < 32 ? 1000 : 2000));
+  }
+  const Case fit = cases_of("hashgrid-fit.yaml").at(0);
+  CHECK(fit.batch_size == 16384);
+  CHECK(fit.measure.steps == 3840);
+  CHECK(fit.measure.warmup_steps == 0);
 }
