@@ -68,6 +68,7 @@ TEST_CASE("training learns the classes and its saved weights infer the same") {
 
   const std::string weights =
       trained.folder / trained.at(0).at("artifacts").at("weights").get<std::string>();
+  CHECK(contains(trained.out, weights));
   const Words infer = setting({"phase=infer", "measure.epochs=1"});
   const Finished loaded = program.run(digits, setting({"weights.load=" + weights}, infer));
   REQUIRE(loaded.exit_code == 0);
