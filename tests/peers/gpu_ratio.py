@@ -35,6 +35,7 @@ class Workload:
 WORKLOADS = (
     Workload("vgg16", 64, "bf16", goal=1),
     Workload("fcn5", 1024, "fp32", goal=1),
+    Workload("mlp", 2**18, "fp16", goal=3),
     Workload("fcn5", 1024, "bf16"),
     Workload("vgg16", 64, "tf32"),
     Workload("vgg16", 64, "fp16"),

@@ -32,7 +32,9 @@ EXPERIMENTS: dict[str, dict[str, Any]] = {
     "c3d": {"model": "c3d"},
     "fcn5": {"model": "fcn5"},
     "mlp": {"model": "fused_mlp", "dataset": "image"},
+    "hashgrid": {"model": {"type": "fused_mlp", "encoding": "hashgrid"}, "dataset": "image"},
 }
+ONLY_IN_TORCH = {"hashgrid"}
 
 
 def python_of(peer: str) -> list[str]:
@@ -99,8 +101,13 @@ def main() -> int:
     parser.add_argument("--plugbench", default="build/bin/plugbench")
     args = parser.parse_args()
 
+    peers = args.peers.split(",")
+    if args.workload in ONLY_IN_TORCH:
+        peers = [name for name in peers if name.startswith("torch:")]
+        print(f"only PyTorch has {args.workload}", file=sys.stderr)
+
     ours = [time_plugbench(args)]
-    screened = {name: run for name in args.peers.split(",") if (run := time_peer(name, args))}
+    screened = {name: run for name in peers if (run := time_peer(name, args))}
     if not screened:
         sys.exit("no peer ran")
     for name, run in screened.items():

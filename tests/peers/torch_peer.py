@@ -5,7 +5,7 @@
 
 Prints one JSON line per mode. A ratio is taken against the fastest mode.
 The step is forward, loss, backward and update on a batch already on the device,
-except for mlp, whose step also draws its coordinates and looks up their targets.
+except for mlp and hashgrid, whose step also draws its coordinates and looks up their targets.
 """
 
 import argparse
@@ -67,6 +67,56 @@ class OneBlob(nn.Module):
         return (cdf[..., 1:] - cdf[..., :-1]).flatten(1)
 
 
+class HashGrid(nn.Module):
+    """16 levels of 2 features in one table, with all levels and corners looked up at once."""
+
+    MOST_ENTRIES = 2**15
+    PRIME = 2654435761
+
+    def __init__(self) -> None:
+        super().__init__()
+        scales = 16 * 1.5 ** torch.arange(16, dtype=torch.float64) - 1
+        resolutions = scales.ceil().long() + 1
+        entries = ((resolutions**2 + 7) // 8 * 8).clamp(max=self.MOST_ENTRIES)
+        self.dense_levels = int((resolutions**2 <= entries).sum())
+        self.register_buffer("scales", scales.float()[:, None])
+        self.register_buffer("resolutions", resolutions[: self.dense_levels, None])
+        self.register_buffer("entries", entries[: self.dense_levels, None])
+        self.register_buffer("starts", (entries.cumsum(0) - entries)[:, None])
+        self.table = nn.Parameter(torch.empty(2, int(entries.sum())).uniform_(-1e-4, 1e-4))
+
+    def axis(self, coordinate: Tensor) -> tuple[Tensor, Tensor]:
+        """The two grid lines around each sample and their weights, as [2, level, sample]."""
+        position = self.scales * coordinate + 0.5
+        low = position.floor()
+        line, fraction = low.long(), position - low
+        return torch.stack([line, line + 1]), torch.stack([1 - fraction, fraction])
+
+    def forward(self, xy: Tensor) -> Tensor:
+        # Samples are the last axis throughout, so that every loop is long and vectorises.
+        (x, x_weight), (y, y_weight) = self.axis(xy[:, 0]), self.axis(xy[:, 1])
+        split = self.dense_levels
+        dense = (x[:, :split] + (y[:, :split] * self.resolutions)[:, None]) % self.entries
+        hashed = (x[:, split:] ^ (y[:, split:] * self.PRIME)[:, None]) & (self.MOST_ENTRIES - 1)
+        index = torch.cat([dense, hashed], dim=2) + self.starts
+        values = self.table.gather(1, index.view(1, -1).expand(2, -1)).view(2, *index.shape)
+        features = (values * (x_weight * y_weight[:, None])).sum((1, 2))
+        return features.transpose(0, 1).flatten(0, 1).T
+
+
+def image_model(args: argparse.Namespace) -> tuple[nn.Module, torch.optim.Optimizer]:
+    if args.workload == "mlp":
+        body = stack([128] + [args.width] * 5 + [3], nn.ReLU, bias=False)
+        model = nn.Sequential(OneBlob(64), body).to(args.device)
+        return model, torch.optim.Adam(model.parameters(), 1e-2, (0.9, 0.99), fused=True)
+    grid, body = HashGrid(), stack([32, 64, 64, 3], nn.ReLU, bias=False)
+    for matrix in body.parameters():
+        nn.init.xavier_uniform_(matrix)
+    model = nn.Sequential(grid, body).to(args.device)
+    groups = [{"params": grid.parameters()}, {"params": body.parameters(), "weight_decay": 1e-6}]
+    return model, torch.optim.Adam(groups, 1e-2, (0.9, 0.99), eps=1e-15, fused=True)
+
+
 def relative_l2(prediction: Tensor, target: Tensor) -> Tensor:
     prediction = prediction.float()
     return ((prediction - target) ** 2 / (prediction.detach() ** 2 + 0.01)).mean()
@@ -75,12 +125,8 @@ def relative_l2(prediction: Tensor, target: Tensor) -> Tensor:
 def build(args: argparse.Namespace, mode: str) -> tuple[Step, int]:
     device, batch = torch.device(args.device), args.batch
     loss_of: Callable[[Tensor, Tensor], Tensor] = F.cross_entropy
-    if args.workload == "mlp":
-        body = stack([128] + [args.width] * 5 + [3], nn.ReLU, bias=False)
-        model: nn.Module = nn.Sequential(OneBlob(64), body).to(device)
-        optimizer: torch.optim.Optimizer = torch.optim.Adam(
-            model.parameters(), 1e-2, (0.9, 0.99), fused=True
-        )
+    if args.workload in ("mlp", "hashgrid"):
+        model, optimizer = image_model(args)
         image = torch.rand(1024, 1024, 3, device=device)
         loss_of = relative_l2
 
@@ -161,7 +207,7 @@ def measure(step: Step, args: argparse.Namespace) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["vgg16", "c3d", "fcn5", "mlp"])
+    parser.add_argument("workload", choices=["vgg16", "c3d", "fcn5", "mlp", "hashgrid"])
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--modes", default="eager,channels_last,compile")
     parser.add_argument("--phase", choices=["train", "infer"], default="train")
