@@ -7,3 +7,13 @@ if(TARGET mnist)
   target_link_libraries(datasets_test PRIVATE ZLIB::ZLIB)
   add_dependencies(datasets_test mnist)
 endif()
+
+if(TARGET image)
+  target_sources(datasets_test PRIVATE image_test.cpp)
+  add_dependencies(datasets_test image)
+  if(PLUGBENCH_HAS_CUDA)
+    set(image ${PROJECT_SOURCE_DIR}/plugins/datasets/image)
+    plugbench_add_test(emulated_image image_emulated_test.cpp ${image}/image.cpp ${image}/scene.cpp
+      LIBRARIES cuda_kernel_harness picture)
+  endif()
+endif()

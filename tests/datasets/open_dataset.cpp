@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <map>
 #include <numeric>
 
 namespace testing {
@@ -38,8 +39,9 @@ OpenDataset::OpenDataset(const std::string& plugin, const pb::DatasetRequest& re
   pb::call(table_->open, &raw, &self_);
 }
 
-Batch OpenDataset::fill(const std::vector<int64_t>& samples) const {
-  return run(table_->fill, {.rows = std::ssize(samples), .samples = samples.data()});
+Batch OpenDataset::fill(const std::vector<int64_t>& samples, int64_t epoch) const {
+  return run(table_->fill,
+             {.rows = std::ssize(samples), .samples = samples.data(), .epoch = epoch});
 }
 
 Batch OpenDataset::fill_all() const {
@@ -48,8 +50,19 @@ Batch OpenDataset::fill_all() const {
   return fill(samples);
 }
 
-Batch OpenDataset::generate(int64_t first_sample, int64_t rows) const {
-  return run(table_->generate, {.rows = rows, .first_sample = first_sample});
+Batch OpenDataset::generate(int64_t first_sample, int64_t rows, int64_t epoch) const {
+  return run(table_->generate, {.rows = rows, .first_sample = first_sample, .epoch = epoch});
+}
+
+std::string OpenDataset::property(const std::string& name) const {
+  using Properties = std::map<std::string, std::string>;
+  Properties properties;
+  PbReport report{.size = PB_REPORT_SIZE, .self = &properties};
+  report.property = [](void* self, const char* key, const char* value) {
+    (*static_cast<Properties*>(self))[key] = value;
+  };
+  pb::call(table_->report, self_, &report);
+  return properties[name];
 }
 
 Batch OpenDataset::run(decltype(PbDatasetInterface::fill) slot, PbFill request) const {

@@ -30,9 +30,11 @@ class OpenDataset {
   ~OpenDataset() { table_->close(self_); }
 
   [[nodiscard]] pb::DatasetInfo info() const { return pb::unpack(*table_->info(self_)); }
-  [[nodiscard]] Batch fill(const std::vector<int64_t>& samples) const;
+  [[nodiscard]] Batch fill(const std::vector<int64_t>& samples, int64_t epoch = 0) const;
   [[nodiscard]] Batch fill_all() const;
-  [[nodiscard]] Batch generate(int64_t first_sample, int64_t rows) const;
+  [[nodiscard]] Batch generate(int64_t first_sample, int64_t rows, int64_t epoch = 0) const;
+  // What `report` gives for this property, or nothing.
+  [[nodiscard]] std::string property(const std::string& name) const;
 
  private:
   [[nodiscard]] Batch run(decltype(PbDatasetInterface::fill) slot, PbFill request) const;
