@@ -39,7 +39,8 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     properties->major = gpu.settings.capability / 10;
     properties->minor = gpu.settings.capability % 10;
     properties->totalGlobalMem = gpu.settings.memory_bytes;
-    properties->multiProcessorCount = 1;
+    properties->multiProcessorCount = gpu.settings.multiprocessors;
+    properties->sharedMemPerBlockOptin = gpu.most_shared_bytes();
     properties->pciBusID = device + 1;
     properties->uuid.bytes[15] = static_cast<char>(device + 1);
     return cudaSuccess;

@@ -8,16 +8,6 @@ namespace {
 
 constexpr size_t default_shared_bytes = size_t{48} * 1024;
 
-size_t most_shared_bytes(int capability) {
-  switch (capability) {
-    case 75: return size_t{64} * 1024;
-    case 80: return size_t{163} * 1024;
-    case 90:
-    case 100: return size_t{227} * 1024;
-    default: return size_t{99} * 1024;
-  }
-}
-
 bool within(dim3 extent, dim3 limit) {
   return extent.x >= 1 && extent.y >= 1 && extent.z >= 1 && extent.x <= limit.x &&
          extent.y <= limit.y && extent.z <= limit.z;
@@ -29,7 +19,7 @@ cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribu
   return enter([&](Gpu& gpu) {
     require(attribute == cudaFuncAttributeMaxDynamicSharedMemorySize,
             "of a kernel's attributes, only its dynamic shared memory is emulated");
-    require(static_cast<size_t>(value) <= most_shared_bytes(gpu.settings.capability),
+    require(static_cast<size_t>(value) <= gpu.most_shared_bytes(),
             "a kernel asks for more shared memory than this GPU has");
     gpu.shared_limits[function] = value;
   });

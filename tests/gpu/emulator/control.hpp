@@ -19,6 +19,7 @@ struct Settings {
   int driver_version = CUDART_VERSION;  // 0 for no driver
   int devices = 1;                      // which share one memory
   int capability = 90;
+  int multiprocessors = 1;
   uint64_t memory_bytes = uint64_t{1} << 30U;
   Schedule schedule = Schedule::latest;
   bool reversed = false;  // the order of a grid's blocks, and of a block's threads

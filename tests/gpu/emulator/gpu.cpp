@@ -17,6 +17,7 @@ Settings from_environment() {
   read_variable("DRIVER_VERSION", settings.driver_version);
   read_variable("DEVICES", settings.devices);
   read_variable("CAPABILITY", settings.capability);
+  read_variable("MULTIPROCESSORS", settings.multiprocessors);
   read_variable("MEMORY_BYTES", settings.memory_bytes);
   read_variable("SCHEDULE", settings.schedule);
   read_variable("REVERSED", settings.reversed);
@@ -40,6 +41,16 @@ Access::Access() : lock(process().mutex), gpu(process().gpu) {}
 
 Gpu::Gpu(const Settings& given) : settings(given) {
   streams.live[nullptr] = std::make_shared<Stream>();
+}
+
+size_t Gpu::most_shared_bytes() const {
+  switch (settings.capability) {
+    case 75: return size_t{64} * 1024;
+    case 80: return size_t{163} * 1024;
+    case 90:
+    case 100: return size_t{227} * 1024;
+    default: return size_t{99} * 1024;
+  }
 }
 
 Stream& Gpu::stream(cudaStream_t handle) const {

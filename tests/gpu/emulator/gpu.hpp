@@ -35,6 +35,8 @@ struct Handles {
 struct Gpu {
   explicit Gpu(const Settings& given);
 
+  // For one block that asks for it.
+  [[nodiscard]] size_t most_shared_bytes() const;
   [[nodiscard]] Stream& stream(cudaStream_t handle) const;
   // For a call that allocates or waits.
   void refuse_in_capture(const std::string& call) const;

@@ -118,8 +118,8 @@ class Block {
     std::array<std::array<uint64_t, warp_threads>, 2> values{};
     unsigned shuffles = 0;
   };
-  struct alignas(16) Chunk {
-    std::array<std::byte, 16> bytes;
+  struct alignas(32) Chunk {  // as wmma needs
+    std::array<std::byte, 32> bytes;
   };
 
   std::vector<Runner*>& idle() {
