@@ -1,0 +1,203 @@
+// A block's matrix products on one tile. Each warp takes patches of `Rows` x 2 fragments, so that
+// at Rows = 4 six loads feed eight multiplications. Each product begins with a barrier, and ends
+// with none.
+#pragma once
+
+#include "flat_curve.hpp"
+#include "fragments.hpp"
+
+namespace mlp::gpu {
+
+constexpr int patch_rows = patch_samples / fragment_side;
+constexpr int patch_columns = patch_features / fragment_side;
+
+template <int Rows>
+struct Patch {
+  Sums sums[Rows][patch_columns];
+
+  __device__ Patch() {
+    PB_UNROLL
+    for (int i = 0; i < Rows * patch_columns; ++i) {
+      wmma::fill_fragment(sums[i / patch_columns][i % patch_columns], 0.0F);
+    }
+  }
+
+  template <class Left, class Right>
+  __device__ void add(int row, const Left& left, const Right (&right)[patch_columns]) {
+    PB_UNROLL
+    for (int column = 0; column < patch_columns; ++column) {
+      wmma::mma_sync(sums[row][column], left, right[column], sums[row][column]);
+    }
+  }
+
+  // Calls visit(place, fragment, element) for every `Step`th of this lane's sums.
+  template <int Step, class T, class Visit>
+  __device__ void for_each(const Panel<T>& panel, const SumLayout& layout, Visit visit) const {
+    PB_UNROLL
+    for (int element = 0; element < sums_per_lane; element += Step) {
+      const int offset = layout.offset(element, panel.stride());
+      PB_UNROLL
+      for (int i = 0; i < Rows * patch_columns; ++i) {
+        const int row = i / patch_columns;
+        const int column = i % patch_columns;
+        visit(panel.at(row * fragment_side, column * fragment_side) + offset, sums[row][column],
+              element);
+      }
+    }
+  }
+};
+
+// The weights between 32 inputs and 32 outputs.
+template <class T>
+struct WeightSquare {
+  HeldWeights<T> held[patch_columns][patch_columns];  // by input, then output
+
+  __device__ WeightSquare(const Word* weights, int index) {
+    constexpr int count = patch_columns * patch_columns;
+    PB_UNROLL
+    for (int i = 0; i < count; ++i) {
+      held[i / patch_columns][i % patch_columns].load(weights + (int64_t{index} * count + i) *
+                                                                    words_per_fragment);
+    }
+  }
+};
+
+// Multiplies `in` by staged weights, and calls finish(patch, corner), where `corner` is `out` from
+// the patch's first sample and feature on. Weights come from L2, so they are asked for a step
+// ahead.
+template <int Rows, class T, class Finish>
+__device__ void multiply(const Panel<T>& in, const Word* weights, const Panel<T>& out, int samples,
+                         Finish finish) {
+  const int steps = in.features / patch_features;
+  const int across = out.features / patch_features;
+  const int count = samples / (Rows * fragment_side) * across;
+  WeightSquare<T> ahead(weights, warp_index() % across * steps);
+  __syncthreads();
+  for (int index = warp_index(); index < count; index += warps) {
+    const int sample = index / across * Rows * fragment_side;
+    const int column = index % across;
+    const int next_patch = (index + warps) % across * steps;
+    Patch<Rows> patch;
+    for (int step = 0; step < steps; ++step) {
+      const WeightSquare<T> square = ahead;
+      ahead = WeightSquare<T>(weights, step + 1 < steps ? column * steps + step + 1 : next_patch);
+      PB_UNROLL
+      for (int i = 0; i < patch_columns * Rows; ++i) {
+        Operand<wmma::matrix_a, T, wmma::row_major> values;
+        in.load(values, sample + i % Rows * fragment_side,
+                step * patch_features + i / Rows * fragment_side);
+        const auto& held = square.held[i / Rows];
+        const Weights<T> pair[patch_columns] = {held[0].fragment(), held[1].fragment()};
+        patch.add(i % Rows, values, pair);
+      }
+    }
+    finish(patch, out.from(sample, column * patch_features));
+  }
+}
+
+// out = curve(in x weights)
+template <int Rows, class T>
+__device__ void forward_product(const Panel<T>& in, const Word* weights, const Panel<T>& out,
+                                int samples, const SumLayout& layout, Curve curve) {
+  const float least = curve == Curve::relu ? 0 : -INFINITY;
+  const auto narrow = [least](float sum) { return T(sum < least ? least : sum); };
+  multiply<Rows>(in, weights, out, samples, [&](const Patch<Rows>& patch, const Panel<T>& corner) {
+    if (layout.paired() && (curve == Curve::relu || curve == Curve::none)) {
+      patch.template for_each<2>(corner, layout, [&](T* place, const Sums& sums, int i) {
+        pb::cuda::Pack<T, 2>{{narrow(sums.x[i]), narrow(sums.x[i + 1])}}.store(place);
+      });
+    } else {
+      const FlatCurve flat(curve);
+      patch.template for_each<1>(corner, layout, [&](T* place, const Sums& sums, int i) {
+        *place = T(flat.activate(sums.x[i]));
+      });
+    }
+  });
+}
+
+// Replaces a layer's values, which came out of `curve`, with the gradient of what went into it.
+template <class T>
+__device__ void backward_product(const Panel<T>& gradient, const Word* transposed_weights,
+                                 const Panel<T>& layer, int samples, const SumLayout& layout,
+                                 Curve curve) {
+  const auto finish = [&](const Patch<patch_rows>& patch, const Panel<T>& corner) {
+    if (layout.paired() && curve == Curve::relu) {
+      patch.for_each<2>(corner, layout, [](T* place, const Sums& sums, int i) {
+        using Pair = pb::cuda::Pack<T, 2>;
+        const Pair values = Pair::load(place);
+        const auto gate = [&](int k) {
+          return T(static_cast<float>(values.lanes[k]) > 0 ? sums.x[i + k] : 0.0F);
+        };
+        Pair{{gate(0), gate(1)}}.store(place);
+      });
+    } else {
+      const FlatCurve flat(curve);
+      patch.for_each<1>(corner, layout, [flat](T* place, const Sums& sums, int i) {
+        *place = T(sums.x[i] * flat.slope_at_output(static_cast<float>(*place)));
+      });
+    }
+  };
+  multiply<patch_rows>(gradient, transposed_weights, layer, samples, finish);
+}
+
+// A warp sums its patch over the tile in registers, and then adds it to `totals` just as it holds
+// it: each atomic instruction covers one cache line, and nothing waits for its result.
+template <int Rows, class T>
+__device__ void add_outer_products(const Panel<T>& gradient, const Panel<T>& in, int samples,
+                                   float* totals) {
+  const int across = in.features / patch_features;
+  const int patches = gradient.features / (Rows * fragment_side) * across;
+  // A small matrix would leave most warps idle, so they split the samples too.
+  int parts = 1;
+  while (2 * parts * patches <= warps && parts * patch_samples < samples) {
+    parts *= 2;
+  }
+  const int share = samples / parts;
+  __syncthreads();
+  for (int index = warp_index(); index < patches * parts; index += warps) {
+    const int top = index % patches / across * Rows;
+    const int left = index % across * patch_columns;
+    const int first = index / patches * share;
+    Patch<Rows> patch;
+    for (int sample = first; sample < first + share; sample += 2 * fragment_side) {
+      PB_UNROLL
+      for (int half = 0; half < 2; ++half) {
+        Operand<wmma::matrix_b, T, wmma::row_major> inputs[patch_columns];
+        PB_UNROLL
+        for (int column = 0; column < patch_columns; ++column) {
+          in.load(inputs[column], sample + half * fragment_side, (left + column) * fragment_side);
+        }
+        PB_UNROLL
+        for (int row = 0; row < Rows; ++row) {
+          Operand<wmma::matrix_a, T, wmma::col_major> transposed;
+          gradient.load(transposed, sample + half * fragment_side, (top + row) * fragment_side);
+          patch.add(row, transposed, inputs);
+        }
+      }
+    }
+    PB_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const int64_t fragment = (top + row) * across * patch_columns + left;
+      float* mine = totals + fragment * fragment_size + lane_index();
+      PB_UNROLL
+      for (int i = 0; i < patch_columns * sums_per_lane; ++i) {
+        atomicAdd(mine + int64_t{i} * lanes,
+                  patch.sums[row][i / sums_per_lane].x[i % sums_per_lane]);
+      }
+    }
+  }
+}
+
+// totals += transpose(gradient) x in
+template <class T>
+__device__ void add_weight_gradient(const Panel<T>& gradient, const Panel<T>& in, int samples,
+                                    float* totals) {
+  if (gradient.features % patch_samples == 0 &&
+      gradient.features * in.features >= warps * patch_samples * patch_features) {
+    add_outer_products<patch_rows>(gradient, in, samples, totals);
+  } else {
+    add_outer_products<patch_columns>(gradient, in, samples, totals);
+  }
+}
+
+}  // namespace mlp::gpu
