@@ -20,7 +20,13 @@ dependencies:
   - libhwy=1.4
   - openssl=3
   - zlib
+  - libjpeg-turbo=3
+  - libpng=1.6
+  - openexr=3
   - doctest=2.5
+  # To see that the fused MLP's kernels hold tensor-core instructions
+  - cuda-cuobjdump
+  - cuda-nvdisasm
   # Linters
   - clang-tools=22
   - clang-format=22

@@ -57,7 +57,7 @@ enter_environment() {
   listed=$(list_packages)
   mapfile -t packages <<<"$listed"
   key=$(sha256 <<<"$listed")
-  TOOLCHAIN=$CACHE/environments/${key:0:16}
+  TOOLCHAIN=$(realpath -m "$CACHE/environments/${key:0:16}")
   if [[ ! -e $TOOLCHAIN/.complete ]]; then
     create_environment "$TOOLCHAIN" "${packages[@]}" >&2 </dev/null
   fi

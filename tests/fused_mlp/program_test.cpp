@@ -1,10 +1,10 @@
 // The image fit from end to end, against the pictures that it saves.
+#include "tests/support/program.hpp"
+
 #include <doctest/doctest.h>
 #include <png.h>
 
 #include <cmath>
-
-#include "tests/support/program.hpp"
 
 using namespace testing;
 

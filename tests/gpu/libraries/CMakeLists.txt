@@ -11,4 +11,5 @@ plugbench_add_test(libraries faults_test.cpp forms_test.cpp
   LIBRARIES test_backends engine cuda_library_doubles cuda_kernel_harness PLUGINS emulated_plugins)
 # The back end as it is built for the emulator, less its entry point.
 target_sources(libraries_test PRIVATE
+  $<TARGET_OBJECTS:emulated_kernels>
   "$<FILTER:$<TARGET_OBJECTS:emulated_cuda>,EXCLUDE,/plugin\\.cpp\\.o$>")
