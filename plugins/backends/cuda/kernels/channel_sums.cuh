@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(block_threads)
   const unsigned rows = block_threads / tiling.columns;
   const unsigned width = tiling.columns * N;
   const int64_t first_channel = int64_t{blockIdx.x} * width;
-  const int64_t channel = first_channel + threadIdx.x % tiling.columns * N;
+  const int64_t channel = first_channel + int64_t{threadIdx.x % tiling.columns} * N;
 
   Floats<N> sums[Terms::count] = {};
   if (channel < channels) {
