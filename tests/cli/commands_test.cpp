@@ -221,7 +221,13 @@ TEST_CASE("every bundled config resolves") {
       continue;
     }
     ++configs;
-    const Finished run = program.call({"run", entry.path(), "--dry-run"});
+    Words arguments{"run", entry.path(), "--dry-run"};
+    // Each plan paints the picture anew, which takes seconds under the sanitizers. All 64 cases are
+    // still resolved; fewer are planned.
+    if (entry.path().stem() == "mlp-batch-sweep") {
+      arguments.insert(arguments.end(), {"--only", "batch_size=16384", "--only", "model.width=64"});
+    }
+    const Finished run = program.call(arguments);
     CAPTURE(run.err + run.out);
     // Its data may not be here, and this machine may lack its device or its memory.
     CHECK((run.exit_code == 0 || run.exit_code == 3));
