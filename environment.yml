@@ -23,6 +23,8 @@ dependencies:
   - libjpeg-turbo=3
   - libpng=1.6
   - openexr=3
+  - ffmpeg=8.*=lgpl_*
+  - libcurl=8
   - doctest=2.5
   # To see that the fused MLP's kernels hold tensor-core instructions
   - cuda-cuobjdump
