@@ -1,0 +1,1 @@
+plugbench_add_plugin(c3d c3d.cpp)
