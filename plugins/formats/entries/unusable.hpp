@@ -39,8 +39,8 @@ class Unusable {
   // `fault` must itself say which entry it is about.
   void reject(const std::string& name, const pb::Error& fault) const {
     if (!skips_) {
-      throw pb::Error(std::string(fault.what()) + "; set on_error: skip to leave such entries out",
-                      fault.status());
+      // Never PB_NOT_FOUND, which would tell the host that the whole split is absent.
+      throw pb::Error(std::string(fault.what()) + "; set on_error: skip to leave such entries out");
     }
     const std::lock_guard<std::mutex> lock(mutex_);
     faults_.emplace(name, fault.what());
