@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <map>
 #include <numeric>
 
 namespace testing {
@@ -54,21 +53,27 @@ Batch OpenDataset::generate(int64_t first_sample, int64_t rows, int64_t epoch) c
   return run(table_->generate, {.rows = rows, .first_sample = first_sample, .epoch = epoch});
 }
 
-std::string OpenDataset::property(const std::string& name) const {
-  using Properties = std::map<std::string, std::string>;
-  Properties properties;
-  PbReport report{.size = PB_REPORT_SIZE, .self = &properties};
-  report.property = [](void* self, const char* key, const char* value) {
-    (*static_cast<Properties*>(self))[key] = value;
+Reported OpenDataset::report() const {
+  Reported reported;
+  PbReport sink{.size = PB_REPORT_SIZE, .self = &reported};
+  sink.metric = [](void* self, const char* name, double value) {
+    static_cast<Reported*>(self)->metrics[name] = value;
   };
-  pb::call(table_->report, self_, &report);
-  return properties[name];
+  sink.property = [](void* self, const char* name, const char* value) {
+    static_cast<Reported*>(self)->properties[name] = value;
+  };
+  sink.note = [](void* self, const char* text) {
+    static_cast<Reported*>(self)->notes.append(text).append("\n");
+  };
+  pb::call(table_->report, self_, &sink);
+  return reported;
 }
 
 Batch OpenDataset::run(decltype(PbDatasetInterface::fill) slot, PbFill request) const {
   // Not 0, so that a value left unwritten shows.
   constexpr char unwritten = 0x7f;
-  const pb::Context context = pb::serial_context();
+  pb::Context context = pb::serial_context();
+  context.phase = phase;
   std::vector<pb::Field> fields = info().fields;
   std::vector<PbTensor> tensors;
   Batch batch;
@@ -82,7 +87,14 @@ Batch OpenDataset::run(decltype(PbDatasetInterface::fill) slot, PbFill request) 
   }
   request.size = PB_FILL_SIZE;
   request.fields = tensors.data();
-  request.begin_stage = [](void* /*host*/, const char* /*name*/) {};
+  if (request.samples != nullptr) {
+    batch.groups.assign(request.samples, request.samples + request.rows);
+    request.groups = batch.groups.data();
+  }
+  request.host = &batch;
+  request.begin_stage = [](void* host, const char* name) {
+    static_cast<Batch*>(host)->stages.emplace_back(name);
+  };
   pb::call(slot, self_, &context, &request);
   return batch;
 }

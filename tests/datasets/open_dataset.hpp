@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <map>
 #include <plugbench/dataset.hpp>
 #include <string>
 #include <vector>
@@ -11,6 +12,8 @@ namespace testing {
 // The bytes of each field.
 struct Batch {
   std::vector<std::vector<char>> fields;
+  std::vector<int64_t> groups;
+  std::vector<std::string> stages;  // as they began
 
   template <class T>
   [[nodiscard]] std::vector<T> values(size_t field) const {
@@ -18,7 +21,13 @@ struct Batch {
     std::memcpy(result.data(), fields[field].data(), fields[field].size());
     return result;
   }
-  bool operator==(const Batch&) const = default;
+  bool operator==(const Batch& other) const { return fields == other.fields; }
+};
+
+struct Reported {
+  std::map<std::string, double> metrics;
+  std::map<std::string, std::string> properties;
+  std::string notes;  // a line each
 };
 
 class OpenDataset {
@@ -33,8 +42,13 @@ class OpenDataset {
   [[nodiscard]] Batch fill(const std::vector<int64_t>& samples, int64_t epoch = 0) const;
   [[nodiscard]] Batch fill_all() const;
   [[nodiscard]] Batch generate(int64_t first_sample, int64_t rows, int64_t epoch = 0) const;
+  [[nodiscard]] Reported report() const;
   // What `report` gives for this property, or nothing.
-  [[nodiscard]] std::string property(const std::string& name) const;
+  [[nodiscard]] std::string property(const std::string& name) const {
+    return report().properties[name];
+  }
+
+  int32_t phase = PB_PHASE_TRAIN;  // of each fill's context
 
  private:
   [[nodiscard]] Batch run(decltype(PbDatasetInterface::fill) slot, PbFill request) const;

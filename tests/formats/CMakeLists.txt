@@ -1,5 +1,6 @@
-plugbench_add_test(formats safetensors_reader_test.cpp safetensors_writer_test.cpp
-  LIBRARIES safetensors)
+find_package(Threads REQUIRED)
+plugbench_add_test(formats safetensors_reader_test.cpp safetensors_writer_test.cpp unusable_test.cpp
+  LIBRARIES safetensors Threads::Threads)
 
 if(TARGET picture)
   include(${PROJECT_SOURCE_DIR}/plugins/formats/picture/libraries.cmake)

@@ -8,8 +8,13 @@
 
 namespace picture {
 
-Raster decode_jpeg(std::FILE* file);
-Raster decode_png(std::FILE* file);
+struct Wanted {
+  bool pixels = true;                  // or else the header is only checked
+  int64_t enough_side = longest_side;  // see File::decode
+};
+
+Raster decode_jpeg(std::FILE* file, Wanted wanted);
+Raster decode_png(std::FILE* file, Wanted wanted);
 Raster decode_exr(const std::filesystem::path& path);
 Raster decode_bin(std::FILE* file, uint64_t file_bytes);
 

@@ -5,6 +5,7 @@
 #include <jerror.h>
 // clang-format on
 
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstring>
@@ -89,7 +90,7 @@ void append_inks(const std::vector<uint8_t>& row, bool adobe, std::vector<uint8_
 
 }  // namespace
 
-Raster decode_jpeg(std::FILE* file) {
+Raster decode_jpeg(std::FILE* file, Wanted wanted) {
   Decompressor decompressor;
   jpeg_decompress_struct& state = decompressor.state();
   decompressor.run([&] {
@@ -102,9 +103,21 @@ Raster decode_jpeg(std::FILE* file) {
     throw pb::Error("a JPEG of " + std::to_string(state.num_components) +
                     " components; convert it to grey, RGB or CMYK");
   }
+  if (!wanted.pixels) {
+    return {};
+  }
 
-  Raster raster{.width = state.image_width,
-                .height = state.image_height,
+  const int64_t short_side = std::min(state.image_width, state.image_height);
+  int64_t divisor = 1;
+  while (divisor < 8 && short_side / (2 * divisor) >= wanted.enough_side) {
+    divisor *= 2;
+  }
+  state.scale_num = 1;
+  state.scale_denom = static_cast<unsigned>(divisor);
+  decompressor.run([&] { jpeg_calc_output_dimensions(&state); });
+
+  Raster raster{.width = state.output_width,
+                .height = state.output_height,
                 .colours = state.out_color_space == JCS_GRAYSCALE ? 1 : 3,
                 .orientation = orientation_of(state)};
   auto& samples = raster.samples.emplace<std::vector<uint8_t>>();

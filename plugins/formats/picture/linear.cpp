@@ -1,8 +1,9 @@
-#include <cmath>
 #include <limits>
 #include <utility>
 
+#include "plugins/formats/picture/exif.hpp"
 #include "plugins/formats/picture/picture.hpp"
+#include "plugins/formats/picture/srgb.hpp"
 
 namespace picture {
 namespace {
@@ -17,17 +18,17 @@ struct Walk {
 };
 
 Walk upright(const Raster& raster) {
-  const int orientation = raster.orientation;
+  const Turn turn(raster.orientation);
   Walk walk{raster.width, raster.height, 0, 1, raster.width};
-  if (orientation >= 5) {
+  if (turn.transposes) {
     std::swap(walk.width, walk.height);
     std::swap(walk.step_right, walk.step_down);
   }
-  if (orientation == 2 || orientation == 3 || orientation == 6 || orientation == 7) {
+  if (turn.mirrors_x) {
     walk.origin += (walk.width - 1) * walk.step_right;
     walk.step_right = -walk.step_right;
   }
-  if (orientation == 3 || orientation == 4 || orientation == 7 || orientation == 8) {
+  if (turn.mirrors_y) {
     walk.origin += (walk.height - 1) * walk.step_down;
     walk.step_down = -walk.step_down;
   }
@@ -39,9 +40,7 @@ class Transfer {
  public:
   Transfer() : light_(size_t{largest} + 1) {
     for (size_t code = 0; code < light_.size(); ++code) {
-      const double value = static_cast<double>(code) / largest;
-      light_[code] = static_cast<float>(value <= 0.04045 ? value / 12.92
-                                                         : std::pow((value + 0.055) / 1.055, 2.4));
+      light_[code] = static_cast<float>(light_of(static_cast<double>(code) / largest));
     }
   }
   [[nodiscard]] float light(Sample sample) const { return light_[sample]; }

@@ -1,9 +1,11 @@
 // Reads JPEG, PNG, OpenEXR and .bin files. `decode` gives the samples as the file stores them, and
-// `to_linear` turns those into light. Both may be called from several threads at once.
+// `to_linear` turns those into light. Separate files may be read on several threads at once.
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <filesystem>
+#include <memory>
 #include <variant>
 #include <vector>
 
@@ -34,9 +36,37 @@ struct Picture {
   std::vector<float> values;
 };
 
-// Tells the format by the content. Throws pb::NotFound or pb::Error, with the path in the message.
-Raster decode(const std::filesystem::path& path);
+// Tells the format by the content. Every member throws pb::NotFound or pb::Error, with the path in
+// the message.
+class File {
+ public:
+  explicit File(std::filesystem::path path);
+
+  // Whether it starts as a JPEG or a PNG does.
+  [[nodiscard]] bool is_jpeg_or_png() const;
+  // Makes the refusals that need no pixel: an unknown format, and a JPEG's or a PNG's bad header.
+  void check_header() const;
+  // Reads it into memory, unless it is huge, so that reading and decoding can be timed apart.
+  void preload();
+  // With `enough_side`, a JPEG comes halved up to three times, which is far cheaper, as long as
+  // both its sides stay at least that long.
+  [[nodiscard]] Raster decode(int64_t enough_side = longest_side) const;
+
+ private:
+  using Stream = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
+
+  std::filesystem::path path_;
+  uint64_t size_bytes_ = 0;
+  std::vector<char> preloaded_;
+  Stream stream_;
+};
+
+inline Raster decode(const std::filesystem::path& path) {
+  return File(path).decode();
+}
 
 Picture to_linear(Raster raster);
+// To 8-bit sRGB, over black as in `to_linear`, with reals clamped. The orientation is left alone.
+Raster to_opaque_bytes(Raster raster);
 
 }  // namespace picture

@@ -78,7 +78,7 @@ std::vector<Sample> read_samples(Reader& reader, const Raster& raster, int passe
 
 }  // namespace
 
-Raster decode_png(std::FILE* file) {
+Raster decode_png(std::FILE* file, Wanted wanted) {
   Reader reader;
   png_structp png = reader.png();
   png_infop info = reader.info();
@@ -92,6 +92,9 @@ Raster decode_png(std::FILE* file) {
   });
   Raster raster{.width = png_get_image_width(png, info), .height = png_get_image_height(png, info)};
   check_size(raster.width, raster.height);
+  if (!wanted.pixels) {
+    return {};
+  }
 
   int passes = 1;
   reader.run([&] {
