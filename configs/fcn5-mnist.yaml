@@ -1,5 +1,5 @@
 # dlbench's training run: fcn5 on MNIST, with the test accuracy after each epoch.
-# If the four IDX files are not in the default folder, add --set dataset.root=FOLDER.
+# `plugbench fetch mnist` gets the files. If you have them elsewhere, add --set dataset.root=FOLDER.
 name: fcn5-mnist
 model: fcn5
 dataset: mnist

@@ -23,12 +23,13 @@ struct CommandInfo {
   const char* purpose;
 };
 
-constexpr std::array<CommandInfo, 6> commands{{
+constexpr std::array<CommandInfo, 7> commands{{
     {Command::run, "run", "FILE", "Run the experiment in a YAML file."},
     {Command::list, "list", "", "List the components, their files, and broken plugin files."},
     {Command::describe, "describe", "NAME", "Show a component's options and defaults."},
     {Command::doctor, "doctor", "",
      "Show devices, libraries, and what would disturb a measurement."},
+    {Command::fetch, "fetch", "DATASET", "Download and check the files that a dataset declares."},
     {Command::import_config, "import", "FILE",
      "Print a tiny-cuda-nn JSON config as an experiment file."},
     {Command::export_results, "export", "DIR", "Write a run's results in another tool's format."},
@@ -68,6 +69,12 @@ po::options_description options_of(Command command) {
   }
   if (command == Command::list) {
     add("json", "print JSON, with every option's schema");
+  }
+  if (command == Command::fetch) {
+    add("from", po::value<std::string>()->value_name("URL"),
+        "the folder that serves the files (default: the dataset's own)");
+    add("to", po::value<std::string>()->value_name("DIR"),
+        "where the files go (default: the dataset's default root)");
   }
   if (command == Command::export_results) {
     add("format", po::value<std::string>()->value_name("tcnn"),
@@ -158,6 +165,9 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
   }
   if (values.contains("to")) {
     arguments.to = values["to"].as<std::string>();
+  }
+  if (values.contains("from")) {
+    arguments.from = values["from"].as<std::string>();
   }
   if (values.contains("format")) {
     arguments.format = lower_case(values["format"].as<std::string>());

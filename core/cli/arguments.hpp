@@ -9,7 +9,7 @@
 
 namespace plugbench {
 
-enum class Command { print, run, list, describe, doctor, import_config, export_results };
+enum class Command { print, run, list, describe, doctor, fetch, import_config, export_results };
 
 struct Arguments {
   Command command = Command::print;
@@ -17,6 +17,7 @@ struct Arguments {
   std::vector<std::string> plugin_dirs;
   std::optional<std::filesystem::path> out;
   std::optional<std::filesystem::path> to;
+  std::optional<std::string> from;
   std::string format;
   Overrides overrides;
   bool dry_run = false;

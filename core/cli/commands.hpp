@@ -13,6 +13,7 @@ int run_command(const Arguments& arguments, const Search& search);
 int list_command(const Arguments& arguments, const Search& search);
 int describe_command(const Arguments& arguments, const Search& search);
 int doctor_command(const Search& search);
+int fetch_command(const Arguments& arguments, const Search& search);
 int import_command(const Arguments& arguments, const Search& search);
 int export_command(const Arguments& arguments);
 

@@ -70,6 +70,12 @@ std::string component_text(const ComponentInfo& component, const PluginFile& plu
   if (!component.defaults.empty()) {
     facts.push_back({"defaults", component.defaults});
   }
+  for (const Download& file : component.downloads.files) {
+    facts.push_back({"download", file.name + ", " + bytes_text(file.bytes)});
+  }
+  if (!component.downloads.files.empty()) {
+    facts.push_back({"from", component.downloads.address});
+  }
   return paragraph(title_of(component.kind, component.name) + ": ", component.summary) +
          table_text({{}, {}}, facts, 2) + "\n" + options_text(component);
 }

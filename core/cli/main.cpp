@@ -38,6 +38,7 @@ int dispatch(const std::vector<std::string>& words) {
     case Command::list: return list_command(arguments, search());
     case Command::describe: return describe_command(arguments, search());
     case Command::doctor: return doctor_command(search());
+    case Command::fetch: return fetch_command(arguments, search());
     case Command::import_config: return import_command(arguments, search());
     case Command::export_results: return export_command(arguments);
     case Command::print: print_result(arguments.operand);

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "core/registry/downloads.hpp"
+
 namespace plugbench {
 
 // A copy of a PbOption.
@@ -32,6 +34,7 @@ struct ComponentInfo {
   std::vector<int64_t> usual_shape;
   int64_t usual_classes = 0;
   std::filesystem::path file;
+  Downloads downloads;
 };
 
 }  // namespace plugbench

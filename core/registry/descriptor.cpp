@@ -1,5 +1,6 @@
 #include "core/registry/descriptor.hpp"
 
+#include <plugbench/abi/downloads.h>
 #include <plugbench/draft/backend.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <limits>
 #include <map>
 #include <set>
+#include <span>
 #include <stdexcept>
 
 #include "core/library/library.hpp"
@@ -78,6 +80,48 @@ void require_interface(const ComponentInfo& component) {
   throw std::runtime_error("it does not offer " + wanted + "; rebuild it with this version's SDK");
 }
 
+Download read_download(const PbDownload* raw) {
+  if (raw == nullptr || raw->size < PB_DOWNLOAD_SIZE) {
+    throw std::runtime_error("one of its downloads is null or too small");
+  }
+  Download file{text_of(raw->name), raw->bytes, text_of(raw->sha256)};
+  const auto require = [&](bool holds, const char* fault) {
+    if (!holds) {
+      throw std::runtime_error("download '" + file.name + "' " + fault);
+    }
+  };
+  require(is_name(file.name, "_-.") && !file.name.starts_with('.'),
+          "must be named with letters, digits, '_', '-' and '.', and no '.' first");
+  require(file.bytes >= 0, "has a negative size");
+  require(file.sha256.size() == 64 &&
+              file.sha256.find_first_not_of("0123456789abcdef") == std::string::npos,
+          "needs a SHA-256 of 64 lower-case hexadecimal digits");
+  return file;
+}
+
+Downloads read_downloads(const PbDownloadsInterface& raw, const ComponentInfo& dataset) {
+  const auto root = std::ranges::find(dataset.options, "root", &OptionSchema::name);
+  if (root == dataset.options.end() || root->type != PB_VALUE_PATH ||
+      root->default_value.value_or("").empty()) {
+    throw std::runtime_error("its downloads need a path option 'root' with a default");
+  }
+  Downloads downloads{text_of(raw.address)};
+  if (!downloads.address.starts_with("https://") && !downloads.address.starts_with("http://")) {
+    throw std::runtime_error("its downloads need an address that starts with https:// or http://");
+  }
+  if (raw.file_count < 1 || raw.files == nullptr) {
+    throw std::runtime_error("its downloads list no file");
+  }
+  std::set<std::string> names;
+  for (const PbDownload* file : std::span(raw.files, static_cast<size_t>(raw.file_count))) {
+    downloads.files.push_back(read_download(file));
+    if (!names.insert(downloads.files.back().name).second) {
+      throw std::runtime_error("download '" + downloads.files.back().name + "' is declared twice");
+    }
+  }
+  return downloads;
+}
+
 ComponentInfo read_component(const PbComponent& raw) {
   ComponentInfo component{raw.kind, raw.name, text_of(raw.summary)};
   if (!is_name(component.name, "_-.")) {
@@ -94,6 +138,10 @@ ComponentInfo read_component(const PbComponent& raw) {
     component.interfaces.emplace_back(raw.interfaces[i].id);
   }
   require_interface(component);
+  const auto downloads = find_table<PbDownloadsInterface>(raw, PB_DOWNLOADS_ID);
+  if (downloads && component.kind == PB_KIND_DATASET) {
+    component.downloads = read_downloads(*downloads, component);
+  }
   component.defaults = text_of(raw.defaults);
   component.usual_shape.assign(raw.usual_shape, raw.usual_shape + raw.usual_rank);
   component.usual_classes = raw.usual_classes;

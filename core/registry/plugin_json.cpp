@@ -44,6 +44,27 @@ OptionSchema option_from(const Json& json) {
   return option;
 }
 
+Json downloads_json(const Downloads& downloads) {
+  Json json;
+  for (const Download& file : downloads.files) {
+    json["address"] = downloads.address;
+    json["files"].push_back({{"name", file.name}, {"bytes", file.bytes}, {"sha256", file.sha256}});
+  }
+  return json;
+}
+
+Downloads downloads_from(const Json& json) {
+  Downloads downloads;
+  if (!json.is_null()) {
+    json.at("address").get_to(downloads.address);
+    for (const Json& file : json.at("files")) {
+      downloads.files.push_back({file.at("name").get<std::string>(), file.at("bytes").get<int64_t>(),
+                                 file.at("sha256").get<std::string>()});
+    }
+  }
+  return downloads;
+}
+
 Json component_json(const ComponentInfo& component) {
   Json json;
   json["kind"] = component.kind;
@@ -54,6 +75,7 @@ Json component_json(const ComponentInfo& component) {
   json["defaults"] = component.defaults;
   json["usual_shape"] = component.usual_shape;
   json["usual_classes"] = component.usual_classes;
+  json["downloads"] = downloads_json(component.downloads);
   json["options"] = Json::array();
   for (const OptionSchema& option : component.options) {
     json["options"].push_back(option_json(option));
@@ -70,6 +92,7 @@ ComponentInfo component_from(const Json& json) {
   json.at("defaults").get_to(component.defaults);
   json.at("usual_shape").get_to(component.usual_shape);
   json.at("usual_classes").get_to(component.usual_classes);
+  component.downloads = downloads_from(json.at("downloads"));
   for (const Json& option : json.at("options")) {
     component.options.push_back(option_from(option));
   }

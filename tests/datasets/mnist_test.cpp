@@ -157,7 +157,7 @@ TEST_CASE_FIXTURE(Digits, "a missing mnist split says what was tried and how to 
   write(images, labels);
   check_refusal([this] { open_at(folder.path(), PB_SPLIT_TRAIN); },
                 {folder.path(), "train-images-idx3-ubyte.gz", "train-labels.idx1-ubyte",
-                 "MNIST/raw", "download", "dataset.root"},
+                 "MNIST/raw", "plugbench fetch mnist", "dataset.root"},
                 PB_NOT_FOUND);
   check_refusal([this] { open_at(folder.path() / "no"); }, {"does not exist"}, PB_NOT_FOUND);
   check_refusal([this] { open_at(folder.path() / images_name); }, {"not a folder"}, PB_NOT_FOUND);

@@ -3,6 +3,7 @@
 #include <plugbench/abi/dataset.h>
 
 #include <limits>
+#include <plugbench/downloads.hpp>
 #include <plugbench/plugin.hpp>
 
 #include "core/registry/descriptor.hpp"
@@ -64,6 +65,33 @@ TEST_CASE("a descriptor that could not be used is refused with its fault") {
   CHECK_THROWS_WITH(read({dataset().usual_input({3, 0})}), Contains("positive"));
   CHECK_THROWS_WITH(read({pb::Component(PB_KIND_MODEL, "bare", "")}),
                     Contains("model 'bare': it does not offer network/1 or model/1"));
+}
+
+TEST_CASE("declared downloads reach the host and unsafe or incomplete ones are refused") {
+  using doctest::Contains;
+  const std::string digest(64, 'a');
+  const auto declare = [](const std::vector<pb::Download>& files,
+                          const char* address = "https://a.invalid", const char* root = "~/a") {
+    const pb::Downloads downloads(address, files);
+    return read({dataset().offers(downloads.offer()).option(pb::path("root", "").defaults_to(root))});
+  };
+  const pb::Download file{"a-1.gz", int64_t{1} << 40, digest};
+  const Downloads found = decode_plugin(encode_plugin(declare({file}))).components.at(0).downloads;
+  CHECK(found.address == "https://a.invalid");
+  CHECK(found.files.at(0).name == file.name);
+  CHECK(found.files.at(0).bytes == file.bytes);
+  CHECK(found.files.at(0).sha256 == digest);
+
+  for (const char* name : {"../a", "a/b", "..", ".hidden", "a?b", ""}) {
+    CHECK_THROWS_WITH(declare({{name, 1, digest}}), Contains("must be named"));
+  }
+  CHECK_THROWS_WITH(declare({{"a", -1, digest}}), Contains("negative"));
+  CHECK_THROWS_WITH(declare({{"a", 1, digest.substr(32)}}), Contains("SHA-256"));
+  CHECK_THROWS_WITH(declare({{"a", 1, std::string(64, 'A')}}), Contains("SHA-256"));
+  CHECK_THROWS_WITH(declare({file, file}), Contains("declared twice"));
+  CHECK_THROWS_WITH(declare({}), Contains("no file"));
+  CHECK_THROWS_WITH(declare({file}, "a.invalid"), Contains("https://"));
+  CHECK_THROWS_WITH(declare({file}, "https://a.invalid", nullptr), Contains("'root'"));
 }
 
 TEST_CASE("SHA-256 gives the digests of FIPS 180") {

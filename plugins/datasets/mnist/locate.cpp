@@ -57,9 +57,9 @@ std::string explain_absence(const fs::path& root, const Names& images, const Nam
   return "Tried " + list(images) + " for the images, and " + list(labels) + " for the labels, in " +
          root.string() +
          " and its MNIST/raw, MNIST and raw, each also inside a folder of its own name. To get the "
-         "data, download it with torchvision.datasets.MNIST(root, download=True), or install "
-         "Debian's dataset-fashion-mnist (in /usr/share/datasets/fashion-mnist), and set "
-         "dataset.root to that folder";
+         "data, download it with `plugbench fetch mnist`, adding --to FOLDER if you have set "
+         "dataset.root, or install Debian's dataset-fashion-mnist and set dataset.root to "
+         "/usr/share/datasets/fashion-mnist";
 }
 
 }  // namespace

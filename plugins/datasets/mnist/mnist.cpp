@@ -1,6 +1,7 @@
 // MNIST, and the sets that share its files' names and format. A split is held in memory as bytes.
 #include <algorithm>
 #include <plugbench/dataset.hpp>
+#include <plugbench/downloads.hpp>
 
 #include "idx.hpp"
 #include "locate.hpp"
@@ -58,10 +59,26 @@ class Mnist {
   pb::Shape shape_;
 };
 
+// The address, sizes and checksums are those in TensorFlow Datasets' url_checksums/mnist.txt.
+PbInterface published_files() {
+  static const pb::Downloads files(
+      "https://storage.googleapis.com/cvdf-datasets/mnist",
+      {{"train-images-idx3-ubyte.gz", 9912422,
+        "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"},
+       {"train-labels-idx1-ubyte.gz", 28881,
+        "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c"},
+       {"t10k-images-idx3-ubyte.gz", 1648877,
+        "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"},
+       {"t10k-labels-idx1-ubyte.gz", 4542,
+        "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"}});
+  return files.offer();
+}
+
 }  // namespace
 
 PB_PLUGIN("mnist", "1.0",
           pb::dataset<Mnist>("mnist", "MNIST or Fashion-MNIST, from IDX files")
               .option(pb::path("root", "the folder that holds the files, gzipped or not")
                           .defaults_to("~/.cache/plugbench/mnist"))
+              .offers(published_files())
               .defaults("{pipeline: {mode: prefetch, shuffle: true}}"))

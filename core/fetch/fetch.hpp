@@ -1,0 +1,26 @@
+// Gets one of the files that a dataset declares.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+#include "core/registry/downloads.hpp"
+
+namespace plugbench {
+
+enum class Fetched { already_there, downloaded, replaced };
+
+struct FetchRequest {
+  std::filesystem::path program;  // plugbench, near which the downloader is
+  std::string address;            // the URL of a folder
+  std::filesystem::path folder;   // absolute, and made if need be
+};
+
+// The file gets its name, or replaces one that differs, only after its size and checksum are found
+// right. `on_progress` hears the bytes so far, a few times a second. Throws Interrupted, and
+// std::runtime_error with the cause.
+Fetched fetch_file(const FetchRequest& request, const Download& file,
+                   const std::function<void(int64_t)>& on_progress);
+
+}  // namespace plugbench
