@@ -5,10 +5,10 @@ if(NOT hwy_FOUND OR NOT PNG_FOUND)
   return()
 endif()
 
-add_library(fused_mlp_cpu STATIC cpu/kernel.cpp cpu/layout.cpp cpu/tiles.cpp)
+add_library(fused_mlp_cpu STATIC cpu/kernel.cpp cpu/layout.cpp cpu/levels.cpp cpu/tiles.cpp)
 target_link_libraries(fused_mlp_cpu PUBLIC plugbench::sdk PRIVATE hwy::hwy)
-# Highway includes tiles.cpp again for each instruction set. One build for each width of vector is
-# enough, and vectors whose width is unknown to the compiler cannot form a block of registers.
+# Highway includes the last two again for each instruction set. One build for each width of vector
+# is enough, and vectors whose width is unknown to the compiler cannot form a block of registers.
 target_include_directories(fused_mlp_cpu PRIVATE cpu)
 target_compile_definitions(fused_mlp_cpu PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|\
 HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")

@@ -12,15 +12,22 @@ enum class EncodingKind { oneblob, hashgrid, frequency, identity };
 
 // One resolution of the hash grid. Its entries start at `first_entry` of the table.
 struct Level {
+  static constexpr uint32_t prime = 2654435761U;
+  // Grid lines further than this from the origin count as line 0.
+  static constexpr float furthest_line = 1e9F;
+
   float scale;
   uint32_t resolution;
   uint32_t entries;
   uint32_t first_entry;
 
+  // Only a level that was cut to the table's size hashes, and that size is a power of two.
+  [[nodiscard]] PB_HOST_DEVICE bool hashes() const {
+    return uint64_t{resolution} * resolution > entries;
+  }
+
   [[nodiscard]] PB_HOST_DEVICE uint32_t entry_at(uint32_t column, uint32_t row) const {
-    constexpr uint32_t prime = 2654435761U;
-    if (uint64_t{resolution} * resolution > entries) {
-      // Only a level that was cut to the table's size hashes, and that size is a power of two.
+    if (hashes()) {
       return first_entry + ((column ^ row * prime) & (entries - 1));
     }
     const uint32_t dense = column + row * resolution;
@@ -45,7 +52,8 @@ PB_HOST_DEVICE Corners<T> corners_of(const Level& level, T x, T y) {
   const T down = std::fma(scale, y, T{0.5} - top);
   // Any coordinate, even one far outside the unit square, must give an entry of the table.
   const auto whole = [](T value) {
-    return value > -1e9F && value < 1e9F ? static_cast<uint32_t>(static_cast<int32_t>(value)) : 0U;
+    const bool usable = value > -Level::furthest_line && value < Level::furthest_line;
+    return usable ? static_cast<uint32_t>(static_cast<int32_t>(value)) : 0U;
   };
   const uint32_t column = whole(left);
   const uint32_t row = whole(top);

@@ -1,5 +1,5 @@
-// The encodings that give a tile dense rows of features. The hash grid goes level by level, so that
-// one level's entries are in cache at a time, and keeps its corners for the backward pass.
+// The encodings that give a tile dense rows of features. The hash grid's have been looked up
+// already, and are only moved between the levels' planes and the tile's rows.
 #if defined(FUSED_MLP_FEATURES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FUSED_MLP_FEATURES_INL
 #undef FUSED_MLP_FEATURES_INL
@@ -7,11 +7,8 @@
 #define FUSED_MLP_FEATURES_INL
 #endif
 
-#include <hwy/highway.h>
-
-#include <type_traits>
-
 #include "tiles.hpp"
+#include "vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace mlp::cpu::HWY_NAMESPACE {
@@ -19,75 +16,49 @@ namespace mlp::cpu::HWY_NAMESPACE {
 class FeatureTile {
  public:
   explicit FeatureTile(const Share& share)
-      : share_(share),
-        encoding_(share.layout.network.encoding),
-        corners_(reinterpret_cast<Corners<float>*>(share.own + share.layout.places)) {}
+      : share_(share), encoding_(share.layout.network.encoding) {}
 
   [[nodiscard]] float* values() const { return share_.own + share_.layout.features; }
 
-  HWY_FLATTEN void encode(const float* points, int64_t rows) const {
-    if (encoding_.kind != EncodingKind::hashgrid) {
-      for (int64_t row = 0; row < rows; ++row) {
-        for (int i = 0; i < encoding_.count(); ++i) {
-          values()[row * share_.layout.feature_stride + i] =
-              encoding_.feature(points + row * encoding_.dimensions, i, nullptr);
-        }
-      }
+  HWY_FLATTEN void encode(int64_t first_sample, int64_t rows) const {
+    if (encoding_.kind == EncodingKind::hashgrid) {
+      exchange<true>(first_sample, rows);
       return;
     }
-    for (int i = 0; i < encoding_.levels; ++i) {
-      const Level level = encoding_.level[i];
-      for (int64_t row = 0; row < rows; ++row) {
-        corners_[int64_t{i} * tile_samples + row] =
-            corners_of(level, points[2 * row], points[2 * row + 1]);
+    const float* point = share_.points + first_sample * encoding_.dimensions;
+    for (int64_t row = 0; row < rows; ++row, point += encoding_.dimensions) {
+      for (int i = 0; i < encoding_.count(); ++i) {
+        values()[row * share_.layout.feature_stride + i] = encoding_.feature(point, i, nullptr);
       }
     }
-    for_each_feature(rows, [table = share_.table](const Corners<float>& corners, int64_t count,
-                                                  int64_t f, float& value) HWY_ATTR {
-      float sum = 0;
-      for (int k = 0; k < 4; ++k) {
-        sum += corners.weight[k] * table[corners.entry[k] * count + f];
-      }
-      value = sum;
-    });
   }
 
-  // Once the features have been replaced by their gradients.
-  void add_to_table_gradient(int64_t rows) const {
-    for_each_feature(
-        rows, [sums = share_.own + share_.layout.table_gradient](
-                  const Corners<float>& corners, int64_t count, int64_t f, float value) HWY_ATTR {
-          for (int k = 0; k < 4; ++k) {
-            sums[corners.entry[k] * count + f] += corners.weight[k] * value;
-          }
-        });
+  // Once the hash grid's features have been replaced by their gradients.
+  HWY_FLATTEN void write_back(int64_t first_sample, int64_t rows) const {
+    exchange<false>(first_sample, rows);
   }
 
  private:
-  template <class Body>
-  HWY_INLINE void for_each_feature(int64_t rows, const Body& body) const {
-    const auto with_count = [&](auto count) HWY_ATTR {
-      for (int64_t level = 0; level < encoding_.levels; ++level) {
-        for (int64_t row = 0; row < rows; ++row) {
-          const Corners<float> corners = corners_[level * tile_samples + row];
-          float* features = values() + row * share_.layout.feature_stride + level * count;
-          for (int64_t f = 0; f < count; ++f) {
-            body(corners, count, f, features[f]);
-          }
+  template <bool IntoRows>
+  void exchange(int64_t first_sample, int64_t rows) const {
+    const int64_t count = encoding_.features;
+    const int64_t stride = share_.layout.feature_stride;
+    for (int64_t level = 0; level < encoding_.levels; ++level) {
+      float* plane = share_.planes + level * share_.layout.plane_stride + first_sample * count;
+      for_each_piece(count, [&](int64_t feature, auto tag) HWY_ATTR {
+        float* in_plane = plane + feature;
+        float* in_row = values() + level * count + feature;
+        HWY_UNROLL(4)
+        for (int64_t row = 0; row < rows; ++row, in_plane += count, in_row += stride) {
+          hn::StoreU(hn::LoadU(tag, IntoRows ? in_plane : in_row), tag,
+                     IntoRows ? in_row : in_plane);
         }
-      }
-    };
-    // A loop of the usual two is mostly overhead, unless the compiler knows its length.
-    if (encoding_.features == 2) {
-      with_count(std::integral_constant<int64_t, 2>());
-    } else {
-      with_count(int64_t{encoding_.features});
+      });
     }
   }
 
   const Share& share_;
   const Encoding& encoding_;
-  Corners<float>* corners_;
 };
 
 }  // namespace mlp::cpu::HWY_NAMESPACE

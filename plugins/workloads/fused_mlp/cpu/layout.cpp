@@ -16,13 +16,19 @@ int64_t take(int64_t& used, int64_t floats) {
 
 }  // namespace
 
-Layout::Layout(const Architecture& architecture)
+Layout::Layout(const Architecture& architecture, int64_t batch)
     : network(architecture),
       stride(network.width + line_floats),
-      feature_stride(whole_lines(network.encoding.count()) + line_floats) {
+      feature_stride(whole_lines(network.encoding.count()) + line_floats),
+      round_samples(network.encoding.levels > 0 ? std::min(batch, most_round_samples) : batch) {
   const Encoding& encoding = network.encoding;
   if (encoding.kind == EncodingKind::oneblob) {
-    window = encoding.quartic ? quartic_window : std::min(tanh_window, encoding.bins);
+    runs = int64_t{encoding.dimensions} * (encoding.quartic ? quartic_window : 1);
+    run_length = encoding.quartic ? 1 : std::min(tanh_window, encoding.bins);
+  }
+  if (run_length >= block_rows) {
+    run_blocks = (run_length + 2 * (block_rows - 1)) / block_rows;
+    run_gap = run_blocks * block_rows - run_length;
   }
   for (int i = 0; i < network.matrices(); ++i) {
     const bool is_output = i == network.hidden_layers;
@@ -30,10 +36,13 @@ Layout::Layout(const Architecture& architecture)
     const int64_t backward_stride = i > 0 ? stride : (encoding.levels > 0 ? feature_stride : 0);
     forward.push_back(take(shared_floats, is_output ? 0 : network.columns(i) * stride));
     backward.push_back(take(shared_floats, network.rows(i) * backward_stride));
-    gradient.push_back(
-        take(task_floats, (is_output ? network.outputs : network.columns(i)) * stride));
+    // The last block of bins may reach past the matrix.
+    const int spare_rows = i == 0 && run_blocks > 0 ? block_rows : 0;
+    const int rows = is_output ? network.outputs : network.columns(i) + spare_rows;
+    gradient.push_back(take(task_floats, rows * stride));
   }
-  table_gradient = take(task_floats, encoding.table_size());
+  plane_stride = whole_lines(round_samples * encoding.features) + line_floats;
+  planes = take(shared_floats, encoding.levels * plane_stride);
   sum_floats = task_floats;
 
   for (int i = 0; i < network.hidden_layers; ++i) {
@@ -43,10 +52,9 @@ Layout::Layout(const Architecture& architecture)
     delta = take(task_floats, tile_samples * stride);
   }
   output_deltas = take(task_floats, int64_t{tile_samples} * network.outputs);
-  const int64_t masses = int64_t{encoding.dimensions} * window;
-  const int64_t corners = encoding.levels * int64_t{sizeof(Corners<float>) / sizeof(float)};
-  features = take(task_floats, tile_samples * (window > 0 ? masses : feature_stride));
-  places = take(task_floats, tile_samples * (masses + corners));
+  const int64_t masses = runs * (run_gap + run_length) + run_gap;
+  features = take(task_floats, tile_samples * (runs > 0 ? masses : feature_stride));
+  places = take(task_floats, tile_samples * runs);
 }
 
 }  // namespace mlp::cpu

@@ -24,14 +24,14 @@ class Tile {
         features_(share) {}
 
   void forward(int64_t first_sample, float* prediction) {
+    first_sample_ = first_sample;
     rows_ = std::min<int64_t>(tile_samples, share_.samples - first_sample);
-    const float* points = share_.points + first_sample * network_.encoding.dimensions;
     if (is_sparse()) {
-      blobs_.encode(points, rows_);
+      blobs_.encode(share_.points + first_sample * network_.encoding.dimensions, rows_);
       blobs_.forward(share_.shared + layout_.forward[0], rows_, activations(0));
       activate_tile(layout_, rows_, activations(0));
     } else {
-      features_.encode(points, rows_);
+      features_.encode(first_sample, rows_);
     }
     const Finish finish = network_.activation == Curve::relu ? Finish::relu : Finish::store;
     for (int i = is_sparse() ? 1 : 0; i < network_.hidden_layers; ++i) {
@@ -46,18 +46,31 @@ class Tile {
 
   // Replaces the prediction by its gradient, and returns the sum of the loss's terms.
   float penalize(float* prediction, const float* target, float factor) const {
-    float loss = 0;
-    for (int64_t i = 0; i < rows_ * network_.outputs; ++i) {
-      const float difference = prediction[i] - target[i];
-      const float relative = difference / network_.loss_divisor(prediction[i]);
-      loss += difference * relative;
-      prediction[i] =
-          2 * factor * relative * slope_at_output(network_.output_activation, prediction[i]);
+    const Tag tag;
+    const int64_t count = rows_ * network_.outputs;
+    const Curve curve = network_.output_activation;
+    Vector loss = hn::Zero(tag);
+    for (int64_t i = 0; i < count; i += lanes) {
+      const Vector value = hn::LoadN(tag, prediction + i, count - i);
+      const Vector difference = hn::Sub(value, hn::LoadN(tag, target + i, count - i));
+      const Vector relative =
+          network_.relative_loss
+              ? hn::Div(difference, hn::MulAdd(value, value, hn::Set(tag, relative_floor)))
+              : difference;
+      loss = hn::MulAdd(difference, relative, loss);
+      Vector gradient = hn::Mul(hn::Set(tag, 2 * factor), relative);
+      if (curve != Curve::none) {
+        for (int64_t j = i; j < i + lanes; ++j) {
+          prediction[j] = slope_at_output(curve, prediction[j]);
+        }
+        gradient = hn::Mul(gradient, hn::Load(tag, prediction + i));
+      }
+      hn::Store(gradient, tag, prediction + i);
     }
-    return loss;
+    return hn::ReduceSum(tag, loss);
   }
 
-  void backward(const float* output_deltas) const {
+  void backward(const float* output_deltas) {
     const int last = network_.hidden_layers;
     multiply(network_.outputs, network_.width, rows_, {output_deltas, 1, network_.outputs},
              inputs_of(last), gradient_of(last));
@@ -76,12 +89,12 @@ class Tile {
       const int64_t stride = layout_.feature_stride;
       multiply(rows_, stride - line_floats, network_.width, {deltas, layout_.stride, 1},
                {share_.shared + layout_.backward[0], stride}, {features_.values(), stride});
-      features_.add_to_table_gradient(rows_);
+      features_.write_back(first_sample_, rows_);
     }
   }
 
  private:
-  [[nodiscard]] bool is_sparse() const { return layout_.window > 0; }
+  [[nodiscard]] bool is_sparse() const { return layout_.runs > 0; }
 
   // Inference takes turns between two buffers, which leaves more of the cache to the weights.
   [[nodiscard]] float* activations(int layer) const {
@@ -95,31 +108,39 @@ class Tile {
     return {share_.own + layout_.gradient[matrix], layout_.stride, Finish::add};
   }
 
-  // There are too few outputs to fill a vector, so each is a dot product along the features.
+  // There are too few outputs to fill a vector, so each is a dot product along the features, for a
+  // vector's worth of samples at once. What lies past the tile's last sample is dropped.
   void predict(float* prediction) const {
     const Tag tag;
+    const int64_t stride = layout_.stride;
+    const int64_t outputs = network_.outputs;
     const float* weights = share_.shared + layout_.backward[network_.hidden_layers];
     const float* inputs = activations(network_.hidden_layers - 1);
-    for (int64_t row = 0; row < rows_; ++row, inputs += layout_.stride) {
-      for (int64_t output = 0; output < network_.outputs; ++output) {
-        Vector sum = hn::Zero(tag);
-        for (int64_t i = 0; i < network_.width; i += lanes) {
-          sum = hn::MulAdd(hn::Load(tag, inputs + i),
-                           hn::Load(tag, weights + output * layout_.stride + i), sum);
+    for (int64_t row = 0; row < rows_; row += lanes) {
+      for (int64_t output = 0; output < outputs; ++output) {
+        HWY_ALIGN float values[lanes];
+        hn::Store(
+            dot_products(inputs + row * stride, stride, weights + output * stride, network_.width),
+            tag, values);
+        for (int64_t r = 0; r < std::min(lanes, rows_ - row); ++r) {
+          prediction[(row + r) * outputs + output] = values[r];
         }
-        *prediction++ = activate(network_.output_activation, hn::ReduceSum(tag, sum));
       }
+    }
+    if (const Curve curve = network_.output_activation; curve != Curve::none) {
+      std::transform(prediction, prediction + rows_ * outputs, prediction,
+                     [curve](float x) { return activate(curve, x); });
     }
   }
 
   // From the gradient of a matrix's results to that of the results of the one before it.
   [[nodiscard]] float* propagate(int matrix, const Left& deltas) const {
-    float* before = share_.own + layout_.deltas[matrix % 2];
-    const float* outputs = activations(matrix - 1);
+    float* outputs = activations(matrix - 1);
     const bool rectifies = network_.activation == Curve::relu;
+    float* before = rectifies ? outputs : share_.own + layout_.deltas[matrix % 2];
     multiply(rows_, network_.width, network_.rows(matrix), deltas,
              {share_.shared + layout_.backward[matrix], layout_.stride},
-             {before, layout_.stride, rectifies ? Finish::where_positive : Finish::store, outputs});
+             {before, layout_.stride, rectifies ? Finish::where_positive : Finish::store});
     differentiate_tile(layout_, rows_, outputs, before);
     return before;
   }
@@ -130,6 +151,7 @@ class Tile {
   bool training_;
   BlobTile blobs_;
   FeatureTile features_;
+  int64_t first_sample_ = 0;
   int64_t rows_ = 0;
 };
 
