@@ -1,0 +1,148 @@
+#include "stream.hpp"
+
+extern "C" {
+#include <libavformat/avformat.h>
+#include <libavutil/display.h>
+}
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+#include "container.hpp"
+#include "mpeg4.hpp"
+
+namespace video {
+namespace {
+
+using Input = Owner<AVFormatContext, avformat_close_input>;
+
+Input open_input(const std::string& path) {
+  // Faults are reported as errors, and FFmpeg's own lines would break into the progress bar.
+  static std::once_flag silenced;
+  std::call_once(silenced, av_log_set_level, AV_LOG_QUIET);
+
+  const char* demuxer = identify_container(path);
+  const std::string address = "file:" + path;
+  AVFormatContext* context = allocated(avformat_alloc_context());
+  // Packets as they are stored, with no timestamps made up for them.
+  context->flags |= AVFMT_FLAG_NOPARSE | AVFMT_FLAG_NOFILLIN;
+  context->format_whitelist = av_strdup(demuxer);
+  context->protocol_whitelist = av_strdup("file");
+  check(avformat_open_input(&context, address.c_str(), av_find_input_format(demuxer), nullptr),
+        path, "its header is damaged");
+  return Input(context);
+}
+
+const AVStream& keep_only_video(const AVFormatContext& input, const std::string& path) {
+  const AVStream* kept = nullptr;
+  for (unsigned i = 0; i < input.nb_streams; ++i) {
+    AVStream& track = *input.streams[i];
+    if (kept == nullptr && track.codecpar->codec_type == AVMEDIA_TYPE_VIDEO &&
+        (track.disposition & AV_DISPOSITION_ATTACHED_PIC) == 0) {
+      kept = &track;
+    } else {
+      track.discard = AVDISCARD_ALL;
+    }
+  }
+  if (kept == nullptr) {
+    throw pb::Error(path + ": it has no video track");
+  }
+  return *kept;
+}
+
+std::vector<CodedPicture> read_packets(AVFormatContext& input, int track, const std::string& path) {
+  std::vector<CodedPicture> pictures;
+  while (true) {
+    Packet packet(allocated(av_packet_alloc()));
+    const int code = av_read_frame(&input, packet.get());
+    if (code == AVERROR_EOF) {
+      return pictures;
+    }
+    check(code, path, "it cannot be read to its end");
+    if (packet->stream_index != track || packet->size == 0) {
+      continue;
+    }
+    if ((packet->flags & AV_PKT_FLAG_CORRUPT) != 0) {
+      throw pb::Error(path + ": the file is truncated inside picture " +
+                      std::to_string(pictures.size()));
+    }
+    const bool key = (packet->flags & AV_PKT_FLAG_KEY) != 0;
+    const auto place = std::ssize(pictures);
+    pictures.push_back({std::move(packet), key, place});
+  }
+}
+
+// Turns each `frame` from a place in the order of showing into a number, and gives it a time. What
+// comes before the first key cannot be decoded, and an MP4's edit list may hide more.
+void number_frames(Stream& stream, AVRational tick, bool timed) {
+  std::vector<CodedPicture>& pictures = stream.pictures;
+  pictures.erase(pictures.begin(), std::ranges::find(pictures, true, &CodedPicture::key));
+  const auto place = [timed](const CodedPicture* picture) {
+    return timed ? picture->packet->pts : picture->frame;
+  };
+  std::vector<CodedPicture*> shown;
+  for (CodedPicture& picture : pictures) {
+    if (picture.frame != no_frame && place(&picture) >= place(&pictures.front()) &&
+        (picture.packet->flags & AV_PKT_FLAG_DISCARD) == 0) {
+      shown.push_back(&picture);
+    }
+  }
+  if (shown.empty()) {
+    throw pb::Error(stream.path + ": it has no frames");
+  }
+  std::ranges::stable_sort(shown, {}, place);
+  for (CodedPicture& picture : pictures) {
+    picture.frame = no_frame;
+  }
+  const auto start = static_cast<double>(shown.front()->packet->pts);
+  for (CodedPicture* picture : shown) {
+    picture->frame = stream.frame_count();
+    // An AVI's tick is one frame.
+    const double ticks = timed ? static_cast<double>(picture->packet->pts) - start
+                               : static_cast<double>(picture->frame);
+    stream.seconds.push_back(ticks * av_q2d(tick));
+  }
+  // A decoder hands each packet's timestamp on to its frame.
+  for (const CodedPicture& picture : pictures) {
+    picture.packet->pts = picture.frame;
+    picture.packet->dts = AV_NOPTS_VALUE;
+    picture.packet->flags &= ~AV_PKT_FLAG_DISCARD;
+  }
+}
+
+int quarter_turns(const AVCodecParameters& parameters) {
+  const AVPacketSideData* matrix = av_packet_side_data_get(
+      parameters.coded_side_data, parameters.nb_coded_side_data, AV_PKT_DATA_DISPLAYMATRIX);
+  if (matrix == nullptr || matrix->size < 9 * sizeof(int32_t)) {
+    return 0;
+  }
+  const double degrees = av_display_rotation_get(reinterpret_cast<const int32_t*>(matrix->data));
+  return std::isfinite(degrees) ? static_cast<int>(std::lround(degrees / 90) + 4) % 4 : 0;
+}
+
+}  // namespace
+
+Stream read_stream(const std::string& path) {
+  const Input input = open_input(path);
+  const AVStream& track = keep_only_video(*input, path);
+  Stream stream{path, Parameters(allocated(avcodec_parameters_alloc())),
+                read_packets(*input, track.index, path)};
+  check(avcodec_parameters_copy(stream.parameters.get(), track.codecpar), path,
+        "its header is damaged");
+  stream.quarter_turns = quarter_turns(*track.codecpar);
+
+  // An AVI stores no times of showing.
+  const bool timed = input->iformat != av_find_input_format("avi");
+  const AVCodecDescriptor* codec = avcodec_descriptor_get(track.codecpar->codec_id);
+  if (track.codecpar->codec_id == AV_CODEC_ID_MPEG4) {
+    unpack_mpeg4(stream);
+  } else if (!timed && !stream.pictures.empty()) {
+    stream.numbered = codec != nullptr && (codec->props & AV_CODEC_PROP_INTRA_ONLY) != 0;
+    stream.pictures.front().key = true;
+  }
+  number_frames(stream, track.time_base, timed);
+  return stream;
+}
+
+}  // namespace video
