@@ -15,4 +15,6 @@ if(TARGET cpu)
   target_link_libraries(own_bf16 PRIVATE cpu_device reference_kernels)
   plugbench_add_test(cpu cpu_test.cpp custom_layer_test.cpp
     LIBRARIES test_backends PLUGINS cpu own_bf16)
+  plugbench_add_test(cpu_kernels real_layers_test.cpp winograd_test.cpp
+    LIBRARIES test_backends cpu_device cpu_vectors PLUGINS cpu)
 endif()

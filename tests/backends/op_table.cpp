@@ -7,7 +7,6 @@ using pb::Graph;
 using pb::Node;
 using pb::Shape;
 using pb::Spec;
-using Body = std::function<Node(Graph&, Node)>;
 
 // A layer that keeps the shape of `x`, with results large enough to reach every part of a curve.
 Node mix(Graph& g, Node x, Spec spec = {}) {
@@ -28,12 +27,6 @@ Network with_input(const pb::Field& input, const Body& body, int64_t batch = 3) 
             g.minimize(classify(g, y));
           },
           batch};
-}
-
-Network around(const Shape& shape, const Body& body, int64_t batch = 3) {
-  return with_input(
-      {"input", pb::float32, shape}, [body](Graph& g, Node x) { return body(g, mix(g, x)); },
-      batch);
 }
 
 Network conv(const Shape& shape, int64_t outputs, const Shape& window, const Spec& spec,
@@ -179,6 +172,12 @@ void add_loss_cases(std::vector<OpCase>& table) {
 }
 
 }  // namespace
+
+Network around(const Shape& shape, const Body& body, int64_t batch) {
+  return with_input(
+      {"input", pb::float32, shape}, [body](Graph& g, Node x) { return body(g, mix(g, x)); },
+      batch);
+}
 
 const std::vector<OpCase>& op_table() {
   static const std::vector<OpCase> table = [] {

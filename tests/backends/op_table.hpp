@@ -16,6 +16,10 @@ struct OpCase {
 
 const std::vector<OpCase>& op_table();
 
+// A case's network: `body` between a layer with weights and a classifier.
+using Body = std::function<pb::Node(pb::Graph&, pb::Node)>;
+Network around(const pb::Shape& shape, const Body& body, int64_t batch = 3);
+
 // Whole networks, for a few steps of training.
 Network small_fcn();
 Network small_conv_net();

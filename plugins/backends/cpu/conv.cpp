@@ -1,82 +1,62 @@
-// Convolutions on oneDNN. Activations keep the graph's layout, and each pass reorders the weights
-// to the one that it likes: they are small beside the work.
-#include "plugins/backends/cpu/onednn.hpp"
+// The candidates for a convolution: Winograd's where they apply, and the direct ones. Those do the
+// part of a folded tail that oneDNN lacks in passes of their own.
+#include "plugins/backends/cpu/chain.hpp"
+#include "plugins/backends/cpu/winograd/winograd.hpp"
 
 namespace cpu {
 namespace {
 
-constexpr auto direct = dnnl::algorithm::convolution_direct;
-
-// The backward passes ask for a forward one as a hint.
-dnnl::convolution_forward::primitive_desc forward_of(const engine::ConvForward& op, bool training) {
-  return {cpu_engine(),
-          training ? dnnl::prop_kind::forward_training : dnnl::prop_kind::forward_inference,
-          direct,
-          describe(op.x),
-          Descriptor(op.w.shape, type_of(op.x), dnnl::memory::format_tag::any),
-          describe(op.bias),
-          describe(op.y),
-          op.window.stride,
-          op.window.before,
-          op.window.after,
-          attributes(op.activation)};
+// Returns the gradient of the convolution's own result.
+Tensor back_through(const engine::Tail& tail, Tensor dy, const Tensor& dbias, Chain& chain) {
+  if (tail.activation || dbias) {
+    const Tensor dx = tail.activation ? chain.temporary(dy.shape, dy.layout) : Tensor{};
+    chain.add(make_kernel(engine::ActivationBackward{tail.activation, tail.y, dy, dx, dbias}));
+    dy = dx ? dx : dy;
+  }
+  if (tail.pool) {
+    const Tensor dx = chain.temporary(tail.pool.input, dy.layout);
+    chain.add(pool_backward(tail.pool, dy, dx));
+    dy = dx;
+  }
+  return dy;
 }
 
-Kernel forward(const engine::ConvForward& op, bool training) {
-  const auto description = forward_of(op, training);
-  Sequence sequence;
-  const Locator w = sequence.reordered_weights(op.w, description.weights_desc(), !training);
-  sequence.add(description, {{DNNL_ARG_SRC, op.x},
-                             {DNNL_ARG_WEIGHTS, w},
-                             {DNNL_ARG_BIAS, op.bias},
-                             {DNNL_ARG_DST, op.y}});
-  return sequence.finish(op.activation);
-}
-
-Kernel backward_data(const engine::ConvBackwardData& op) {
-  const dnnl::convolution_backward_data::primitive_desc description(
-      cpu_engine(), direct, describe(op.dx), describe_any(op.w), describe(op.dy), op.window.stride,
-      op.window.before, op.window.after, forward_of({op.window, {}, op.dx, op.w, {}, op.dy}, true),
-      attributes());
-  Sequence sequence;
-  const Locator w = sequence.reordered_weights(op.w, description.weights_desc(), false);
-  sequence.add(description,
-               {{DNNL_ARG_DIFF_DST, op.dy}, {DNNL_ARG_WEIGHTS, w}, {DNNL_ARG_DIFF_SRC, op.dx}});
-  return sequence.finish();
-}
-
-Kernel backward_weights(const engine::ConvBackwardWeights& op) {
-  const dnnl::convolution_backward_weights::primitive_desc description(
-      cpu_engine(), direct, describe(op.x), describe_any(op.dw), describe(op.dy), op.window.stride,
-      op.window.before, op.window.after, forward_of({op.window, {}, op.x, op.dw, {}, op.dy}, true),
-      attributes());
-  Sequence sequence;
-  const Locator blocked = sequence.temporary(description.diff_weights_desc());
-  sequence.add(
-      description,
-      {{DNNL_ARG_SRC, op.x}, {DNNL_ARG_DIFF_DST, op.dy}, {DNNL_ARG_DIFF_WEIGHTS, blocked}});
-  sequence.add_reorder(description.diff_weights_desc(), blocked, op.dw);
-  return sequence.finish();
+template <class Op>
+Candidates after_winograd(const Op& op, const Tensor& input, const Target& target,
+                          const Candidates& direct) {
+  Candidates found;
+  if (target.fast_algorithms && winograd::applies(op.window, input.type, input.layout)) {
+    found = winograd::candidates(op, target);
+  }
+  found.insert(found.end(), direct.begin(), direct.end());
+  return found;
 }
 
 }  // namespace
 
 Candidates make_candidates(const engine::ConvForward& op, const Target& target) {
-  return engine::only(translating([&] { return forward(op, target.training); }));
+  Chain chain(op.operands());
+  engine::ConvForward plain{op.window, op.activation, op.x, op.w, op.bias, op.y};
+  std::vector<Kernel> after;
+  if (op.pool) {
+    plain.y = chain.temporary(op.pool.input, op.y.layout);
+    after.push_back(pool_forward(op.pool, plain.y, op.y));
+  }
+  return after_winograd(op, op.x, target, chain.around(direct_candidates(plain, target), after));
 }
 
-Candidates make_candidates(const engine::ConvBackwardData& op, const Target& /*target*/) {
-  return engine::only(translating([&] { return backward_data(op); }));
+Candidates make_candidates(const engine::ConvBackwardData& op, const Target& target) {
+  Chain chain(op.operands());
+  const engine::ConvBackwardData plain{op.window, back_through(op.tail, op.dy, {}, chain), op.w,
+                                       op.dx};
+  return after_winograd(op, op.dy, target, chain.around(direct_candidates(plain, target)));
 }
 
 Candidates make_candidates(const engine::ConvBackwardWeights& op, const Target& target) {
-  Candidates found{
-      {"primitive", [op] { return translating([&] { return backward_weights(op); }); }}};
-  if (op.x.type == pb::float32 && op.x.layout == engine::Layout::channels_last) {
-    found.insert(target.has_avx512 ? found.end() : found.begin(),
-                 {"gemm", [=] { return gemm_weight_gradient(op, target.threads); }});
-  }
-  return found;
+  Chain chain(op.operands());
+  const engine::ConvBackwardWeights plain{op.window, op.x,
+                                          back_through(op.tail, op.dy, op.dbias, chain), op.dw};
+  return after_winograd(op, op.x, target, chain.around(direct_candidates(plain, target)));
 }
 
 }  // namespace cpu

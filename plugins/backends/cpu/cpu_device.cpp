@@ -5,6 +5,7 @@
 
 #include "plugins/backends/cpu/kernels.hpp"
 #include "plugins/backends/cpu/thread_pool.hpp"
+#include "plugins/backends/cpu/winograd/winograd.hpp"
 
 namespace cpu {
 namespace {
@@ -56,7 +57,7 @@ engine::Formats CpuDevice::formats(int32_t precision, int32_t layout) const {
 engine::Candidates CpuDevice::candidates(const engine::Operation& operation,
                                          const engine::Settings& settings) {
   const Target target{settings.phase == PB_PHASE_TRAIN, context().thread_count,
-                      has(dnnl_cpu_isa_avx512_core)};
+                      has(dnnl_cpu_isa_avx512_core), settings.fast_algorithms};
   return std::visit(
       [&](const auto& op) {
         if constexpr (requires { host::make_kernel(op); }) {
@@ -68,6 +69,15 @@ engine::Candidates CpuDevice::candidates(const engine::Operation& operation,
         }
       },
       operation);
+}
+
+bool CpuDevice::folds_tail(const engine::Window& convolution, const engine::Formats& formats,
+                           bool fast_algorithms) const {
+  return fast_algorithms && winograd::applies(convolution, formats.compute, formats.layout);
+}
+
+bool CpuDevice::folds_update(const engine::Formats& formats) const {
+  return formats.compute == pb::float32;
 }
 
 }  // namespace cpu

@@ -2,6 +2,7 @@
 // matmul primitive or, in fp32, by its GEMM.
 #include <algorithm>
 
+#include "plugins/backends/cpu/chain.hpp"
 #include "plugins/backends/cpu/gemm.hpp"
 #include "plugins/backends/cpu/onednn.hpp"
 
@@ -80,6 +81,15 @@ Candidates candidates_for(const Product& product, const Target& target) {
   return found;
 }
 
+// Our own kernels are for batches at which reading the weights takes as long as multiplying.
+Candidates with_own(Candidates found, const Tensor& samples, const Candidate& own) {
+  constexpr int64_t largest_batch = 256;
+  if (samples.type == pb::float32 && samples.shape[0] <= largest_batch) {
+    found.insert(found.begin(), own);
+  }
+  return found;
+}
+
 }  // namespace
 
 Candidates make_candidates(const engine::DenseForward& op, const Target& target) {
@@ -91,7 +101,14 @@ Candidates make_candidates(const engine::DenseBackwardData& op, const Target& ta
 }
 
 Candidates make_candidates(const engine::DenseBackwardWeights& op, const Target& target) {
-  return candidates_for({{op.dy, true}, {op.x}, op.dw}, target);
+  if (!op.update) {
+    return candidates_for({{op.dy, true}, {op.x}, op.dw}, target);
+  }
+  Chain chain(op.operands());
+  const Tensor dw = chain.temporary(op.update.master.shape, engine::Layout::planar);
+  return with_own(chain.around(candidates_for({{op.dy, true}, {op.x}, dw}, target),
+                               {engine::kernel_of(op.update, dw)}),
+                  op.x, {"pieces", [=] { return updating_weight_gradient(op, target.threads); }});
 }
 
 }  // namespace cpu

@@ -5,6 +5,7 @@
 
 namespace cpu {
 
+using engine::Candidate;
 using engine::Candidates;
 using engine::Frame;
 using engine::Kernel;
@@ -15,10 +16,15 @@ struct Target {
   int32_t threads;
   // Without it, oneDNN's GEMM is usually faster than its primitives for the same product.
   bool has_avx512;
+  bool fast_algorithms;
 };
 
 // Elements in one task of a loop that is bound by memory.
 constexpr int64_t grain = 16384;
+
+inline uint64_t bytes_of(int64_t floats) {
+  return static_cast<uint64_t>(floats) * sizeof(float);
+}
 
 // Calls `body` with a value of the C++ type of activations.
 template <class Body>
@@ -48,7 +54,17 @@ Kernel make_kernel(const engine::CopyChannels& op);
 Kernel make_kernel(const engine::SoftmaxLoss& op);
 Kernel make_kernel(const engine::ElementLoss& op);
 
+// For convolutions with nothing folded in but the forward pass's bias and activation.
+Candidates direct_candidates(const engine::ConvForward& op, const Target& target);
+Candidates direct_candidates(const engine::ConvBackwardData& op, const Target& target);
+Candidates direct_candidates(const engine::ConvBackwardWeights& op, const Target& target);
+
+// For fp32, with the update folded in.
+Kernel updating_weight_gradient(const engine::DenseBackwardWeights& op, int32_t threads);
+
 // For fp32 and channels-last.
 Kernel gemm_weight_gradient(const engine::ConvBackwardWeights& op, int32_t threads);
+Kernel pool_forward(const engine::FoldedPool& pool, const Tensor& x, const Tensor& y);
+Kernel pool_backward(const engine::FoldedPool& pool, const Tensor& dy, const Tensor& dx);
 
 }  // namespace cpu

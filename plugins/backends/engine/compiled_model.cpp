@@ -34,11 +34,21 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
   if (formats_.compute == pb::float64) {
     context_.precision = PB_PRECISION_FP64;
   }
-  if ((request.flags & PB_MODEL_FUSION) != 0) {
-    fuse(graph_);
+  const bool fuses = (request.flags & PB_MODEL_FUSION) != 0;
+  const bool fast_algorithms = (request.flags & PB_MODEL_FAST_ALGORITHMS) != 0;
+  if (fuses) {
+    fuse(graph_, [&](const Window& convolution) {
+      return device.folds_tail(convolution, formats_, fast_algorithms);
+    });
   }
   add_tensors(request);
-  const Shared shared{graph_, request, formats_, buffers_, fields_, weights_};
+  const Shared shared{graph_,
+                      request,
+                      formats_,
+                      buffers_,
+                      fields_,
+                      weights_,
+                      fuses && device.folds_update(formats_)};
   plans_.push_back({Lowering::lower(shared, context_.phase)});
   if (context_.phase == PB_PHASE_TRAIN && (request.flags & PB_MODEL_EVALUATES) != 0) {
     plans_.push_back({Lowering::lower(shared, PB_PHASE_INFER)});
@@ -49,10 +59,7 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
     return;
   }
   for (Plan& plan : plans_) {
-    compile(
-        plan,
-        {plan.program.phase, context_.precision, (request.flags & PB_MODEL_FAST_ALGORITHMS) != 0},
-        choices);
+    compile(plan, {plan.program.phase, context_.precision, fast_algorithms}, choices);
   }
   plan_memory();
 }

@@ -87,6 +87,12 @@ class Device {
   [[nodiscard]] virtual Formats formats(int32_t precision, int32_t layout) const = 0;
   [[nodiscard]] virtual Candidates candidates(const Operation& operation,
                                               const Settings& settings) = 0;
+  // Whether its kernels take the fused forms in operations.hpp, which fusion then uses.
+  [[nodiscard]] virtual bool folds_tail(const Window& /*convolution*/, const Formats& /*formats*/,
+                                        bool /*fast_algorithms*/) const {
+    return false;
+  }
+  [[nodiscard]] virtual bool folds_update(const Formats& /*formats*/) const { return false; }
 
   // `memory` is PB_MEMORY_*.
   [[nodiscard]] virtual void* allocate(int32_t memory, uint64_t bytes) = 0;

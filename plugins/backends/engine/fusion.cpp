@@ -30,25 +30,49 @@ void redirect(Graph& graph, NodeId from, NodeId to) {
   }
 }
 
+// The depth of a window that can be a FoldedPool's, or 0.
+int64_t foldable_planes(const Window& pool) {
+  const bool tiles = pool.stride == pool.size && pool.before == Shape(pool.size.size());
+  if (tiles && (pool.size == Shape{2, 2} || pool.size == Shape{1, 2, 2})) {
+    return 1;
+  }
+  return tiles && pool.size == Shape{2, 2, 2} ? 2 : 0;
+}
+
 }  // namespace
 
-void fuse(Graph& graph) {
+void fuse(Graph& graph, const std::function<bool(const Window&)>& folds_tail) {
   std::vector<int> uses = count_uses(graph);
   for (Node& node : graph.nodes) {
+    node.folds_tail = node.role == Role::convolution && folds_tail(node.window);
     if (node.role != Role::activation && node.role != Role::max_pool) {
       continue;
     }
     Node& producer = graph.nodes[node.inputs[0]];
-    if (producer.role != Role::takes_activation || uses[producer.id] != 1) {
+    if ((producer.role != Role::takes_activation && producer.role != Role::convolution) ||
+        uses[producer.id] != 1) {
       continue;
     }
-    if (node.role == Role::max_pool) {
-      node.takes_input_epilogue = true;
-      producer.epilogue_taken = true;
-    } else if (!producer.activation) {
-      producer.activation = node.activation;
+    const auto absorb = [&] {
+      producer.shape = node.shape;
       uses[producer.id] = uses[node.id];
       redirect(graph, node.id, producer.id);
+    };
+    if (node.role == Role::activation) {
+      // No activation ever falls, so it is the same before a folded pool as after it.
+      if (!producer.activation) {
+        producer.activation = node.activation;
+        absorb();
+      }
+    } else if (producer.pool_planes == 0) {
+      producer.pool_planes = producer.folds_tail ? foldable_planes(node.window) : 0;
+      if (producer.pool_planes > 0) {
+        absorb();
+      } else {
+        node.takes_input_epilogue = true;
+        producer.epilogue_taken = true;
+        producer.folds_tail = false;
+      }
     }
   }
 }

@@ -26,7 +26,7 @@ struct Weight {
 };
 
 // What fusion needs to know of a node.
-enum class Role { other, takes_activation, activation, max_pool };
+enum class Role { other, takes_activation, convolution, activation, max_pool };
 
 struct Node {
   NodeId id = 0;
@@ -34,6 +34,7 @@ struct Node {
   std::vector<NodeId> inputs;
   Shape shape;
   Role role = Role::other;
+  Window window;  // of a convolution or a max pool
   std::vector<WeightId> weights;
   std::optional<WeightId> bias;
   int64_t macs = 0;  // for each sample
@@ -48,6 +49,10 @@ struct Node {
   // the pooled values. They are fewer, and the input need not be kept.
   bool takes_input_epilogue = false;
   bool epilogue_taken = false;
+  // On a convolution: its own kernels do its tail. With `pool_planes` that ends in a FoldedPool,
+  // and `shape` is the pool's.
+  bool folds_tail = false;
+  int64_t pool_planes = 0;
 
   // Emits the forward steps, and registers the backward ones.
   std::function<void(Lowering&, const Node&)> lower;
@@ -70,7 +75,8 @@ struct Graph {
 Graph describe(const PbNetworkInterface& network, const PbModelRequest& request,
                const Formats& formats);
 
-// Folds each activation into the layer before it, and each epilogue into the max pool after it.
-void fuse(Graph& graph);
+// Folds each activation into the layer before it. A max pool joins the convolution before it where
+// `folds_tail` accepts that one's window, and otherwise takes over its input's epilogue.
+void fuse(Graph& graph, const std::function<bool(const Window&)>& folds_tail);
 
 }  // namespace engine

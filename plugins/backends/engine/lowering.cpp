@@ -67,7 +67,7 @@ void Lowering::lower_backward() {
     backwards_[each.id](gradients_[each.id]);
     pass_ = Pass::update;
     for (const WeightId id : each.weights) {
-      if (!updates || !weight(id).gradient) {
+      if (!updates || !weight(id).gradient || taken_updates_.contains(id)) {
         continue;
       }
       // Updating at once frees the gradient's memory while it is still in cache. With loss scaling
@@ -91,32 +91,32 @@ void Lowering::lower_backward() {
   }
 }
 
-void Lowering::emit_update(WeightId id) {
+WeightUpdate Lowering::update_of(WeightId id) const {
   const WeightTensors& tensors = weight(id);
   const PbModelRequest& request = shared_.request;
-  const std::string& name = shared_.graph.weights[id].name;
-  Kernel kernel{request.optimizer_name != nullptr ? request.optimizer_name : "optimizer"};
-  kernel.implementation += " on " + name;
-  kernel.workspace_bytes = PB_OPTIMIZER_WORKSPACE_BYTES;
-  kernel.run = [tensors, name, count = tensors.master.count(), table = request.optimizer_table,
-                optimizer = request.optimizer,
-                state = std::vector<float*>(tensors.state.size())](const Frame& frame) mutable {
-    std::ranges::transform(tensors.state, state.begin(),
-                           [&](const Tensor& slot) { return frame.at<float>(slot); });
-    const PbUpdate update{PB_UPDATE_SIZE,
-                          name.c_str(),
-                          std::ssize(tensors.master.shape),
-                          count,
-                          frame.at<float>(tensors.master),
-                          frame.at<float>(tensors.gradient),
-                          state.data(),
-                          frame.at(tensors.copy),
-                          tensors.copy.type};
-    pb::call(table->update, optimizer, &frame.context, &update);
-  };
-  Tensors operands = tensors.state;
-  operands.insert(operands.end(), {tensors.master, tensors.copy, tensors.gradient});
-  emit(std::move(kernel), std::move(operands), 0);
+  return {request.optimizer_table,
+          request.optimizer,
+          request.optimizer_name != nullptr ? request.optimizer_name : "optimizer",
+          shared_.graph.weights[id].name,
+          tensors.master,
+          tensors.copy,
+          tensors.state};
+}
+
+WeightUpdate Lowering::take_update(WeightId id) {
+  const PbOptimizerInterface* table = shared_.request.optimizer_table;
+  if (!shared_.folds_updates || formats().scales_loss || table == nullptr ||
+      (table->flags & PB_OPTIMIZER_ELEMENTWISE) == 0) {
+    return {};
+  }
+  taken_updates_.insert(id);
+  return update_of(id);
+}
+
+void Lowering::emit_update(WeightId id) {
+  const WeightUpdate update = update_of(id);
+  const Tensor& gradient = weight(id).gradient;
+  emit(kernel_of(update, gradient), update.operands({gradient}), 0);
 }
 
 Tensor Lowering::value(NodeId id, PbType type, Layout layout) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "plugins/backends/engine/graph.hpp"
@@ -18,6 +19,7 @@ struct Shared {
   Buffers& buffers;
   const Tensors& fields;
   const std::vector<WeightTensors>& weights;
+  bool folds_updates;
 };
 
 class Lowering {
@@ -61,12 +63,15 @@ class Lowering {
     return owner.epilogue_taken ? dy : emit_epilogue(owner, y, dy);
   }
   Tensor emit_epilogue(const Node& owner, const Tensor& y, const Tensor& dy);
+  // The weight's update, for the caller to do with its gradient. Empty if it must be a step apart.
+  WeightUpdate take_update(WeightId id);
 
  private:
   Lowering(const Shared& shared, int32_t phase);
   [[nodiscard]] std::vector<bool> needed_nodes() const;
   void lower_forward();
   void lower_backward();
+  [[nodiscard]] WeightUpdate update_of(WeightId id) const;
   void emit_update(WeightId id);
 
   const Shared& shared_;
@@ -77,6 +82,7 @@ class Lowering {
   std::map<std::tuple<NodeId, uint8_t, uint8_t, Layout>, Tensor> conversions_;
   Tensors gradients_;
   std::vector<bool> wants_gradient_;
+  std::set<WeightId> taken_updates_;
   std::vector<std::function<void(const Tensor&)>> backwards_;
 };
 

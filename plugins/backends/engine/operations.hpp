@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "plugins/backends/engine/activation.hpp"
+#include "plugins/backends/engine/weight_update.hpp"
 #include "plugins/backends/engine/window.hpp"
 
 namespace engine {
@@ -22,25 +23,48 @@ struct Convert {
   [[nodiscard]] Tensors operands() const { return {x, y}; }
 };
 
+// A max pool that a convolution does itself, so that only pooled values are kept. Its windows are
+// 2 by 2 and one or two planes deep, and lie side by side from the origin. Only a device that
+// `folds_tail` meets one.
+struct FoldedPool {
+  int64_t planes = 0;
+  Shape input;     // the shape of the convolution's own result
+  Tensor winners;  // as MaxPoolForward's
+
+  explicit operator bool() const { return planes > 0; }
+};
+
 // Cross-correlation, with w as [outputs, inputs, window...]. The bias may be absent.
 struct ConvForward {
   Window window;
   Activation activation;
   Tensor x, w, bias, y;
-  [[nodiscard]] Tensors operands() const { return {x, w, bias, y}; }
+  FoldedPool pool;
+  [[nodiscard]] Tensors operands() const { return {x, w, bias, y, pool.winners}; }
+};
+
+// What a convolution's backward passes take `dy` back through first, on a device that
+// `folds_tail`. `y` is the layer's final result, and is absent with no activation.
+struct Tail {
+  Activation activation;
+  Tensor y;
+  FoldedPool pool;
 };
 
 struct ConvBackwardData {
   Window window;
   Tensor dy, w, dx;
-  [[nodiscard]] Tensors operands() const { return {dy, w, dx}; }
+  Tail tail;
+  [[nodiscard]] Tensors operands() const { return {dy, w, dx, tail.y, tail.pool.winners}; }
 };
 
-// dw is fp32, as are the gradients of all parameters.
+// dw is fp32, as are the gradients of all parameters. dbias is absent unless the tail is folded.
 struct ConvBackwardWeights {
   Window window;
   Tensor x, dy, dw;
-  [[nodiscard]] Tensors operands() const { return {x, dy, dw}; }
+  Tail tail;
+  Tensor dbias;
+  [[nodiscard]] Tensors operands() const { return {x, dy, dw, tail.y, tail.pool.winners, dbias}; }
 };
 
 // Matrices, with w as [outputs, inputs]. The bias may be absent.
@@ -55,9 +79,12 @@ struct DenseBackwardData {
   [[nodiscard]] Tensors operands() const { return {dy, w, dx}; }
 };
 
+// On a device that `folds_update` it may come with an elementwise update in place of dw, so that
+// each piece of the gradient is used while it is in cache.
 struct DenseBackwardWeights {
   Tensor x, dy, dw;
-  [[nodiscard]] Tensors operands() const { return {x, dy, dw}; }
+  WeightUpdate update;
+  [[nodiscard]] Tensors operands() const { return update.operands({x, dy, dw}); }
 };
 
 struct ActivationForward {

@@ -16,7 +16,6 @@ WeightId add_weights(Definition& definition, const Shape& shape) {
     definition.node.bias =
         definition.add_weight({"bias", {shape[0]}, definition.init("bias", usual), true, true});
   }
-  definition.node.role = Role::takes_activation;
   return weight;
 }
 
@@ -36,6 +35,7 @@ void define_dense(Definition& definition) {
   const Shape flat{source[0], pb::element_count(source) / source[0]};
   const int64_t outputs = definition.positive("outputs");
   const WeightId weight = add_weights(definition, {outputs, flat[1]});
+  definition.node.role = Role::takes_activation;
   definition.node.shape = {source[0], outputs};
   definition.node.macs = outputs * flat[1];
   definition.node.lower = [=](Lowering& lowering, const Node& node) {
@@ -54,7 +54,9 @@ void define_dense(Definition& definition) {
         lowering.emit(Pass::backward_data, DenseBackwardData{dy, w.compute(), dx}, flops_of(node));
         lowering.add_gradient(input, dx.reshaped(source));
       }
-      lowering.emit(Pass::backward_weights, DenseBackwardWeights{x, dy, w.gradient},
+      const WeightUpdate update = lowering.take_update(weight);
+      lowering.emit(Pass::backward_weights,
+                    DenseBackwardWeights{x, dy, update ? Tensor{} : w.gradient, update},
                     flops_of(node));
     });
   };
@@ -85,6 +87,8 @@ void define_conv(Definition& definition) {
   Shape shape = slide(source, window, false);
   shape[1] = filter[0];
   const WeightId weight = add_weights(definition, filter);
+  definition.node.role = Role::convolution;
+  definition.node.window = window;
   definition.node.shape = shape;
   definition.node.macs = pb::element_count(
       {pb::element_count(filter), pb::element_count({shape.begin() + 2, shape.end()})});
@@ -93,16 +97,29 @@ void define_conv(Definition& definition) {
     const WeightTensors& w = lowering.weight(weight);
     const Tensor x = lowering.value(input);
     const Tensor y = lowering.fresh(node.shape);
-    lowering.emit(ConvForward{window, node.activation, x, w.compute(), bias_of(lowering, node), y},
-                  flops_of(node));
+    FoldedPool pool{node.pool_planes, shape};
+    if (pool && lowering.training()) {
+      pool.winners = lowering.fresh(y.shape, pb::uint8, y.layout);
+    }
+    lowering.emit(
+        ConvForward{window, node.activation, x, w.compute(), bias_of(lowering, node), y, pool},
+        flops_of(node));
     lowering.set_value(node, y);
     lowering.on_backward(node, [=, &lowering, &node](const Tensor& gradient) {
-      const Tensor dy = lowering.through_epilogue(node, y, gradient);
-      lowering.emit(Pass::backward_weights, ConvBackwardWeights{window, x, dy, w.gradient},
-                    flops_of(node));
+      Tensor dy = gradient;
+      Tail tail;
+      Tensor dbias;
+      if (node.folds_tail) {
+        tail = {node.activation, node.activation ? y : Tensor{}, pool};
+        dbias = node.bias ? lowering.weight(*node.bias).gradient : Tensor{};
+      } else {
+        dy = lowering.through_epilogue(node, y, gradient);
+      }
+      lowering.emit(Pass::backward_weights,
+                    ConvBackwardWeights{window, x, dy, w.gradient, tail, dbias}, flops_of(node));
       if (lowering.wants_gradient(input)) {
         const Tensor dx = lowering.fresh(source);
-        lowering.emit(Pass::backward_data, ConvBackwardData{window, dy, w.compute(), dx},
+        lowering.emit(Pass::backward_data, ConvBackwardData{window, dy, w.compute(), dx, tail},
                       flops_of(node));
         lowering.add_gradient(input, dx);
       }

@@ -26,6 +26,7 @@ Window define_window(Definition& definition) {
 void define_max_pool(Definition& definition) {
   const Window window = define_window(definition);
   definition.node.role = Role::max_pool;
+  definition.node.window = window;
   definition.node.lower = [window](Lowering& lowering, const Node& node) {
     const Node& input = lowering.node(node.inputs[0]);
     const Tensor x = lowering.value(input.id);

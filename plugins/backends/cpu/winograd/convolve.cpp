@@ -1,0 +1,188 @@
+// The forward pass and the data gradient: each block's inputs are transformed, multiplied by the
+// filters at each position, and transformed back.
+#include <array>
+
+#include "plugins/backends/cpu/winograd/operands.hpp"
+#include "plugins/backends/cpu/winograd/schedule.hpp"
+#include "plugins/backends/cpu/winograd/winograd.hpp"
+
+namespace cpu::winograd {
+namespace {
+
+class Convolution {
+ public:
+  Convolution(const Problem& problem, Variant variant, int32_t threads)
+      : problem_(problem),
+        schedule_(problem, variant, threads),
+        layout_(filter_layout_of(problem)),
+        inputs_{nullptr, row_stride_for(problem.input.channels)},
+        products_{nullptr, row_stride_for(problem.output.channels)},
+        slabs_(variant.together ? 1 : threads) {
+    inputs_.position_stride = odd_lines(schedule_.input_rows() * inputs_.row_stride);
+    products_.position_stride = odd_lines(schedule_.output_rows() * products_.row_stride);
+    inputs_offset_ = positions * products_.position_stride;
+    // One thread takes the positions in order, so each one's products can replace the inputs of the
+    // one before. That halves what the cache must hold.
+    if (!variant.together) {
+      inputs_offset_ = std::max(inputs_.position_stride, products_.position_stride);
+      inputs_.position_stride = products_.position_stride = inputs_offset_;
+    }
+  }
+
+  [[nodiscard]] int64_t filter_floats() const { return layout_.floats(); }
+  [[nodiscard]] int64_t scratch_floats() const { return slabs_ * slab_floats(); }
+
+  void prepare(const pb::Context& context, const float* weights, bool flipped,
+               float* filters) const {
+    pb::parallel_for(context, layout_.pieces(), [&](int64_t piece, int32_t /*thread*/) {
+      transform_filters(layout_, piece, weights, flipped, filters);
+    });
+  }
+
+  void run(const pb::Context& context, const Source& source, const float* filters, const Sink& sink,
+           float* scratch) const {
+    if (schedule_.together()) {
+      for (int64_t i = 0; i < schedule_.blocks(); ++i) {
+        run_block(context, schedule_.block(i), source, filters, sink, scratch);
+      }
+      return;
+    }
+    pb::parallel_for(context, schedule_.blocks(), [&](int64_t i, int32_t thread) {
+      run_block(pb::serial_context(), schedule_.block(i), source, filters, sink,
+                scratch + thread * slab_floats());
+    });
+  }
+
+ private:
+  [[nodiscard]] int64_t slab_floats() const {
+    return inputs_offset_ + positions * inputs_.position_stride;
+  }
+
+  void run_block(const pb::Context& context, const Block& block, const Source& source,
+                 const float* filters, const Sink& sink, float* slab) const {
+    const Slab inputs{slab + inputs_offset_, inputs_.row_stride, inputs_.position_stride};
+    const Slab products{slab, products_.row_stride, products_.position_stride};
+    const Block read = problem_.inputs_of(block);
+    pb::parallel_for(context, schedule_.row_tasks(), [&](int64_t task, int32_t /*thread*/) {
+      transform_inputs(problem_, source, read, schedule_.rows(task, read.rows()), inputs);
+    });
+    pb::parallel_for(context, schedule_.product_tasks(), [&](int64_t task, int32_t /*thread*/) {
+      multiply_share(schedule_.share(task), block, inputs, filters, products);
+    });
+    const int64_t rows = block.tiles * divide_up(block.planes, sink.planes_at_once());
+    pb::parallel_for(context, schedule_.row_tasks(), [&](int64_t task, int32_t /*thread*/) {
+      transform_products(problem_, products, block, schedule_.rows(task, rows), sink);
+    });
+  }
+
+  void multiply_share(const Share& share, const Block& block, const Slab& inputs,
+                      const float* filters, const Slab& products) const {
+    const auto [position, panels] = share;
+    const Upcoming next_inputs{inputs.at((position + 1) % positions),
+                               problem_.inputs_of(block).rows() * inputs.row_stride};
+    const int64_t calls = (panels.end - panels.begin) * problem_.taps;
+    for (int64_t call = 0; call < calls; ++call) {
+      const int64_t panel = panels.begin + call / problem_.taps;
+      const int64_t tap = call % problem_.taps;
+      const int64_t width = layout_.width(panel);
+      const Overlap overlap = problem_.overlap(block, tap);
+      const auto result = [&](int64_t row) {
+        return products.at(position, row) + panel * layout_.panel;
+      };
+      for (int64_t row = 0; tap == 0 && overlap.rows < block.rows() && row < block.rows(); ++row) {
+        if (row < overlap.output_row || row >= overlap.output_row + overlap.rows) {
+          std::fill_n(result(row), width, 0.0F);
+        }
+      }
+      const float* right = filters + layout_.offset(position, panel, tap);
+      const int64_t count = layout_.inputs * width;
+      const std::array upcoming{Upcoming{right + count, count}, next_inputs.part(call, calls)};
+      multiply(overlap.rows, width, layout_.inputs,
+               {inputs.at(position, overlap.input_row), inputs.row_stride, 1}, {right, width},
+               {result(overlap.output_row), products.row_stride, tap > 0}, upcoming);
+    }
+  }
+
+  Problem problem_;
+  Schedule schedule_;
+  FilterLayout layout_;
+  Slab inputs_;
+  Slab products_;
+  int64_t inputs_offset_;
+  int64_t slabs_;
+};
+
+struct Operands {
+  Tensor weights;
+  bool flipped;
+  std::function<Source(const Frame&)> source;
+  std::function<Sink(const Frame&)> sink;
+  std::string tail;  // for the name
+};
+
+Kernel kernel_of(const Problem& problem, Variant variant, const Operands& operands,
+                 const Target& target) {
+  const Convolution convolution(problem, variant, target.threads);
+  Kernel kernel{variant.name() + ", " + vector_target() + operands.tail};
+  kernel.workspace_bytes = bytes_of(convolution.scratch_floats());
+  const auto prepare = [=](const Frame& frame, float* filters) {
+    convolution.prepare(frame.context, frame.at<float>(operands.weights), operands.flipped,
+                        filters);
+  };
+  if (target.training) {
+    kernel.workspace_bytes += bytes_of(convolution.filter_floats());
+  } else {
+    kernel.cache_bytes = bytes_of(convolution.filter_floats());
+    kernel.refresh = [=](const Frame& frame) { prepare(frame, static_cast<float*>(frame.cache)); };
+  }
+  kernel.run = [=](const Frame& frame) {
+    auto* scratch = frame.workspace<float>();
+    auto* filters = static_cast<float*>(frame.cache);
+    if (target.training) {
+      filters = scratch + convolution.scratch_floats();
+      prepare(frame, filters);
+    }
+    convolution.run(frame.context, operands.source(frame), filters, operands.sink(frame), scratch);
+  };
+  return kernel;
+}
+
+Candidates candidates_for(const Problem& problem, const Operands& operands, const Target& target) {
+  Candidates found;
+  for (const Variant variant : variants_for(problem, target.threads, false)) {
+    found.push_back(
+        {variant.name(), [=] { return kernel_of(problem, variant, operands, target); }});
+  }
+  return found;
+}
+
+}  // namespace
+
+bool applies(const engine::Window& window, PbType type, engine::Layout layout) {
+  const size_t rank = window.size.size();
+  return type == pb::float32 && layout == engine::Layout::channels_last && rank >= 2 &&
+         window.size[rank - 2] == filter_side && window.size[rank - 1] == filter_side &&
+         window.stride == pb::Shape(rank, 1);
+}
+
+Candidates candidates(const engine::ConvForward& op, const Target& target) {
+  const auto sink = [op](const Frame& frame) {
+    return Sink{frame.at<float>(op.y), frame.at<float>(op.bias), op.activation,
+                pool_of(frame, op.pool, op.y)};
+  };
+  return candidates_for(problem_of(op.window, op.x.shape, unpooled(op.pool, op.y)),
+                        {op.w, false, [op](const Frame& frame) { return source_of(frame, op.x); },
+                         sink, suffix_of(op.activation, op.pool)},
+                        target);
+}
+
+Candidates candidates(const engine::ConvBackwardData& op, const Target& target) {
+  return candidates_for(
+      backwards(problem_of(op.window, op.dx.shape, unpooled(op.tail.pool, op.dy))),
+      {op.w, true, [op](const Frame& frame) { return source_of(frame, op.dy, op.tail); },
+       [op](const Frame& frame) { return Sink{frame.at<float>(op.dx)}; },
+       suffix_of(op.tail.activation, op.tail.pool)},
+      target);
+}
+
+}  // namespace cpu::winograd

@@ -1,0 +1,136 @@
+// The transform of products to results, with the layer's tail. The pool comes first: the bias and
+// the activation never change which value is largest, and so have a quarter as many to do.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "plugins/backends/cpu/winograd/output.cpp"
+#include "plugins/backends/cpu/winograd/transforms.hpp"
+// The rest must come after this.
+#include <hwy/foreach_target.h>
+
+#include "plugins/backends/cpu/simd/curves-inl.hpp"
+#include "plugins/backends/cpu/winograd/matrices-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace cpu::winograd::HWY_NAMESPACE {
+
+constexpr int64_t patch_row = tile_side * group;
+constexpr int64_t patch_plane = tile_side * patch_row;
+
+// Some channels of a tile, and the part of it that is inside the convolution's result.
+struct Patch {
+  float* values;
+  Pixel corner;
+  int64_t planes;
+  int64_t height;
+  int64_t width;
+  int64_t channel;
+  int64_t count;
+};
+
+// Leaves the pooled values in the patch's top left, and returns the patch of them.
+Patch pool_patch(const Patch& patch, const Pool& pool) {
+  const Tag tag;
+  const hn::RebindToSigned<Tag> integers;
+  const hn::Rebind<uint8_t, Tag> bytes;
+  Patch pooled = patch;
+  pooled.corner = {patch.corner.sample, patch.corner.plane / pool.planes, patch.corner.row / 2,
+                   patch.corner.column / 2};
+  const auto [sample, plane, top, left] = pooled.corner;
+  pooled.height = plane < pool.result.planes ? std::min<int64_t>(2, pool.result.height - top) : 0;
+  pooled.width = std::min<int64_t>(2, pool.result.width - left);
+  for (int64_t row = 0; row < pooled.height; ++row) {
+    for (int64_t column = 0; column < pooled.width; ++column) {
+      const float* window = patch.values + 2 * (row * patch_row + column * group);
+      // Where the window hangs over the edge it meets its first row or column again, to no effect.
+      const int64_t down = 2 * row + 1 < patch.height ? patch_row : 0;
+      const int64_t across = 2 * column + 1 < patch.width ? group : 0;
+      const int64_t at = pool.result.offset({sample, plane, top + row, left + column});
+      for (int64_t i = 0; i < patch.count; i += lanes) {
+        Vector best = hn::Load(tag, window + i);
+        auto winner = hn::Zero(integers);
+        HWY_UNROLL(8)
+        for (int place = 1; place < 8 && place < 4 * patch.planes; ++place) {
+          const Vector value = hn::Load(tag, window + place / 4 * patch_plane +
+                                                 place / 2 % 2 * down + place % 2 * across + i);
+          const auto wins = hn::Or(hn::Gt(value, best), hn::IsNaN(value));
+          best = hn::IfThenElse(wins, value, best);
+          winner = hn::IfThenElse(hn::RebindMask(integers, wins), hn::Set(integers, place), winner);
+        }
+        hn::Store(best, tag, patch.values + row * patch_row + column * group + i);
+        if (pool.winners != nullptr) {
+          store_up_to(hn::DemoteTo(bytes, winner), bytes, pool.winners + at + patch.channel + i,
+                      patch.count - i);
+        }
+      }
+    }
+  }
+  return pooled;
+}
+
+template <Curve Kind>
+void deliver(const Patch& described, const Sink& sink, const Volume& volume) {
+  const Tag tag;
+  const Patch patch = described;
+  const Vector parameter = hn::Set(tag, static_cast<float>(sink.activation.parameter));
+  HWY_ALIGN float bias[group] = {};
+  for (int64_t i = 0; sink.bias != nullptr && i < patch.count; i += lanes) {
+    hn::Store(load_up_to(tag, sink.bias + patch.channel + i, patch.count - i), tag, bias + i);
+  }
+  float* const first = sink.values + volume.offset(patch.corner) + patch.channel;
+  for (int64_t row = 0; row < patch.height; ++row) {
+    for (int64_t column = 0; column < patch.width; ++column) {
+      const float* from = patch.values + row * patch_row + column * group;
+      float* to = first + (row * volume.width + column) * volume.channels;
+      for (int64_t i = 0; i < patch.count; i += lanes) {
+        const Vector value = hn::Add(hn::Load(tag, from + i), hn::Load(tag, bias + i));
+        store_up_to(activate<Kind>(parameter, value), tag, to + i, patch.count - i);
+      }
+    }
+  }
+}
+
+void transform_products(const Problem& problem, const Slab& slab, const Block& block, Range rows,
+                        const Sink& sink) {
+  const Volume& volume = problem.output;
+  auto finish = deliver<Curve::none>;
+  engine::with_constant(sink.activation.curve,
+                        [&](auto curve) { finish = deliver<decltype(curve)::value>; });
+  HWY_ALIGN float values[2 * patch_plane];
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    const int64_t tile = row % block.tiles;
+    const int64_t plane = block.first_plane + row / block.tiles * sink.planes_at_once();
+    Patch patch{values, problem.corner(block.first_tile + tile, plane),
+                std::min(sink.planes_at_once(), volume.planes - plane)};
+    patch.height = std::min<int64_t>(tile_side, volume.height - patch.corner.row);
+    patch.width = std::min<int64_t>(tile_side, volume.width - patch.corner.column);
+    for (; patch.channel < volume.channels; patch.channel += group) {
+      patch.count = std::min(group, volume.channels - patch.channel);
+      for (int64_t i = 0; i < patch.planes; ++i) {
+        const float* products = slab.at(0, block.row_of(plane + i) + tile) + patch.channel;
+        transform_channels<ToResults>(patch.count,
+                                      packed(products, patch_side, slab.position_stride),
+                                      packed(values + i * patch_plane, tile_side, group));
+      }
+      if (sink.pool.planes > 0) {
+        finish(pool_patch(patch, sink.pool), sink, sink.pool.result);
+      } else {
+        finish(patch, sink, volume);
+      }
+    }
+  }
+}
+
+}  // namespace cpu::winograd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cpu::winograd {
+
+HWY_EXPORT(transform_products);
+
+void transform_products(const Problem& problem, const Slab& slab, const Block& block, Range rows,
+                        const Sink& sink) {
+  HWY_DYNAMIC_DISPATCH(transform_products)(problem, slab, block, rows, sink);
+}
+
+}  // namespace cpu::winograd
+#endif
