@@ -23,8 +23,10 @@ struct CommandInfo {
   const char* purpose;
 };
 
-constexpr std::array<CommandInfo, 7> commands{{
+constexpr std::array<CommandInfo, 8> commands{{
     {Command::run, "run", "FILE", "Run the experiment in a YAML file."},
+    {Command::diagnose, "diagnose", "FILE",
+     "Find out whether an experiment waits for its input, and what would cure it."},
     {Command::list, "list", "", "List the components, their files, and broken plugin files."},
     {Command::describe, "describe", "NAME", "Show a component's options and defaults."},
     {Command::doctor, "doctor", "",
@@ -57,12 +59,14 @@ po::options_description options_of(Command command) {
   po::options_description options("Options", line_columns);
   const auto each = [](const char* name) { return po::value<Words>()->value_name(name); };
   auto add = options.add_options();
-  if (command == Command::run) {
+  if (command == Command::run || command == Command::diagnose) {
     add("out", po::value<std::string>()->value_name("DIR"),
         "where results go (default: a new folder under runs/)");
     add("set", each("KEY=VALUE"), "override a key, dotted if nested; may be repeated");
     add("only", each("KEY=VALUE"), "keep only the cases with this value; may be repeated");
     add("quick", "one short repeat of each case, unfit for comparisons");
+  }
+  if (command == Command::run) {
     add("dry-run", "show the resolved cases, parameters and memory; run nothing");
     add("verbose", "show each layer's implementation, and set-up times");
     add("allow", each("unsupported"), "do not count unsupported cases in the exit code");
@@ -77,10 +81,12 @@ po::options_description options_of(Command command) {
         "where the files go (default: the dataset's default root)");
   }
   if (command == Command::export_results) {
-    add("format", po::value<std::string>()->value_name("tcnn"),
-        "tcnn is the result JSON of tiny-cuda-nn's image benchmark");
+    add("format", po::value<std::string>()->value_name("npy|tcnn"),
+        "npy is each case's step times, for NumPy; tcnn is the result JSON of tiny-cuda-nn's "
+        "image benchmark");
     add("to", po::value<std::string>()->value_name("PATH"),
-        "the file to write (default: standard output)");
+        "npy: a folder, or one file that ends in .npy (default: DIR); tcnn: a file (default: "
+        "standard output)");
   }
   add("plugin-dir", each("DIR"), "search this folder for plugins first; may be repeated");
   add("help,h", "show this help");

@@ -9,7 +9,17 @@
 
 namespace plugbench {
 
-enum class Command { print, run, list, describe, doctor, fetch, import_config, export_results };
+enum class Command {
+  print,
+  run,
+  diagnose,
+  list,
+  describe,
+  doctor,
+  fetch,
+  import_config,
+  export_results
+};
 
 struct Arguments {
   Command command = Command::print;

@@ -10,6 +10,7 @@ inline constexpr int refused_exit_code = 2;
 inline constexpr int failed_exit_code = 3;
 
 int run_command(const Arguments& arguments, const Search& search);
+int diagnose_command(const Arguments& arguments, const Search& search);
 int list_command(const Arguments& arguments, const Search& search);
 int describe_command(const Arguments& arguments, const Search& search);
 int doctor_command(const Search& search);

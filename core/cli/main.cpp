@@ -35,6 +35,7 @@ int dispatch(const std::vector<std::string>& words) {
   const auto search = [&] { return plugin_search(this_program(), arguments.plugin_dirs); };
   switch (arguments.command) {
     case Command::run: return run_command(arguments, search());
+    case Command::diagnose: return diagnose_command(arguments, search());
     case Command::list: return list_command(arguments, search());
     case Command::describe: return describe_command(arguments, search());
     case Command::doctor: return doctor_command(search());

@@ -75,6 +75,8 @@ void ProgressView::finished() {
     text = name_of(result.status) + ": " + result.error;
   } else if (task_ == Task::tune && result.tuned) {
     text = "tuned in " + duration_text(result.tuned->seconds);
+  } else if (task_ == Task::trace) {
+    text = "traced";
   } else {
     const Repeat& repeat = result.repeats.back().measured;
     text = number_text(static_cast<double>(repeat.samples) / repeat.seconds) + " samples/s over " +

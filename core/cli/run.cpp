@@ -2,6 +2,7 @@
 
 #include "core/cli/commands.hpp"
 #include "core/cli/console.hpp"
+#include "core/cli/experiment_file.hpp"
 #include "core/cli/progress_view.hpp"
 #include "core/report/results_table.hpp"
 #include "core/run/placement.hpp"
@@ -9,16 +10,6 @@
 
 namespace plugbench {
 namespace {
-
-Experiment read(const Arguments& arguments, const Registry& registry, const Machine& machine) {
-  Overrides overrides = arguments.overrides;
-  overrides.default_threads = default_threads(machine);
-  try {
-    return read_experiment(arguments.operand, overrides, registry.components);
-  } catch (const UnknownComponent& refusal) {
-    throw Refusal(refusal.what() + registry.broken_hint());
-  }
-}
 
 int exit_code_of(const Results& results, const Arguments& arguments) {
   const Status good = arguments.dry_run ? Status::pending : Status::ok;
@@ -72,7 +63,7 @@ int real_run(Results& results, const Arguments& arguments, const Host& host) {
 int run_command(const Arguments& arguments, const Search& search) {
   const Registry registry = discover(search);
   const Machine machine = read_machine();
-  const Experiment experiment = read(arguments, registry, machine);
+  const Experiment experiment = read_experiment_file(arguments, registry, machine);
   const Signals signals;
   const Host host{search.program, registry, machine, signals};
   Results results = pending_results(experiment, arguments.overrides.quick, host);

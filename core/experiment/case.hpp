@@ -67,6 +67,7 @@ struct Case {
   bool fusion = true;
   bool cuda_graph = true;
   bool fast_algorithms = true;
+  bool trace = false;
   Pipeline pipeline;
   Measure measure;
   Weights weights;

@@ -118,7 +118,7 @@ Json config_to_json(const Case& resolved) {
   config["cuda_graph"] = resolved.cuda_graph;
   config["algorithms"] = name_of(algorithm_names, resolved.fast_algorithms);
   config["verify"] = false;
-  config["trace"] = false;
+  config["trace"] = resolved.trace;
   Json& pipeline = config["pipeline"];
   pipeline["mode"] = name_of(load_mode_names, resolved.pipeline.mode);
   pipeline["workers"] = resolved.pipeline.workers;
@@ -147,6 +147,7 @@ Case config_from_json(const Json& config) {
   resolved.fusion = config.at("fusion").get<bool>();
   resolved.cuda_graph = config.at("cuda_graph").get<bool>();
   resolved.fast_algorithms = value_named(algorithm_names, text("algorithms"));
+  resolved.trace = config.at("trace").get<bool>();
   const Json& pipeline = config.at("pipeline");
   resolved.pipeline.mode = value_named(load_mode_names, pipeline.at("mode").get<std::string>());
   resolved.pipeline.workers = pipeline.at("workers").get<int64_t>();

@@ -101,8 +101,7 @@ std::string file_name(const Node& node) {
 }
 
 void check_switched_off(const Setting& setting, const Value& value, const OptionSchema& schema) {
-  const bool has_one_value =
-      setting.key == "replicas" || setting.key == "verify" || setting.key == "trace";
+  const bool has_one_value = setting.key == "replicas" || setting.key == "verify";
   if (has_one_value && value_to_text(value) != schema.default_value) {
     refuse(setting.place, in_quotes(setting.key + ": " + setting.value->text) +
                               " is not supported in this version; set it to " +

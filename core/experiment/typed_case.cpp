@@ -44,6 +44,7 @@ Case typed_case(const pb::Options::Map& values) {
       .fusion = flag("fusion"),
       .cuda_graph = flag("cuda_graph"),
       .fast_algorithms = value_named(algorithm_names, text("algorithms")),
+      .trace = flag("trace"),
       .pipeline = {.mode = value_named(load_mode_names, text("pipeline.mode")),
                    .workers = integer("pipeline.workers"),
                    .depth = integer("pipeline.depth"),

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/loader/device.hpp"
+#include "core/loader/stage_clock.hpp"
 
 namespace plugbench {
 
@@ -30,6 +31,7 @@ struct Batch {
   // For each row, in a batch that the host fills; groups only for evaluation.
   std::vector<int64_t> samples;
   std::vector<int64_t> groups;
+  StageClock stages;  // of the load that filled it
 };
 
 }  // namespace plugbench

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <plugbench/context.hpp>
+#include <utility>
 
 namespace plugbench {
 namespace {
@@ -67,7 +68,8 @@ MemoryNeed Feed::memory() const {
   return need += device_.asynchronous() ? MemoryNeed{0, filled_bytes} : MemoryNeed{filled_bytes, 0};
 }
 
-void Feed::prepare() {
+void Feed::prepare(FeedObserver* observer) {
+  observer_ = observer;
   const auto rows = static_cast<size_t>(order_.batch_size);
   for (int64_t i = 0; i < filled_count(); ++i) {
     Batch& batch = filled_.emplace_back(
@@ -79,14 +81,21 @@ void Feed::prepare() {
     targets_.emplace_back(layout_, device_, PB_MEMORY_DEVICE);
   }
   if (device_.asynchronous()) {
+    upload_began_ = device_.create_event();
     uploaded_ = device_.create_event();
     consumed_ = {device_.create_event(), device_.create_event()};
   }
   if (pipeline_.mode == LoadMode::resident) {
     resident_ = load_directly(0);
   } else if (pipeline_.mode == LoadMode::prefetch) {
-    prefetcher_.emplace(filled_.size(), pipeline_.workers,
-                        [this](int64_t number, size_t slot) { fill(number, filled_[slot]); });
+    Prefetcher::Watch watch;
+    if (observer != nullptr) {
+      watch = [observer](int64_t batches) { observer->queue_holds(batches); };
+    }
+    prefetcher_.emplace(
+        filled_.size(), pipeline_.workers,
+        [this](int64_t number, size_t slot, size_t thread) { fill(number, filled_[slot], thread); },
+        watch);
   }
 }
 
@@ -110,6 +119,36 @@ void Feed::resume() {
   }
 }
 
+void Feed::stop(std::chrono::milliseconds patience) {
+  if (const auto stuck = prefetcher_ ? prefetcher_->finish(patience) : std::nullopt) {
+    throw pb::Error(dataset_.name() + ": the steps are over, but its load of batch " +
+                    std::to_string(*stuck) +
+                    " does not return; look for a file or a mount that blocks its reader");
+  }
+  prefetcher_.reset();
+}
+
+std::map<std::string, double> Feed::load_seconds(double wait_seconds) const {
+  std::map<std::string, double> means;
+  for (const auto& [name, total] : stage_totals_) {
+    means[name] = std::chrono::duration<double>(total).count() / static_cast<double>(timed_loads_);
+  }
+  if (timed_uploads_ > 0) {
+    means["upload"] += upload_seconds_ / static_cast<double>(timed_uploads_);
+  }
+  if (generates_ && resident_ == nullptr) {
+    means["generate"] = wait_seconds;
+  }
+  return means;
+}
+
+void Feed::forget_times() {
+  stage_totals_.clear();
+  timed_loads_ = 0;
+  upload_seconds_ = 0;
+  timed_uploads_ = 0;
+}
+
 const PbTensor* Feed::next() {
   if (resident_ != nullptr) {
     return resident_;
@@ -130,8 +169,13 @@ PbFill Feed::request(int64_t number, const Batch& batch) const {
   return fill;
 }
 
-void Feed::fill(int64_t number, Batch& batch) const {
+void Feed::fill(int64_t number, Batch& batch, size_t thread) const {
+  batch.stages.start(observer_ != nullptr);
   PbFill asked = request(number, batch);
+  asked.host = &batch.stages;
+  asked.begin_stage = [](void* host, const char* name) {
+    static_cast<StageClock*>(host)->begin(name);
+  };
   order_.list(asked.batch, batch.samples);
   asked.samples = batch.samples.data();
   if (use_ == FeedUse::evaluation) {
@@ -139,6 +183,39 @@ void Feed::fill(int64_t number, Batch& batch) const {
     asked.groups = batch.groups.data();
   }
   dataset_.fill(fill_context_, asked);
+  batch.stages.stop();
+  if (observer_ != nullptr) {
+    observer_->loaded(thread, number, batch.stages);
+  }
+}
+
+void Feed::hand_out(const Batch& batch) {
+  on_host_ = &batch;
+  ++timed_loads_;
+  for (const StageClock::Stage& stage : batch.stages.stages()) {
+    stage_totals_[stage.name] += stage.spent;
+  }
+}
+
+void Feed::upload(int32_t queue, int64_t number, const Batch& target) {
+  device_.record(queue, upload_began_);
+  if (observer_ != nullptr) {
+    observer_->before_upload(queue);
+  }
+  device_.upload(queue, target.memory.get(), on_host_->memory.get(), layout_.bytes);
+  if (observer_ != nullptr) {
+    observer_->after_upload(queue, number);
+  }
+  device_.record(queue, uploaded_);
+  upload_is_untimed_ = true;
+}
+
+// The host has waited for that upload.
+void Feed::time_last_upload() {
+  if (std::exchange(upload_is_untimed_, false)) {
+    upload_seconds_ += device_.seconds_between(upload_began_, uploaded_);
+    ++timed_uploads_;
+  }
 }
 
 const PbTensor* Feed::load_directly(int64_t number) {
@@ -146,23 +223,24 @@ const PbTensor* Feed::load_directly(int64_t number) {
     dataset_.generate(device_context_, request(number, targets_[0]));
     return targets_[0].fields.data();
   }
-  Batch& batch = filled_[0];
-  on_host_ = &batch;
-  if (!device_.asynchronous()) {
-    fill(number, batch);
-    return batch.fields.data();
+  if (device_.asynchronous()) {
+    // This mode is the baseline in which nothing overlaps, so loading waits for the last step.
+    device_.record(PB_QUEUE_COMPUTE, consumed_[0]);
+    device_.host_wait(consumed_[0]);
+    time_last_upload();
   }
-  // This mode is the baseline in which nothing overlaps, so loading waits for the last step.
-  device_.record(PB_QUEUE_COMPUTE, consumed_[0]);
-  device_.host_wait(consumed_[0]);
-  fill(number, batch);
-  device_.upload(PB_QUEUE_COMPUTE, targets_[0].memory.get(), batch.memory.get(), layout_.bytes);
+  fill(number, filled_[0], 0);
+  hand_out(filled_[0]);
+  if (!device_.asynchronous()) {
+    return on_host_->fields.data();
+  }
+  upload(PB_QUEUE_COMPUTE, number, targets_[0]);
   return targets_[0].fields.data();
 }
 
 const PbTensor* Feed::take_from(Prefetcher& prefetcher, int64_t number) {
   if (!device_.asynchronous()) {
-    on_host_ = &filled_[prefetcher.take()];
+    hand_out(filled_[prefetcher.take()]);
     return on_host_->fields.data();
   }
   const auto target = static_cast<size_t>(number % 2);
@@ -170,12 +248,11 @@ const PbTensor* Feed::take_from(Prefetcher& prefetcher, int64_t number) {
   device_.record(PB_QUEUE_COMPUTE, consumed_[1 - target]);
   // Taking a slot hands the last one back to the loader, so its upload must have finished.
   device_.host_wait(uploaded_);
-  on_host_ = &filled_[prefetcher.take()];
+  time_last_upload();
+  hand_out(filled_[prefetcher.take()]);
 
   device_.queue_wait(PB_QUEUE_UPLOAD, consumed_[target]);
-  device_.upload(PB_QUEUE_UPLOAD, targets_[target].memory.get(), on_host_->memory.get(),
-                 layout_.bytes);
-  device_.record(PB_QUEUE_UPLOAD, uploaded_);
+  upload(PB_QUEUE_UPLOAD, number, targets_[target]);
   device_.queue_wait(PB_QUEUE_COMPUTE, uploaded_);
   return targets_[target].fields.data();
 }

@@ -1,5 +1,6 @@
 #include "core/loader/prefetcher.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 #include <string>
 #include <system_error>
@@ -17,12 +18,12 @@ void wake(std::condition_variable& sleepers, std::unique_lock<std::mutex>& lock)
 
 }  // namespace
 
-Prefetcher::Prefetcher(size_t slot_count, int64_t workers, Load load)
-    : load_(std::move(load)), slots_(slot_count) {
+Prefetcher::Prefetcher(size_t slot_count, int64_t workers, Load load, Watch watch)
+    : load_(std::move(load)), watch_(std::move(watch)), slots_(slot_count) {
   threads_.reserve(static_cast<size_t>(workers));
   try {
     for (int64_t i = 0; i < workers; ++i) {
-      threads_.emplace_back([this] { work(); });
+      threads_.emplace_back([this, i] { work(static_cast<size_t>(i)); });
     }
   } catch (const std::system_error& error) {
     stop();
@@ -47,6 +48,27 @@ void Prefetcher::stop() {
   }
 }
 
+std::optional<int64_t> Prefetcher::finish(Clock::duration patience) {
+  std::unique_lock lock(mutex_);
+  stopping_ = true;
+  resumed_.notify_all();
+  if (loaded_.wait_for(lock, patience + 10 * longest_load_, [this] { return loading_ == 0; })) {
+    return std::nullopt;
+  }
+  int64_t batch = taken_;
+  while (slots_[static_cast<size_t>(batch) % slots_.size()].batch == batch) {
+    ++batch;
+  }
+  return batch;
+}
+
+void Prefetcher::count_ready(int64_t change) {
+  ready_ += change;
+  if (watch_) {
+    watch_(ready_);
+  }
+}
+
 void Prefetcher::allow(int64_t end) {
   const std::lock_guard lock(mutex_);
   allowed_ = end;
@@ -59,6 +81,7 @@ size_t Prefetcher::take() {
   const size_t slot = static_cast<size_t>(batch) % slots_.size();
   wake(claimable_, lock);
   loaded_.wait(lock, [&] { return slots_[slot].batch == batch; });
+  count_ready(-1);
   if (slots_[slot].failure) {
     std::rethrow_exception(slots_[slot].failure);
   }
@@ -99,7 +122,7 @@ void Prefetcher::hold_until(Clock::time_point due, std::unique_lock<std::mutex>&
   }
 }
 
-void Prefetcher::work() {
+void Prefetcher::work(size_t thread) {
   std::unique_lock lock(mutex_);
   while (true) {
     claimable_.wait(lock, [this] { return stopping_ || can_claim(); });
@@ -109,18 +132,23 @@ void Prefetcher::work() {
     const int64_t batch = claimed_++;
     const size_t slot = static_cast<size_t>(batch) % slots_.size();
     const Clock::duration paused_before = paused_for_;
+    ++loading_;
     lock.unlock();
+    const Clock::time_point began = Clock::now();
     std::exception_ptr failure;
     try {
-      load_(batch, slot);
+      load_(batch, slot, thread);
     } catch (...) {
       failure = std::current_exception();
     }
-    const Clock::time_point due = Clock::now() - paused_before;
+    const Clock::time_point ended = Clock::now();
     lock.lock();
-    hold_until(due, lock);
+    longest_load_ = std::max(longest_load_, ended - began);
+    hold_until(ended - paused_before, lock);
     slots_[slot] = {batch, std::move(failure)};
-    if (batch == taken_ - 1) {
+    --loading_;
+    count_ready(1);
+    if (batch == taken_ - 1 || stopping_) {
       wake(loaded_, lock);
     }
   }

@@ -17,10 +17,13 @@ namespace plugbench {
 
 class Prefetcher {
  public:
-  using Load = std::function<void(int64_t batch, size_t slot)>;
+  using Load = std::function<void(int64_t batch, size_t slot, size_t thread)>;
+  // Is told of each change in the number of batches that are ready and not taken, in order.
+  using Watch = std::function<void(int64_t batches)>;
+  using Clock = std::chrono::steady_clock;
 
   // One slot is the consumer's, and the rest are the queue. Nothing loads until `allow`.
-  Prefetcher(size_t slot_count, int64_t workers, Load load);
+  Prefetcher(size_t slot_count, int64_t workers, Load load, Watch watch = {});
   // Waits for the loads that are under way, and starts no more.
   ~Prefetcher();
 
@@ -34,21 +37,26 @@ class Prefetcher {
   void pause();
   void resume();
 
- private:
-  using Clock = std::chrono::steady_clock;
+  // Starts no more loads, and waits for those under way: for `patience`, plus ten times the longest
+  // load so far. Returns the first batch that is still loading then, for which the destructor will
+  // go on waiting.
+  std::optional<int64_t> finish(Clock::duration patience);
 
+ private:
   struct SlotState {
     int64_t batch = -1;
     std::exception_ptr failure;
   };
 
-  void work();
+  void work(size_t thread);
   void stop();
+  void count_ready(int64_t change);
   void hold_until(Clock::time_point due, std::unique_lock<std::mutex>& lock);
   [[nodiscard]] bool can_claim() const;
   [[nodiscard]] Clock::time_point loader_time() const;
 
   Load load_;
+  Watch watch_;
   std::mutex mutex_;
   std::condition_variable claimable_;
   std::condition_variable loaded_;
@@ -57,6 +65,9 @@ class Prefetcher {
   int64_t allowed_ = 0;
   int64_t claimed_ = 0;
   int64_t taken_ = 0;
+  int64_t ready_ = 0;
+  int64_t loading_ = 0;
+  Clock::duration longest_load_{};
   std::optional<Clock::time_point> paused_at_;
   Clock::duration paused_for_{};
   bool stopping_ = false;

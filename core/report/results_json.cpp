@@ -89,6 +89,7 @@ Json repeat_json(const RepeatResult& repeat) {
   json["seconds"] = measured.seconds;
   json["warmup_steps"] = measured.warmup_steps;
   json["setup_seconds"] = measured.setup_seconds;
+  json["load_seconds"] = measured.load_seconds;
   json["peak_memory_bytes"]["host"] = measured.peak_host_bytes;
   json["peak_memory_bytes"]["device"] = or_null(measured.peak_device_bytes);
   json["metrics"] = measured.metrics;
@@ -123,6 +124,7 @@ void add_summary(const Summary& summary, Json& json) {
   json["peak_memory_bytes"]["device"] = or_null(summary.peak_device_bytes);
   json["metrics"] = summary.metrics;
   json["setup_seconds"] = summary.setup_seconds;
+  json["load_seconds"] = summary.load_seconds;
   json["notes"] = summary.notes;
 }
 

@@ -167,14 +167,31 @@ std::string closing_text(const Results& results, const std::vector<Summary>& sum
          (notes.empty() ? "" : "\nNotes\n" + notes);
 }
 
-}  // namespace
-
-std::string results_table(const Results& results) {
+std::vector<Summary> summaries_of(const Results& results) {
   std::vector<Summary> summaries;
   summaries.reserve(results.cases.size());
   for (const CaseResult& result : results.cases) {
     summaries.push_back(summarize(result, results.environment.machine));
   }
+  return summaries;
+}
+
+std::string times_text(const char* opening, const Metrics& seconds_by_name) {
+  std::string times;
+  for (const auto& [name, seconds] : seconds_by_name) {
+    times.append(times.empty() ? "" : ", ").append(name + " ").append(duration_text(seconds));
+  }
+  return times.empty() ? "" : paragraph(opening, times);
+}
+
+}  // namespace
+
+std::string remarks_text(const Results& results) {
+  return closing_text(results, summaries_of(results));
+}
+
+std::string results_table(const Results& results) {
+  const std::vector<Summary> summaries = summaries_of(results);
   CaseTable table(results);
   const auto figure = [&](const std::string& heading, const auto& cell) {
     table.add({heading, Align::right}, [&](const CaseResult& result) -> std::string {
@@ -191,6 +208,11 @@ std::string results_table(const Results& results) {
   figure("95% CI", margin_text);
   figure("step", [](const Summary& one) {
     return one.step_seconds ? duration_text(one.step_seconds->mean) : "";
+  });
+  figure("input wait", [](const Summary& one) {
+    const auto wait = one.metrics.find("input_wait_fraction");
+    const bool loads = !one.load_seconds.empty() && wait != one.metrics.end();
+    return loads ? percent_text(wait->second) : "";
   });
   figure("memory", [](const Summary& one) { return bytes_cell(one.peak_host_bytes); });
   figure("on device", [](const Summary& one) { return bytes_cell(one.peak_device_bytes); });
@@ -235,12 +257,9 @@ std::string details_text(const Results& results) {
     }
     text += paragraph("", result.config.id);
     text += table_text({{"layer"}, {"pass"}, {"implementation"}}, rows, 2);
-    std::string times;
-    for (const auto& [name, seconds] :
-         summarize(result, results.environment.machine).setup_seconds) {
-      times.append(times.empty() ? "" : ", ").append(name + " ").append(duration_text(seconds));
-    }
-    text += times.empty() ? "\n" : paragraph("  outside the timed steps: ", times) + "\n";
+    const Summary summary = summarize(result, results.environment.machine);
+    text += times_text("  outside the timed steps: ", summary.setup_seconds) +
+            times_text("  loading a batch: ", summary.load_seconds) + "\n";
   }
   return text;
 }

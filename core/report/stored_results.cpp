@@ -65,6 +65,24 @@ void flatten(const Field& field, const std::string& key, int depth,
   }
 }
 
+void read_steps(const Field& repeats, StoredCase& stored) {
+  repeats.require(repeats.value->is_array(), "a list of repeats");
+  for (size_t i = 0; i < repeats.value->size(); ++i) {
+    const Field repeat{&repeats.value->at(i), repeats.path + "[" + std::to_string(i) + "]"};
+    const Field times = repeat.at("step_seconds");
+    const Json& list = *times.value;
+    times.require(
+        list.is_array() && std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number)),
+        "a list of numbers");
+    for (const Json& seconds : list) {
+      stored.step_seconds.push_back(seconds.get<double>());
+    }
+    const Field steps = repeat.at("steps");
+    steps.require(!__builtin_add_overflow(stored.steps, steps.count(), &stored.steps),
+                  "a possible number of steps");
+  }
+}
+
 StoredCase read_case(const Field& field) {
   const Field config = field.at("config");
   const Field phase = config.at("phase");
@@ -79,6 +97,9 @@ StoredCase read_case(const Field& field) {
     const Field rate = field.at("samples_per_second").at("mean");
     rate.require(rate.value->is_number() && rate.value->get<double>() > 0, "a number above 0");
     stored.samples_per_second = rate.value->get<double>();
+    if (field.value->contains("repeats")) {
+      read_steps(field.at("repeats"), stored);
+    }
   }
   return stored;
 }

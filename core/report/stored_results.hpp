@@ -21,6 +21,9 @@ struct StoredCase {
   int64_t batch_size = 0;
   bool trains = false;
   std::optional<double> samples_per_second;  // exactly where the status is ok
+  // Where it is ok: the times that the repeats list, one repeat after another, and all their steps.
+  std::vector<double> step_seconds;
+  int64_t steps = 0;
 };
 
 struct StoredResults {

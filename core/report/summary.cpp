@@ -57,6 +57,15 @@ Metrics metrics_of(const Repeats& repeats) {
   if (const auto loss = last.measured.metrics.find("loss"); loss != last.measured.metrics.end()) {
     metrics["loss"] = loss->second;
   }
+  // A repeat that ran longer may have found more, and a count has no fractions.
+  for (const char* name : {"skipped_samples", "test_skipped_samples"}) {
+    for (const RepeatResult& repeat : repeats) {
+      if (const auto count = repeat.measured.metrics.find(name);
+          count != repeat.measured.metrics.end()) {
+        metrics[name] = std::max(metrics[name], count->second);
+      }
+    }
+  }
   if (!last.evaluations.empty()) {
     for (const auto& [name, value] : last.evaluations.back().metrics) {
       if (name != "mean_loss" && name != "loss") {
@@ -95,6 +104,7 @@ Summary summarize(const CaseResult& result, const Machine& machine) {
     summary.samples_per_second = rate_of(result.repeats);
     summary.step_seconds = step_seconds_of(result.repeats);
     summary.metrics = metrics_of(result.repeats);
+    summary.load_seconds = mean_of(result.repeats, &Repeat::load_seconds);
   }
   for (const RepeatResult& repeat : result.repeats) {
     summary.peak_host_bytes =

@@ -18,6 +18,7 @@ struct Summary {
   std::optional<Interval> samples_per_second;
   std::optional<StepSeconds> step_seconds;
   Metrics metrics;
+  Metrics load_seconds;
 
   std::optional<uint64_t> peak_host_bytes;
   std::optional<uint64_t> peak_device_bytes;

@@ -57,7 +57,9 @@ bool Transcript::answers(Task task) const {
     case Task::survey: return found_.survey.has_value();
     case Task::plan: return found_.plan.has_value();
     case Task::tune: return found_.tuned.has_value();
-    case Task::measure: return found_.repeat && found_.repeat->measured.steps > 0;
+    case Task::measure:
+    case Task::trace:
+    case Task::load: return found_.repeat && found_.repeat->measured.steps > 0;
   }
   return false;
 }

@@ -63,6 +63,7 @@ void members(Tuned& tuned, const auto& visit) {
 
 void members(Plan& plan, const auto& visit) {
   visit("model", plan.model);
+  visit("dataset", plan.dataset);
   visit("parameters", plan.parameters);
   visit("forward_macs", plan.forward_macs);
   visit("fields", plan.fields);
@@ -100,6 +101,7 @@ void members(Repeat& repeat, const auto& visit) {
   visit("losses", repeat.losses);
   visit("step_histogram", repeat.step_histogram);
   visit("setup_seconds", repeat.setup_seconds);
+  visit("load_seconds", repeat.load_seconds);
   visit("peak_host_bytes", repeat.peak_host_bytes);
   visit("peak_device_bytes", repeat.peak_device_bytes);
   visit("metrics", repeat.metrics);

@@ -23,7 +23,11 @@ enum class Task {
   plan,     // answers with a Plan, and allocates nothing large
   tune,     // answers with Tuned
   measure,  // answers with a Plan, any number of Progress, StepLog and Evaluation, and a Repeat
+  trace,    // the same, for a few steps that count for nothing; leaves `trace_file_name`
+  load,     // answers with a Plan and with a Repeat of the loader alone, for `measure.seconds`
 };
+
+inline constexpr const char* trace_file_name = "trace.json";  // in the artifact folder
 
 struct Job {
   Task task = Task::measure;
@@ -53,7 +57,8 @@ struct Tuned {
 };
 
 struct Plan {
-  ComponentChoice model;  // with `classes` resolved
+  ComponentChoice model;    // with `classes` resolved
+  ComponentChoice dataset;  // with the `shape` and `classes` that it took from the model
   int64_t parameters = 0;
   int64_t forward_macs = 0;
   std::vector<pb::TensorInfo> fields;  // shapes without the batch
@@ -95,6 +100,7 @@ struct Repeat {
   // All step times, in a form that merges across repeats; see stats/histogram.hpp.
   std::map<int32_t, int64_t> step_histogram;
   Metrics setup_seconds;  // "start_up", "compilation", "first_step", "warm_up", "evaluation"
+  Metrics load_seconds;   // the mean of a batch in each stage of loading
   uint64_t peak_host_bytes = 0;
   std::optional<uint64_t> peak_device_bytes;
   Metrics metrics;

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/worker/process.hpp"
+#include "core/worker/self_check.hpp"
 #include "core/worker/settling.hpp"
 #include "core/worker/stopwatch.hpp"
 
@@ -60,9 +61,15 @@ void Measurement::queue_step(bool warming_up) {
   }
   heartbeat_.blame(components_.step_culprit);
   double* loss = timer_->input_ready();
-  rig_.model().step(config_.phase, next_index_++, fields,
-                    config_.phase == PB_PHASE_TRAIN ? loss : nullptr);
+  Tracer* tracer = warming_up ? nullptr : rig_.tracer();
+  rig_.model().step(config_.phase, next_index_, fields,
+                    config_.phase == PB_PHASE_TRAIN ? loss : nullptr,
+                    tracer != nullptr ? &tracer->input_ready() : nullptr);
   timer_->step_queued();
+  if (tracer != nullptr) {
+    tracer->step_queued(next_index_);
+  }
+  ++next_index_;
   heartbeat_.advance();
 }
 
@@ -97,6 +104,9 @@ void Measurement::warm_up() {
 }
 
 double Measurement::fraction_done(double seconds) const {
+  if (rig_.tracer() != nullptr && rig_.tracer()->full()) {
+    return 1;
+  }
   const auto steps = static_cast<double>(timed_steps_);
   if (total_steps_) {
     return steps / static_cast<double>(*total_steps_);
@@ -111,6 +121,9 @@ bool Measurement::evaluation_is_due() const {
 bool Measurement::run_stretch() {
   heartbeat_.set_stage("measuring");
   rig_.device().synchronize();
+  if (rig_.tracer() != nullptr) {
+    rig_.tracer()->start();
+  }
   const Stopwatch stopwatch;
   timer_->start();
   rig_.feed().resume();
@@ -163,6 +176,7 @@ Repeat Measurement::run() {
     warm_up();
   }
   const double warm_up_seconds = warms_up ? stopwatch.seconds() : 0;
+  rig_.feed().forget_times();
 
   Evaluator* evaluator = rig_.evaluator();
   for (int64_t number = 1; run_stretch(); ++number) {
@@ -176,10 +190,15 @@ Repeat Measurement::run() {
   const uint64_t peak_host_bytes = peak_resident_bytes();
   Repeat repeat = tally_.repeat(timed_seconds_);
   repeat.peak_host_bytes = peak_host_bytes;
+  repeat.load_seconds = rig_.feed().load_seconds(
+      repeat.metrics["input_wait_fraction"] * repeat.seconds / static_cast<double>(repeat.steps));
   if (rig_.device().asynchronous()) {
     repeat.peak_device_bytes = rig_.device().peak_bytes();
   }
   heartbeat_.enter("finishing", components_.model.name);
+  if (config_.phase == PB_PHASE_INFER) {
+    repeat.metrics.merge(read_self_checks(rig_.model()));
+  }
   Findings from_model(job_.artifact_folder);
   rig_.model().report(from_model.sink());
 

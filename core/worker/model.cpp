@@ -80,9 +80,14 @@ void Model::prepare() {
   call_as(name_, table_.prepare, handle_.get());
 }
 
-void Model::step(int32_t phase, int64_t index, const PbTensor* fields, double* loss) {
-  const PbStep step{PB_STEP_SIZE, phase, index, fields, 1, loss, nullptr};
+void Model::step(int32_t phase, int64_t index, const PbTensor* fields, double* loss,
+                 KernelHook* hook) {
+  const PbStep step{
+      PB_STEP_SIZE, phase, index, fields, 1, loss, hook != nullptr ? hook->get() : nullptr};
   call_as(name_, table_.step, handle_.get(), &step);
+  if (hook != nullptr) {
+    hook->rethrow();
+  }
 }
 
 void Model::read(int32_t what, size_t index, std::span<float> values) const {

@@ -8,6 +8,7 @@
 
 #include "core/loader/device.hpp"
 #include "core/worker/components.hpp"
+#include "core/worker/kernel_hook.hpp"
 
 namespace plugbench {
 
@@ -28,7 +29,8 @@ class Model {
   void require_write() const { require_slots(name_, {{"write", table_.write}}); }
 
   void prepare();
-  void step(int32_t phase, int64_t index, const PbTensor* fields, double* loss);
+  void step(int32_t phase, int64_t index, const PbTensor* fields, double* loss,
+            KernelHook* hook = nullptr);
   void read(int32_t what, size_t index, std::span<float> values) const;
   void write(size_t index, std::span<const float> values);
   void report(const PbReport* report) const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "core/experiment/names.hpp"
 #include "core/worker/findings.hpp"
 #include "core/worker/process.hpp"
 #include "core/worker/stopwatch.hpp"
@@ -35,6 +36,16 @@ pb::Options as_options(const Properties& properties) {
   return options;
 }
 
+// A model that checks its own steps must know which batches and weights to expect. No option that a
+// component declares can have a dot in its name.
+pb::Options with_host_keys(pb::Options options, const Case& config) {
+  options.set("pipeline.mode", name_of(load_mode_names, config.pipeline.mode));
+  if (config.weights.load) {
+    options.set("weights.load", config.weights.load->string());
+  }
+  return options;
+}
+
 void require_room(uint64_t needed, uint64_t available, const char* memory, const char* remedy) {
   if (needed > available) {
     constexpr double gibibyte = 1 << 30;
@@ -59,9 +70,10 @@ Rig::Rig(const Job& job, const Components& components, Heartbeat& heartbeat)
       splits_(components, config_, context_.device),
       data_(open_data(config_.phase == PB_PHASE_TRAIN ? PB_SPLIT_TRAIN : PB_SPLIT_TEST)),
       model_choice_(splits_.model_for(*data_)),
-      model_options_(model_choice_.options),
+      model_options_(with_host_keys(model_choice_.options, config_)),
       optimizer_options_(config_.optimizer.options),
       choices_(as_options(job.choices.value_or(Properties{}))),
+      tracer_(job.task == Task::trace ? std::make_unique<Tracer>(device_, config_) : nullptr),
       feed_(device_, *data_, context_, config_.pipeline, config_.batch_size, FeedUse::steps) {
   if (config_.phase == PB_PHASE_TRAIN) {
     create_optimizer();
@@ -189,8 +201,15 @@ MemoryNeed Rig::memory() const {
 
 Plan Rig::plan() const {
   const pb::ModelInfo& info = model_->info();
-  Plan plan{model_choice_,        info.parameters,       info.forward_macs,         {},
-            data_->info().length, memory().device_bytes, device_.available_bytes(), info.kernels};
+  Plan plan{model_choice_,
+            splits_.dataset_for(*data_),
+            info.parameters,
+            info.forward_macs,
+            {},
+            data_->info().length,
+            memory().device_bytes,
+            device_.available_bytes(),
+            info.kernels};
   for (const pb::Field& field : data_->info().fields) {
     plan.fields.push_back({field.name, field.shape});
   }
@@ -236,7 +255,7 @@ void Rig::prepare() {
     load_weights(*config_.weights.load, *model_);
   }
   heartbeat_.enter("allocating", components_.dataset.name);
-  feed_.prepare();
+  feed_.prepare(tracer_.get());
   if (evaluator_) {
     evaluator_->prepare();
   }
@@ -257,6 +276,10 @@ void Rig::conclude(Repeat& repeat) {
   add_report(*data_, "");
   if (test_data_) {
     add_report(*test_data_, "test_");
+    if (const auto skipped = repeat.metrics.find("test_skipped_samples");
+        skipped != repeat.metrics.end()) {
+      repeat.metrics["skipped_samples"] += skipped->second;
+    }
   }
   repeat.notes.insert(repeat.notes.end(), notes_.begin(), notes_.end());
 }

@@ -6,6 +6,7 @@
 
 #include "core/worker/evaluator.hpp"
 #include "core/worker/splits.hpp"
+#include "core/worker/tracer.hpp"
 
 namespace plugbench {
 
@@ -29,6 +30,8 @@ class Rig {
   [[nodiscard]] Feed& feed() { return feed_; }
   // Null when nothing is evaluated.
   [[nodiscard]] Evaluator* evaluator() { return evaluator_.get(); }
+  // Null unless the task is to trace.
+  [[nodiscard]] Tracer* tracer() { return tracer_.get(); }
   [[nodiscard]] double compilation_seconds() const { return compilation_seconds_; }
 
  private:
@@ -61,6 +64,7 @@ class Rig {
   Handle optimizer_;
   bool evaluates_ = false;
   std::unique_ptr<Model> model_;
+  std::unique_ptr<Tracer> tracer_;
   Feed feed_;
   std::unique_ptr<Evaluator> evaluator_;
 };

@@ -5,10 +5,10 @@
 namespace plugbench {
 namespace {
 
-bool takes_classes(const PbComponent& model) {
-  return std::any_of(model.options, model.options + model.option_count, [](const PbOption* option) {
-    return option->name == std::string_view("classes") && option->type == PB_VALUE_INTEGER;
-  });
+bool takes(const PbComponent& component, std::string_view name, int32_t type) {
+  return std::any_of(
+      component.options, component.options + component.option_count,
+      [&](const PbOption* option) { return option->name == name && option->type == type; });
 }
 
 int64_t target_classes(const Dataset& data) {
@@ -34,7 +34,7 @@ Splits::Splits(const Components& components, const Case& config, PbDevice device
       device_(device),
       table_(components.dataset.table<PbDatasetInterface>(PB_DATASET_ID)),
       options_(config.dataset.options),
-      model_takes_classes_(takes_classes(*components.model.raw)) {
+      model_takes_classes_(takes(*components.model.raw, "classes", PB_VALUE_INTEGER)) {
   if (model_takes_classes_ && config.model.options.has("classes")) {
     given_classes_ = config.model.options.integer("classes");
   }
@@ -70,6 +70,25 @@ ComponentChoice Splits::model_for(const Dataset& data) const {
     model.options.set("classes", classes);
   }
   return model;
+}
+
+ComponentChoice Splits::dataset_for(const Dataset& data) const {
+  ComponentChoice dataset = config_.dataset;
+  const auto left_out = [&](const char* name, int32_t type) {
+    return takes(*components_.dataset.raw, name, type) && !dataset.options.has(name);
+  };
+  const PbComponent& model = *components_.model.raw;
+  const pb::Shape usual(model.usual_shape, model.usual_shape + model.usual_rank);
+  const auto input = std::ranges::find(data.info().fields, "input", &pb::Field::name);
+  if (left_out("shape", PB_VALUE_INTEGERS) && input != data.info().fields.end() &&
+      input->shape == usual) {
+    dataset.options.set("shape", usual);
+  }
+  const int64_t classes = given_classes_.value_or(model.usual_classes);
+  if (left_out("classes", PB_VALUE_INTEGER) && classes > 0 && target_classes(data) == classes) {
+    dataset.options.set("classes", classes);
+  }
+  return dataset;
 }
 
 void Splits::check_match(const Dataset& train, const Dataset& test) const {

@@ -20,6 +20,8 @@ class Splits {
   // The case's model, with `classes` from the data where the user left it out. Refuses a number
   // that does not cover the labels.
   [[nodiscard]] ComponentChoice model_for(const Dataset& data) const;
+  // The case's dataset, with its options `shape` and `classes` where they came from the model.
+  [[nodiscard]] ComponentChoice dataset_for(const Dataset& data) const;
   // Refuses a test split that a model made for the training split cannot read.
   void check_match(const Dataset& train, const Dataset& test) const;
 

@@ -4,6 +4,7 @@
 
 #include "core/worker/job.hpp"
 #include "core/worker/last_words.hpp"
+#include "core/worker/loading.hpp"
 #include "core/worker/measurement.hpp"
 #include "core/worker/process.hpp"
 #include "core/worker/stopwatch.hpp"
@@ -75,7 +76,30 @@ class Worker {
       records_.write(rig_->tune());
     } else if (job_.task == Task::measure) {
       records_.write(measure());
+    } else if (job_.task == Task::trace) {
+      records_.write(trace());
+    } else if (job_.task == Task::load) {
+      records_.write(load());
     }
+  }
+
+  Repeat trace() {
+    Repeat repeat = measure();
+    if (job_.artifact_folder) {
+      std::filesystem::create_directories(*job_.artifact_folder);
+      write_chrome_trace(rig_->tracer()->timeline(rig_->model().info().kernels),
+                         *job_.artifact_folder / trace_file_name);
+    }
+    return repeat;
+  }
+
+  Repeat load() {
+    heartbeat_.enter("measuring", components_.dataset.name);
+    rig_->feed().prepare();
+    Repeat repeat = time_loading(rig_->feed(), rig_->device(),
+                                 job_.config.measure.seconds.value_or(1), heartbeat_);
+    rig_->conclude(repeat);
+    return repeat;
   }
 
   Repeat measure() {
