@@ -1,0 +1,1 @@
+plugbench_add_plugin(counter counter.cpp)

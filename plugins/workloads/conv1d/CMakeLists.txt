@@ -1,0 +1,1 @@
+plugbench_add_plugin(conv1d conv1d.cpp PORTABLE tag_check.cpp)
