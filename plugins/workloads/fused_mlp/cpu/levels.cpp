@@ -18,7 +18,7 @@ namespace mlp::cpu::HWY_NAMESPACE {
 // mlp::corners_of for a block of samples, with offsets in floats from the level's first entry.
 class CornerBlock {
  public:
-  static constexpr int64_t most_samples = 8 * line_floats;
+  static constexpr int64_t most_samples = int64_t{8} * line_floats;
 
   explicit CornerBlock(const LevelPass& pass) : level_(pass.level), features_(pass.features) {}
 

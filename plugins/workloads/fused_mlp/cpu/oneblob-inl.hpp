@@ -1,6 +1,6 @@
 // OneBlob and the first layer. Nearly all features are zero, so the layer is a weighted sum of a
-// few rows of its matrix, and its gradient adds to those rows alone. A panel of the matrix stays in
-// the first-level cache while the tile's samples go past it.
+// few rows of its matrix, and its gradient adds to the blocks of rows that hold them. A panel of
+// the matrix stays in the first-level cache while the tile's samples go past it.
 #if defined(FUSED_MLP_ONEBLOB_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef FUSED_MLP_ONEBLOB_INL
 #undef FUSED_MLP_ONEBLOB_INL
