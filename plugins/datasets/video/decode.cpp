@@ -1,5 +1,6 @@
 #include "decode.hpp"
 
+#include <optional>
 #include <span>
 
 namespace video {
@@ -46,53 +47,72 @@ std::span<const CodedPicture> needed_pictures(const Stream& stream, FrameRange w
   return all.subspan(begin, end - begin);
 }
 
+// Hands over the wanted frames once each, however many passes that takes.
+class Delivery {
+ public:
+  Delivery(const Stream& stream, FrameRange wanted, const FrameVisitor& visit)
+      : stream_(stream), wanted_(wanted), visit_(visit), next_(wanted.first) {}
+
+  // Returns the first frame that is damaged or fails to come, if any does.
+  std::optional<int64_t> pass_over(std::span<const CodedPicture> pictures) {
+    const Codec codec = open_decoder(stream_);
+    // What is shown before the key may depend on earlier pictures, so its faults mean nothing.
+    const int64_t key_frame = pictures.empty() ? 0 : pictures.front().frame;
+    for (size_t i = 0; i < pictures.size() && next_ < wanted_.end(); ++i) {
+      const CodedPicture& picture = pictures[i];
+      const bool shown = !stream_.numbered || wanted_.holds(picture.frame);
+      codec->skip_frame = shown ? AVDISCARD_DEFAULT : AVDISCARD_NONREF;
+      if (avcodec_send_packet(codec.get(), picture.packet.get()) < 0 &&
+          picture.frame >= key_frame) {
+        return picture.frame;
+      }
+      if (const std::optional<int64_t> damaged = receive(*codec, key_frame)) {
+        return damaged;
+      }
+    }
+    avcodec_send_packet(codec.get(), nullptr);
+    const std::optional<int64_t> damaged = receive(*codec, key_frame);
+    return damaged || next_ == wanted_.end() ? damaged : next_;
+  }
+
+  [[nodiscard]] int64_t decoded() const { return decoded_; }
+
+ private:
+  std::optional<int64_t> receive(AVCodecContext& codec, int64_t key_frame) {
+    while (avcodec_receive_frame(&codec, frame_.get()) == 0) {
+      const int64_t number = stream_.numbered ? frame_->pts : decoded_;
+      ++decoded_;
+      if (number >= key_frame &&
+          (frame_->decode_error_flags != 0 || (frame_->flags & AV_FRAME_FLAG_CORRUPT) != 0)) {
+        return number;
+      }
+      if (number == next_ && wanted_.holds(number)) {
+        visit_(next_++, *frame_);
+      }
+    }
+    return std::nullopt;
+  }
+
+  const Stream& stream_;
+  FrameRange wanted_;
+  const FrameVisitor& visit_;
+  int64_t next_;
+  int64_t decoded_ = 0;
+  Frame frame_{allocated(av_frame_alloc())};
+};
+
 }  // namespace
 
-int64_t decode(const Stream& stream, FrameRange wanted,
-               const std::function<void(int64_t, const AVFrame&)>& visit) {
-  const std::span<const CodedPicture> pictures = needed_pictures(stream, wanted);
-  const Codec codec = open_decoder(stream);
-  const Frame frame(allocated(av_frame_alloc()));
-  // What is shown before the key may depend on earlier pictures, so its faults mean nothing.
-  const int64_t key_frame = pictures.empty() ? 0 : pictures.front().frame;
-  const auto damaged = [&](int64_t number) {
-    return pb::Error(stream.path + ": frame " + std::to_string(number) + " is damaged");
-  };
-
-  int64_t next = wanted.first;
-  int64_t decoded = 0;
-  const auto receive = [&] {
-    while (next < wanted.end() && avcodec_receive_frame(codec.get(), frame.get()) == 0) {
-      const int64_t number = stream.numbered ? frame->pts : decoded;
-      ++decoded;
-      if (number >= key_frame &&
-          (frame->decode_error_flags != 0 || (frame->flags & AV_FRAME_FLAG_CORRUPT) != 0)) {
-        throw damaged(number);
-      }
-      if (number == next) {
-        visit(next++, *frame);
-      }
-    }
-  };
-
-  for (const CodedPicture& picture : pictures) {
-    if (next == wanted.end()) {
-      return decoded;
-    }
-    const bool shown = !stream.numbered || wanted.holds(picture.frame);
-    codec->skip_frame = shown ? AVDISCARD_DEFAULT : AVDISCARD_NONREF;
-    if (avcodec_send_packet(codec.get(), picture.packet.get()) < 0 && picture.frame >= key_frame) {
-      throw damaged(picture.frame);
-    }
-    receive();
+int64_t decode(const Stream& stream, FrameRange wanted, const FrameVisitor& visit) {
+  const std::span<const CodedPicture> needed = needed_pictures(stream, wanted);
+  Delivery delivery(stream, wanted, visit);
+  const std::optional<int64_t> damaged = delivery.pass_over(needed);
+  // A file may mark keys that give no whole picture at once, as H.264's gradual refresh does.
+  const std::span from_start(stream.pictures.data(), needed.data() + needed.size());
+  if (damaged && (from_start.size() == needed.size() || delivery.pass_over(from_start))) {
+    throw pb::Error(stream.path + ": frame " + std::to_string(*damaged) + " is damaged");
   }
-  if (next < wanted.end() && avcodec_send_packet(codec.get(), nullptr) == 0) {
-    receive();
-  }
-  if (next < wanted.end()) {
-    throw damaged(next);
-  }
-  return decoded;
+  return delivery.decoded();
 }
 
 }  // namespace video

@@ -15,10 +15,11 @@ struct FrameRange {
   [[nodiscard]] bool holds(int64_t frame) const { return frame >= first && frame < end(); }
 };
 
+using FrameVisitor = std::function<void(int64_t, const AVFrame&)>;
+
 // Calls visit(number, frame) for each frame of `wanted`, in order, with the same pixels as decoding
 // the whole video gives. Returns how many pictures were decoded. Throws pb::Error, naming the file,
 // when one of them is damaged.
-int64_t decode(const Stream& stream, FrameRange wanted,
-               const std::function<void(int64_t, const AVFrame&)>& visit);
+int64_t decode(const Stream& stream, FrameRange wanted, const FrameVisitor& visit);
 
 }  // namespace video

@@ -40,17 +40,16 @@ pb::Component with_clip_options(pb::Component component) {
 }  // namespace
 
 PB_PLUGIN("video", "1.0",
-          with_clip_options(
-              pb::dataset<Ucf101>("ucf101", "16-frame clips of UCF101's videos")
-                  .option(pb::path("root", "the folder that holds the class folders")
-                              .defaults_to("~/.cache/plugbench/ucf101"))
-                  .option(pb::path("lists",
-                                   "the folder that holds classInd.txt; by default "
-                                   "ucfTrainTestlist, in or beside root"))
-                  .option(pb::integer("split", "which of the official splits")
-                              .at_least(1)
-                              .at_most(3)
-                              .defaults_to("1"))),
+          with_clip_options(pb::dataset<Ucf101>("ucf101", "16-frame clips of UCF101's videos")
+                                .option(pb::path("root", "the folder that holds the class folders")
+                                            .defaults_to("~/.cache/plugbench/ucf101"))
+                                .option(pb::path("lists",
+                                                 "the folder that holds classInd.txt; by default "
+                                                 "ucfTrainTestlist, in or beside root"))
+                                .option(pb::integer("split", "which of the official splits")
+                                            .at_least(1)
+                                            .at_most(3)
+                                            .defaults_to("1"))),
           with_clip_options(
               pb::dataset<Charades>("charades", "16-frame clips of Charades' action intervals")
                   .option(pb::path("root", "the folder that holds Charades_v1_480 and the CSVs")

@@ -78,30 +78,27 @@ std::vector<CodedPicture> read_packets(AVFormatContext& input, int track, const 
 void number_frames(Stream& stream, AVRational tick, bool timed) {
   std::vector<CodedPicture>& pictures = stream.pictures;
   pictures.erase(pictures.begin(), std::ranges::find(pictures, true, &CodedPicture::key));
-  const auto place = [timed](const CodedPicture* picture) {
-    return timed ? picture->packet->pts : picture->frame;
-  };
+  const int64_t first_place = pictures.empty() ? 0 : pictures.front().frame;
   std::vector<CodedPicture*> shown;
+  std::vector<int64_t> ticks;
   for (CodedPicture& picture : pictures) {
-    if (picture.frame != no_frame && place(&picture) >= place(&pictures.front()) &&
-        (picture.packet->flags & AV_PKT_FLAG_DISCARD) == 0) {
+    if (picture.frame >= first_place && (picture.packet->flags & AV_PKT_FLAG_DISCARD) == 0) {
       shown.push_back(&picture);
+      // An AVI's tick is one frame.
+      ticks.push_back(timed ? picture.packet->pts : std::ssize(ticks));
+    } else {
+      picture.frame = no_frame;
     }
   }
   if (shown.empty()) {
     throw pb::Error(stream.path + ": it has no frames");
   }
-  std::ranges::stable_sort(shown, {}, place);
-  for (CodedPicture& picture : pictures) {
-    picture.frame = no_frame;
-  }
-  const auto start = static_cast<double>(shown.front()->packet->pts);
-  for (CodedPicture* picture : shown) {
-    picture->frame = stream.frame_count();
-    // An AVI's tick is one frame.
-    const double ticks = timed ? static_cast<double>(picture->packet->pts) - start
-                               : static_cast<double>(picture->frame);
-    stream.seconds.push_back(ticks * av_q2d(tick));
+  std::ranges::stable_sort(shown, {}, &CodedPicture::frame);
+  std::ranges::sort(ticks);
+  for (size_t number = 0; number < shown.size(); ++number) {
+    shown[number]->frame = static_cast<int64_t>(number);
+    stream.seconds.push_back((static_cast<double>(ticks[number]) - static_cast<double>(ticks[0])) *
+                             av_q2d(tick));
   }
   // A decoder hands each packet's timestamp on to its frame.
   for (const CodedPicture& picture : pictures) {
@@ -137,7 +134,11 @@ Stream read_stream(const std::string& path) {
   const AVCodecDescriptor* codec = avcodec_descriptor_get(track.codecpar->codec_id);
   if (track.codecpar->codec_id == AV_CODEC_ID_MPEG4) {
     unpack_mpeg4(stream);
-  } else if (!timed && !stream.pictures.empty()) {
+  } else if (timed) {
+    for (CodedPicture& picture : stream.pictures) {
+      picture.frame = picture.packet->pts;
+    }
+  } else if (!stream.pictures.empty()) {
     stream.numbered = codec != nullptr && (codec->props & AV_CODEC_PROP_INTRA_ONLY) != 0;
     stream.pictures.front().key = true;
   }
