@@ -17,7 +17,8 @@ namespace fs = std::filesystem;
 TEST_CASE("every command has help and the program has a version") {
   Program program;
   const Finished overview = program.call({"--help"});
-  for (const std::string command : {"run", "list", "describe", "doctor", "import", "export"}) {
+  for (const std::string command :
+       {"run", "diagnose", "list", "describe", "doctor", "import", "export"}) {
     CHECK(contains(overview.out, "  " + command));
     const Finished help = program.call({command, "--help"});
     CHECK(help.exit_code == 0);
@@ -221,13 +222,7 @@ TEST_CASE("every bundled config resolves") {
       continue;
     }
     ++configs;
-    Words arguments{"run", entry.path(), "--dry-run"};
-    // Each plan paints the picture anew, which takes seconds under the sanitizers. All 64 cases are
-    // still resolved; fewer are planned.
-    if (entry.path().stem() == "mlp-batch-sweep") {
-      arguments.insert(arguments.end(), {"--only", "batch_size=16384", "--only", "model.width=64"});
-    }
-    const Finished run = program.call(arguments);
+    const Finished run = program.call({"run", entry.path(), "--dry-run"});
     CAPTURE(run.err + run.out);
     // Its data may not be here, and this machine may lack its device or its memory.
     CHECK((run.exit_code == 0 || run.exit_code == 3));

@@ -1,4 +1,5 @@
 // Points of one picture with their colours: random ones to train on, and every pixel to test.
+#include <mutex>
 #include <plugbench/dataset.hpp>
 
 #include "plugins/datasets/image/device_copy.hpp"
@@ -37,20 +38,24 @@ struct WriteRow {
   PB_HOST_DEVICE void operator()(int64_t row) const { write(row, first_sample + row); }
 };
 
+// The default picture comes with no values yet, so that a case that is only planned or tuned does
+// not wait for the painting.
 picture::Picture load(const pb::DatasetRequest& request) {
   if (request.batch_size > largest_batch) {
     throw pb::Error("a batch holds at most 2^31 points; lower batch_size");
   }
   const pb::Options& options = request.options;
-  return picture::to_linear(options.has("path") ? picture::decode(options.text("path"))
-                                                : paint_scene());
+  return options.has("path") ? picture::to_linear(picture::decode(options.text("path")))
+                             : picture::Picture{scene_side, scene_side, 3, {}};
 }
 
 class Image {
  public:
   explicit Image(const pb::DatasetRequest& request)
       : picture_(load(request)),
-        on_device_(copy_to(request.device, picture_.values)),
+        // Now, because `generate` may neither allocate on a GPU nor wait for it.
+        on_device_(request.device.type == PB_DEVICE_CPU ? DeviceCopy(nullptr, nullptr)
+                                                        : copy_to(request.device, values())),
         training_(request.split == PB_SPLIT_TRAIN),
         length_(training_ ? batches_per_epoch * request.batch_size
                           : picture_.width * picture_.height),
@@ -64,7 +69,7 @@ class Image {
   }
 
   void fill(const pb::Context& /*context*/, const pb::Fill& fill) const {
-    with_writer(fill, picture_.values.data(), [&](const auto& writer) {
+    with_writer(fill, values().data(), [&](const auto& writer) {
       for (int64_t row = 0; row < fill.rows(); ++row) {
         writer.write(row, fill.sample(row));
       }
@@ -72,8 +77,7 @@ class Image {
   }
 
   void generate(const pb::Context& context, const pb::Fill& fill) const {
-    const float* texels =
-        context.device.type == PB_DEVICE_CPU ? picture_.values.data() : on_device_.get();
+    const float* texels = context.device.type == PB_DEVICE_CPU ? values().data() : on_device_.get();
     with_writer(fill, texels,
                 [&](const auto& writer) { pb::for_each_index(context, fill.rows(), writer); });
   }
@@ -83,6 +87,15 @@ class Image {
   }
 
  private:
+  [[nodiscard]] const std::vector<float>& values() const {
+    std::call_once(painted_, [this] {
+      if (picture_.values.empty()) {
+        picture_.values = picture::to_linear(paint_scene()).values;
+      }
+    });
+    return picture_.values;
+  }
+
   [[nodiscard]] uint32_t width() const { return static_cast<uint32_t>(picture_.width); }
   [[nodiscard]] uint32_t height() const { return static_cast<uint32_t>(picture_.height); }
 
@@ -99,7 +112,8 @@ class Image {
     }
   }
 
-  picture::Picture picture_;
+  mutable std::once_flag painted_;
+  mutable picture::Picture picture_;
   DeviceCopy on_device_;
   bool training_;
   int64_t length_;

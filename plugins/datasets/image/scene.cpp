@@ -9,7 +9,7 @@
 namespace image {
 namespace {
 
-constexpr int side = 1024;
+constexpr int side = scene_side;
 constexpr int shore = 660;
 constexpr float sun_x = 660;
 constexpr float sun_y = 345;
