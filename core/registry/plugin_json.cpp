@@ -58,7 +58,8 @@ Downloads downloads_from(const Json& json) {
   if (!json.is_null()) {
     json.at("address").get_to(downloads.address);
     for (const Json& file : json.at("files")) {
-      downloads.files.push_back({file.at("name").get<std::string>(), file.at("bytes").get<int64_t>(),
+      downloads.files.push_back({file.at("name").get<std::string>(),
+                                 file.at("bytes").get<int64_t>(),
                                  file.at("sha256").get<std::string>()});
     }
   }

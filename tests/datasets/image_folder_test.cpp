@@ -172,8 +172,10 @@ TEST_CASE_FIXTURE(Tree, "training takes every crop both ways by the seed and epo
 
 TEST_CASE_FIXTURE(Tree, "resizing is bilinear between pixel centres and does not alias") {
   // Halved, pixel i lies between the stored 2i and 2i + 1. Doubled, it lies at i / 2 - 1/4.
-  CHECK(input_of(ramp(12, 8, 10).bytes(), 2, 4) == Bytes{45, 65, 45, 65, 25, 25, 45, 45, 9, 9, 9, 9});
-  CHECK(input_of(ramp(2, 3, 40).bytes(), 2, 4) == Bytes{10, 30, 10, 30, 30, 30, 50, 50, 9, 9, 9, 9});
+  CHECK(input_of(ramp(12, 8, 10).bytes(), 2, 4) ==
+        Bytes{45, 65, 45, 65, 25, 25, 45, 45, 9, 9, 9, 9});
+  CHECK(input_of(ramp(2, 3, 40).bytes(), 2, 4) ==
+        Bytes{10, 30, 10, 30, 30, 30, 50, 50, 9, 9, 9, 9});
   Png stripes{.width = 30, .height = 30};
   for (int i = 0; i < 900; ++i) {
     stripes.samples.push_back(i % 3 == 0 ? 240 : 0);
@@ -251,17 +253,20 @@ TEST_CASE_FIXTURE(Tree, "every kind of picture gives its colour under any name")
 
 TEST_CASE_FIXTURE(Tree, "a large JPEG that is decoded small gives what the same PNG gives") {
   Jpeg jpeg{.columns = 12};
-  Png png{.width = 96, .height = 64};
-  const auto level = [](int column, int row) { return 10 * column + 15 * row; };
+  // No reduction divides this width, so the decoder's last column hangs over the edge.
+  Png png{.width = 89, .height = 64};
+  const auto level = [](int column, int row) { return 20 * column + 4 * row; };
   for (int cell = 0; cell < 96; ++cell) {
     jpeg.cells.push_back({static_cast<JSAMPLE>(level(cell % 12, cell / 12))});
   }
-  for (int pixel = 0; pixel < 96 * 64; ++pixel) {
-    png.samples.push_back(level(pixel % 96 / 8, pixel / 96 / 8));
+  std::string narrowed = jpeg.bytes();
+  narrowed.at(narrowed.find("\xff\xc0") + 8) = 89;
+  for (int pixel = 0; pixel < 89 * 64; ++pixel) {
+    png.samples.push_back(level(pixel % 89 / 8, pixel / 89 / 8));
   }
   for (const int resize : {4, 8, 16, 32}) {
     CAPTURE(resize);
-    CHECK(largest_difference(input_of(jpeg.bytes(), resize - 2, resize),
+    CHECK(largest_difference(input_of(narrowed, resize - 2, resize),
                              input_of(png.bytes(), resize - 2, resize)) <= 1);
   }
 }

@@ -179,9 +179,10 @@ TEST_CASE("the program that workers run does not link libcurl") {
     Program program;
     const plugbench::Descriptor out =
         plugbench::open_file(program.home.path() / "out", O_WRONLY | O_CREAT);
-    Running running{std::make_unique<plugbench::Child>(plugbench::Launch{
-                        file, {}, {{"LD_TRACE_LOADED_OBJECTS", "1"}}, {{STDOUT_FILENO, out.get()}}}),
-                    program.home.path() / "out"};
+    Running running{
+        std::make_unique<plugbench::Child>(plugbench::Launch{
+            file, {}, {{"LD_TRACE_LOADED_OBJECTS", "1"}}, {{STDOUT_FILENO, out.get()}}}),
+        program.home.path() / "out"};
     return contains(running.wait().out, "libcurl");
   };
   CHECK(links_curl(PLUGBENCH_BINARY_DIR "/libexec/plugbench-download"));

@@ -37,7 +37,8 @@ class Server {
     address_ = "http://127.0.0.1:" + std::to_string(ntohs(place.sin_port));
     thread_ = std::jthread([this](const std::stop_token& stop) {
       while (readable(listener_.get(), stop)) {
-        const plugbench::Descriptor client(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+        const plugbench::Descriptor client(
+            accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
         answer(client.get(), stop);
       }
     });

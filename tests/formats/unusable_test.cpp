@@ -52,9 +52,9 @@ TEST_CASE("inference repeats a neighbour so that each usable entry makes exactly
       }
     }
     const Files files("skip", count, bad);
-    std::vector<int64_t> groups;
+    std::vector<int64_t> groups(count);
     for (int64_t entry = 0; entry < count; ++entry) {
-      groups.push_back(files.load(entry, PB_PHASE_INFER));
+      groups[entry] = files.load(entry, PB_PHASE_INFER);
     }
     groups.erase(std::unique(groups.begin(), groups.end()), groups.end());
     CAPTURE(mask);

@@ -73,7 +73,8 @@ TEST_CASE("declared downloads reach the host and unsafe or incomplete ones are r
   const auto declare = [](const std::vector<pb::Download>& files,
                           const char* address = "https://a.invalid", const char* root = "~/a") {
     const pb::Downloads downloads(address, files);
-    return read({dataset().offers(downloads.offer()).option(pb::path("root", "").defaults_to(root))});
+    return read(
+        {dataset().offers(downloads.offer()).option(pb::path("root", "").defaults_to(root))});
   };
   const pb::Download file{"a-1.gz", int64_t{1} << 40, digest};
   const Downloads found = decode_plugin(encode_plugin(declare({file}))).components.at(0).downloads;

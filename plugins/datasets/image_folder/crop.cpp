@@ -36,9 +36,9 @@ struct Taps {
   int64_t end;
 };
 
-Taps taps_of(const Axis& axis, int64_t stored_length, int64_t side) {
+Taps taps_of(const Axis& axis, int64_t stored_length, double spare, int64_t side) {
   const double ratio =
-      static_cast<double>(stored_length) / static_cast<double>(axis.resized_length);
+      (static_cast<double>(stored_length) - spare) / static_cast<double>(axis.resized_length);
   const double reach = std::max(ratio, 1.0);
   Taps taps{{}, {}, stored_length, 0};
   for (int64_t i = 0; i < side; ++i) {
@@ -64,9 +64,7 @@ Taps taps_of(const Axis& axis, int64_t stored_length, int64_t side) {
   return taps;
 }
 
-void add_row(const uint8_t* __restrict row,
-                                                               float weight, int64_t count,
-                                                               float* __restrict sums) {
+void add_row(const uint8_t* __restrict row, float weight, int64_t count, float* __restrict sums) {
   for (int64_t i = 0; i < count; ++i) {
     sums[i] += weight * static_cast<float>(row[i]);
   }
@@ -97,8 +95,13 @@ void write_line(const float* row, const Taps& across, int64_t step, int64_t plan
 }  // namespace
 
 Size resized(const picture::Raster& raster, int64_t short_side) {
-  const int64_t shorter = std::min(raster.width, raster.height);
-  const Size size{raster.width * short_side / shorter, raster.height * short_side / shorter};
+  const double width = static_cast<double>(raster.width) - raster.spare_width;
+  const double height = static_cast<double>(raster.height) - raster.spare_height;
+  // The product is exact, so the short side comes out whole.
+  const auto scaled = [&](double length) {
+    return static_cast<int64_t>(length * static_cast<double>(short_side) / std::min(width, height));
+  };
+  const Size size{scaled(width), scaled(height)};
   return picture::Turn(raster.orientation).transposes ? Size{size.height, size.width} : size;
 }
 
@@ -112,8 +115,8 @@ void write_crop(const picture::Raster& raster, const Crop& crop, uint8_t* planes
     std::swap(along_row, along_column);
     std::swap(pixel_step, line_step);
   }
-  const Taps across = taps_of(along_row, raster.width, crop.side);
-  const Taps down = taps_of(along_column, raster.height, crop.side);
+  const Taps across = taps_of(along_row, raster.width, raster.spare_width, crop.side);
+  const Taps down = taps_of(along_column, raster.height, raster.spare_height, crop.side);
 
   const uint8_t* samples = std::get<std::vector<uint8_t>>(raster.samples).data();
   const auto write = raster.colours == 1 ? write_line<1> : write_line<3>;

@@ -103,7 +103,8 @@ PB_PLUGIN(
                     .at_least(1)
                     .at_most(8192)
                     .defaults_to("224"))
-        .option(pb::integer("resize", "a picture's short side before cropping; 8/7 of crop if unset")
+        .option(pb::integer("resize",
+                            "a picture's short side before cropping; 8/7 of crop if unset")
                     .at_least(1)
                     .at_most(16384))
         .option(pb::boolean("augment", "whether training crops and flips at random")

@@ -118,7 +118,8 @@ SplitFolders find_splits(const fs::path& root) {
   const bool only_splits = std::ranges::all_of(folders, [](const std::string& name) {
     return lower_case(name) == "train" || std::ranges::count(test_names, lower_case(name)) != 0;
   });
-  const bool has_splits = (only_splits && !folders.empty()) || (splits.train && holds_classes(*splits.train));
+  const bool has_splits =
+      (only_splits && !folders.empty()) || (splits.train && holds_classes(*splits.train));
   return has_splits ? splits : SplitFolders{root, std::nullopt};
 }
 

@@ -120,6 +120,11 @@ Raster decode_jpeg(std::FILE* file, Wanted wanted) {
                 .height = state.output_height,
                 .colours = state.out_color_space == JCS_GRAYSCALE ? 1 : 3,
                 .orientation = orientation_of(state)};
+  const auto spare = [&](int64_t reduced, int64_t whole) {
+    return static_cast<double>(reduced * divisor - whole) / static_cast<double>(divisor);
+  };
+  raster.spare_width = spare(raster.width, state.image_width);
+  raster.spare_height = spare(raster.height, state.image_height);
   auto& samples = raster.samples.emplace<std::vector<uint8_t>>();
   samples.reserve(static_cast<size_t>(raster.width * raster.height * raster.colours));
   decompressor.run([&] { jpeg_start_decompress(&state); });

@@ -24,6 +24,9 @@ struct Raster {
   int orientation = 1;     // EXIF's, from 1 to 8, and not yet applied
   // Integers span their whole range, and their colours are sRGB. Reals are finite and linear.
   std::variant<std::vector<uint8_t>, std::vector<uint16_t>, std::vector<float>> samples;
+  // Of a reduced JPEG: the share of its last column, and of its last row, that is past the edge.
+  double spare_width = 0;
+  double spare_height = 0;
 
   [[nodiscard]] int64_t channels() const { return colours + (has_alpha ? 1 : 0); }
 };
