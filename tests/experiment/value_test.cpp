@@ -121,9 +121,9 @@ TEST_CASE("a slip is refused even where a later layer hides it") {
 }
 
 TEST_CASE("features that this version lacks take only their off value") {
-  CHECK(refusal("model: fcn5\nreplicas: 1\nverify: no\ntrace: false") == "accepted");
+  CHECK(refusal("model: fcn5\nreplicas: 1\nverify: no") == "accepted");
   for (const std::string line :
-       {"replicas: 2", "verify: true", "trace: on", "devices: [0]", "device: all",
+       {"replicas: 2", "verify: true", "devices: [0]", "device: all",
         "measure: {until: {metric: accuracy}}", "optimizer: {clip_norm: 1}",
         "optimizer.schedule.type: cosine", "dataset: {sha256: ab}", "sweep: {replicas: [1, 2]}"}) {
     check_line_refused(line, {"not supported in this version"});

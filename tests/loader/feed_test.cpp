@@ -2,6 +2,7 @@
 
 #include <doctest/doctest.h>
 
+#include <mutex>
 #include <set>
 #include <span>
 
@@ -23,13 +24,14 @@ pb::Options ten_samples() {
 
 struct Bench {
   Bench(const PbBackendInterface& backend, const Pipeline& pipeline,
-        const pb::Options& given = ten_samples(), bool generates = false)
+        const pb::Options& given = ten_samples(), bool generates = false,
+        FeedObserver* observer = nullptr)
       : device("back end 'fake'", backend, 0, 1),
         options(given),
         dataset("dataset 'numbers'", testing::Numbers::table(generates),
                 {PB_DATASET_REQUEST_SIZE, options.get()}),
         feed(device, dataset, device.context(), pipeline, rows, FeedUse::steps) {
-    feed.prepare();
+    feed.prepare(observer);
     feed.begin_pass();
   }
 
@@ -114,6 +116,7 @@ TEST_CASE("the late device exposes a wait that is left out") {
   }
   SUBCASE("of the host for its pinned buffer") {
     queues.host_wait = [](void*, void*, const PbError*) { return PB_OK; };
+    queues.seconds_between = [](void*, void*, void*, double*, const PbError*) { return PB_OK; };
     CHECK(Bench(faulty, {LoadMode::direct, 1, 1, false}).run(20) != expected);
     return;
   }
@@ -135,6 +138,76 @@ TEST_CASE("prefetching hides uploads behind steps with two device buffers and di
         doctest::Approx(testing::upload_seconds + 50 * step_seconds));
   CHECK(simulated_seconds(LoadMode::direct, 1) ==
         doctest::Approx(50 * (testing::upload_seconds + step_seconds)));
+}
+
+TEST_CASE("a batch's time is split among the dataset's stages and the upload") {
+  for (const LoadMode mode : {LoadMode::direct, LoadMode::prefetch}) {
+    Bench bench(late(), {mode, 3, 3, true});
+    bench.run(20);
+    const std::map<std::string, double> seconds = bench.feed.load_seconds(0);
+    CHECK(seconds.size() == 4);
+    CHECK(seconds.at("fill") + seconds.at("read") + seconds.at("decode") > 0);
+    CHECK(seconds.at("upload") == doctest::Approx(testing::upload_seconds));
+    bench.feed.forget_times();
+    CHECK(bench.feed.load_seconds(0).empty());
+  }
+  Bench generating(late(), {LoadMode::direct, 1, 1, false}, ten_samples(), true);
+  generating.run(2);
+  CHECK(generating.feed.load_seconds(0.5) == std::map<std::string, double>{{"generate", 0.5}});
+}
+
+TEST_CASE("a dataset that names a stage for each file or none at all needs bounded memory") {
+  StageClock clock;
+  clock.start(true);
+  const StageClock::Clock::time_point began = StageClock::Clock::now();
+  for (int i = 0; i < 5000; ++i) {
+    clock.begin(("file " + std::to_string(i)).c_str());
+    clock.begin(i % 2 == 0 ? "file 0" : nullptr);
+  }
+  clock.stop();
+  CHECK(clock.stages().size() == 32);
+  CHECK(clock.visits().size() == 1000);
+  StageClock::Clock::duration total{};
+  for (const StageClock::Stage& stage : clock.stages()) {
+    total += stage.spent;
+  }
+  CHECK(total == clock.stopped() - clock.visits().front().begin);
+  CHECK(clock.visits().front().begin <= began);
+}
+
+struct Diary final : FeedObserver {
+  void loaded(size_t thread, int64_t batch, const StageClock& stages) override {
+    const std::lock_guard lock(mutex);
+    sound = sound && thread < 4 && stages.visits().size() == 3 && loads.insert(batch).second;
+  }
+  // With no lock of its own, since the calls must come in turn.
+  void queue_holds(int64_t batches) override { levels.push_back(batches); }
+  void before_upload(int32_t /*queue*/) override {}
+  void after_upload(int32_t /*queue*/, int64_t batch) override { uploads.push_back(batch); }
+
+  std::mutex mutex;
+  bool sound = true;
+  std::set<int64_t> loads;
+  Samples levels;
+  Samples uploads;
+};
+
+TEST_CASE("an observer hears of each load and upload once while the feed pauses and stops") {
+  Diary diary;
+  Bench bench(late(), {LoadMode::prefetch, 4, 5, true}, ten_samples(), false, &diary);
+  for (int i = 0; i < 30; ++i) {
+    bench.run(10);
+    bench.feed.pause();
+    bench.feed.resume();
+  }
+  bench.feed.stop();
+  CHECK(diary.sound);
+  CHECK(diary.loads.size() >= 300);
+  CHECK(diary.loads.size() <= 305);
+  CHECK(diary.uploads.size() == 300);
+  CHECK(std::ranges::is_sorted(diary.uploads));
+  CHECK(std::ranges::min(diary.levels) >= 0);
+  CHECK(diary.levels.back() == std::ssize(diary.loads) - 300);
 }
 
 TEST_CASE("a loader's error comes with its batch and names the dataset") {

@@ -71,7 +71,9 @@ class Numbers {
 
   void fill(const pb::Context& /*context*/, const pb::Fill& fill) const {
     ++fills_;
+    fill.begin_stage("read");
     fault_.maybe_fail(fill.batch());
+    fill.begin_stage("decode");
     for (int64_t row = 0; row < fill.rows(); ++row) {
       const int64_t sample = fill.sample(row);
       fill.field(0).data<float>()[row] = static_cast<float>(sample + (test_ ? 1000 : 0));

@@ -27,6 +27,8 @@ set_source_files_properties(${cudnn}/descriptor.cpp PROPERTIES COMPILE_OPTIONS -
 add_emulated_plugin(sgd ${PROJECT_SOURCE_DIR}/plugins/optimizers/sgd/sgd.cpp)
 add_emulated_plugin(adam ${PROJECT_SOURCE_DIR}/plugins/optimizers/adam/adam.cpp)
 add_emulated_plugin(synthetic ${PROJECT_SOURCE_DIR}/plugins/datasets/synthetic/synthetic.cpp)
+set(conv1d ${PROJECT_SOURCE_DIR}/plugins/workloads/conv1d)
+add_emulated_plugin(conv1d ${conv1d}/conv1d.cpp ${conv1d}/tag_check.cpp)
 
 foreach(name IN ITEMS unit_step unit_step_without_barrier)
   plugbench_add_plugin(${name} unit_step.cpp)
@@ -45,6 +47,16 @@ set_target_properties(unit_step_without_barrier PROPERTIES EXPORT_COMPILE_COMMAN
 plugbench_add_test(emulated agreement_test.cpp large_test.cpp ring_test.cpp step_test.cpp
   LIBRARIES test_backends core_loader cuda_emulator
   PLUGINS emulated_plugins unit_step unit_step_without_barrier)
+
+plugbench_add_plugin(careless careless.cpp)
+target_compile_definitions(careless PRIVATE EMULATED_CUDA_FILE="$<TARGET_FILE:emulated_cuda>")
+target_link_libraries(careless PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(careless PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/careless)
+plugbench_add_test(rotating_buffer rotating_buffer_test.cpp
+  LIBRARIES test_program cuda_emulator PLUGINS careless counter emulated_conv1d emulated_cuda sgd)
+target_compile_definitions(rotating_buffer_test
+  PRIVATE CARELESS_FOLDER="$<TARGET_FILE_DIR:careless>")
 
 if(TARGET cpu)
   plugbench_add_test(emulated_program program_test.cpp

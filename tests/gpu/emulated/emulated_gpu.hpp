@@ -9,7 +9,7 @@ namespace testing {
 constexpr uint32_t op_by_op = PB_MODEL_FUSION | PB_MODEL_FAST_ALGORITHMS;
 constexpr uint32_t replayed = op_by_op | PB_MODEL_REPLAY;
 
-// Holds cuda.so, sgd.so, adam.so and synthetic.so.
+// Holds cuda.so, and each plugin that has kernels of its own.
 inline std::string emulated_plugins() {
   return PLUGBENCH_BINARY_DIR "/tests/gpu/emulated/plugins";
 }

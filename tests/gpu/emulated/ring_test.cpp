@@ -82,6 +82,8 @@ TEST_CASE("an upload that does not wait for the last reader of its buffer is cau
 TEST_CASE("a pinned buffer that is refilled before its upload is caught") {
   PbQueues queues = *cuda_table().queues;
   queues.host_wait = [](void*, void*, const PbError*) -> PbStatus { return PB_OK; };
+  // The runtime would refuse to time an upload that has not happened, and so hide the fault.
+  queues.seconds_between = [](void*, void*, void*, double*, const PbError*) { return PB_OK; };
   CHECK_FALSE(delivers(Schedule::latest, queues));
 }
 
