@@ -1,10 +1,9 @@
 // The CUDA back end on a real GPU. Every case skips where there is none.
 #include <doctest/doctest.h>
 
-#include <iostream>
-
 #include "tests/backends/agreement.hpp"
 #include "tests/backends/op_table.hpp"
+#include "tests/gpu/device/real_gpu.hpp"
 
 using namespace testing;
 
@@ -12,23 +11,6 @@ namespace {
 
 constexpr uint32_t eager = PB_MODEL_FUSION | PB_MODEL_FAST_ALGORITHMS;
 constexpr uint32_t replayed = eager | PB_MODEL_REPLAY;
-
-void on_gpu(int32_t precision, const std::function<void(Backend&)>& body) {
-  std::optional<Backend> gpu;
-  try {
-    gpu.emplace("cuda");
-    const Network weightless{{{"input", pb::float32, {1}}},
-                             [](pb::Graph& g) { g.output("y", g.input("input")); }};
-    const Session probe(*gpu, weightless, {.precision = precision, .phase = PB_PHASE_INFER});
-  } catch (const pb::Error& error) {
-    if (error.status() != PB_UNSUPPORTED) {
-      throw;
-    }
-    std::cout << "SKIPPED: " << error.what() << '\n';
-    return;
-  }
-  body(*gpu);
-}
 
 void check_table(int32_t precision) {
   on_gpu(precision, [=](Backend& gpu) {
