@@ -42,6 +42,16 @@ std::string rate_text(const Evidence& evidence, const Trial& trial) {
   return number_text(static_cast<double>(evidence.batch_size) / trial.step_seconds);
 }
 
+std::string no_wait_text(const Evidence& evidence, const Trial& trial, const std::string& blame) {
+  const double share = evidence.load_cpu_seconds / evidence.cores / trial.step_seconds;
+  if (!evidence.shares_cores || share <= tolerable_wait) {
+    return "more workers would gain nothing, so look at the model";
+  }
+  return "but the loader takes " + percent_text(share) + " of the cores' time, and a step lasts " +
+         duration_text(trial.step_seconds) + " against " +
+         duration_text(evidence.resident_step_seconds) + " on resident data; " + blame;
+}
+
 std::string cure_text(const Evidence& evidence, const Trial& before, const std::string& stage) {
   const Trial& check = evidence.checks.back();
   const std::string workers = counted(check.workers, "worker");
@@ -135,7 +145,6 @@ Diagnosis diagnose(const Evidence& evidence) {
   diagnosis.slowest_stage = stage;
   diagnosis.input_bound = waits(configured);
   diagnosis.workers_needed = estimated_workers(evidence);
-  const double stolen = evidence.load_cpu_seconds / evidence.cores;
   if (evidence.shares_cores) {
     diagnosis.notes.push_back(
         "on a CPU device the loader competes with compute: a batch takes " +
@@ -145,14 +154,7 @@ Diagnosis diagnose(const Evidence& evidence) {
 
   if (!diagnosis.input_bound) {
     diagnosis.workers_needed = std::min(diagnosis.workers_needed, configured.workers);
-    const double slowdown = configured.step_seconds / evidence.resident_step_seconds;
-    const bool competes = evidence.shares_cores && slowdown > real_change &&
-                          stolen > (real_change - 1) * evidence.resident_step_seconds;
-    diagnosis.verdict =
-        "not input-bound: " + wait +
-        (competes ? "but the loader competes for the cores, and steps take " +
-                        percent_text(slowdown - 1) + " longer than on resident data; " + blame
-                  : "more workers would gain nothing, so look at the model");
+    diagnosis.verdict = "not input-bound: " + wait + no_wait_text(evidence, configured, blame);
     return diagnosis;
   }
   if (!evidence.checks.empty()) {

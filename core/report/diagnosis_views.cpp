@@ -28,7 +28,7 @@ std::string trials_table(const Evidence& evidence) {
   };
   add("model alone, on resident data", evidence.resident_step_seconds, "");
   if (evidence.configured) {
-    add("loader alone, 1 thread", evidence.load_seconds(), "");
+    add("loader alone, a batch at a time", evidence.load_seconds(), "");
     add_trial("both", *evidence.configured);
   }
   for (const Trial& check : evidence.checks) {
