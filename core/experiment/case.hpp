@@ -32,6 +32,17 @@ struct Pipeline {
   bool shuffle = true;
 };
 
+// The quality at which training stops.
+struct Target {
+  std::string metric;
+  bool at_least = true;  // or at most
+  double value = 0;
+
+  [[nodiscard]] bool met_by(double found) const {
+    return at_least ? found >= value : found <= value;
+  }
+};
+
 struct Measure {
   int64_t repeats = 5;
   std::optional<int64_t> warmup_steps;  // none: until step times settle
@@ -39,11 +50,24 @@ struct Measure {
   std::optional<double> seconds;
   std::optional<int64_t> steps;
   std::optional<int64_t> epochs;
+  std::optional<Target> until;
   bool evaluate = true;
   std::optional<int64_t> eval_every;
   std::optional<int64_t> log_every;
   double cooldown_seconds = 0;
   double timeout_seconds = 3600;
+};
+
+enum class Decay { constant, step, cosine };
+
+// What multiplies the optimizer's learning rate. All counts are of updates.
+struct Schedule {
+  Decay type = Decay::constant;
+  int64_t warmup_steps = 0;
+  int64_t step_size = 1;               // for `step`
+  double gamma = 0.1;                  // for `step`
+  std::optional<int64_t> total_steps;  // for `cosine`, its warm-up included; none: the repeat's
+  double final_factor = 0;             // for `cosine`
 };
 
 struct Weights {
@@ -57,6 +81,8 @@ struct Case {
   ComponentChoice model;
   ComponentChoice dataset;
   ComponentChoice optimizer;
+  std::optional<double> clip_norm;
+  Schedule schedule;
   int64_t batch_size = 1;
   int32_t threads = 1;
   DeviceChoice device;
@@ -67,6 +93,7 @@ struct Case {
   bool fusion = true;
   bool cuda_graph = true;
   bool fast_algorithms = true;
+  bool verify = true;
   bool trace = false;
   Pipeline pipeline;
   Measure measure;

@@ -29,6 +29,8 @@ inline constexpr std::array<Named<bool>, 2> algorithm_names{{{"fast", true}, {"d
 inline constexpr std::array<Named<LoadMode>, 3> load_mode_names{{{"resident", LoadMode::resident},
                                                                  {"direct", LoadMode::direct},
                                                                  {"prefetch", LoadMode::prefetch}}};
+inline constexpr std::array<Named<Decay>, 3> decay_names{
+    {{"constant", Decay::constant}, {"step", Decay::step}, {"cosine", Decay::cosine}}};
 
 template <class Value, size_t Count>
 std::string name_of(const std::array<Named<Value>, Count>& names, Value value) {

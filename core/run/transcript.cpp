@@ -59,6 +59,7 @@ bool Transcript::answers(Task task) const {
     case Task::tune: return found_.tuned.has_value();
     case Task::measure:
     case Task::trace:
+    case Task::profile:
     case Task::load: return found_.repeat && found_.repeat->measured.steps > 0;
   }
   return false;

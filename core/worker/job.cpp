@@ -26,7 +26,14 @@ void members(Job& job, const auto& visit) {
   visit("optimizer_file", job.optimizer_file);
   visit("choices", job.choices);
   visit("artifact_folder", job.artifact_folder);
+  visit("roof", job.roof);
+  visit("measures_roof", job.measures_roof);
   visit("record_file", job.record_file);
+}
+
+void members(Roof& roof, const auto& visit) {
+  visit("flops_per_second", roof.flops_per_second);
+  visit("bytes_per_second", roof.bytes_per_second);
 }
 
 void members(ComponentChoice& choice, const auto& visit) {
@@ -45,6 +52,7 @@ void members(pb::KernelInfo& kernel, const auto& visit) {
   visit("implementation", kernel.implementation);
   visit("flops", kernel.flops);
   visit("bytes", kernel.bytes);
+  visit("executed_flops", kernel.executed_flops);
 }
 
 void members(Survey& survey, const auto& visit) {
@@ -97,6 +105,7 @@ void members(Repeat& repeat, const auto& visit) {
   visit("samples", repeat.samples);
   visit("seconds", repeat.seconds);
   visit("warmup_steps", repeat.warmup_steps);
+  visit("seed", repeat.seed);
   visit("step_seconds", repeat.step_seconds);
   visit("losses", repeat.losses);
   visit("step_histogram", repeat.step_histogram);
@@ -105,6 +114,13 @@ void members(Repeat& repeat, const auto& visit) {
   visit("peak_host_bytes", repeat.peak_host_bytes);
   visit("peak_device_bytes", repeat.peak_device_bytes);
   visit("metrics", repeat.metrics);
+  visit("unmeasured", repeat.unmeasured);
+  visit("verified", repeat.verified);
+  visit("layer_seconds", repeat.layer_seconds);
+  visit("unprofiled_step_seconds", repeat.unprofiled_step_seconds);
+  visit("roof", repeat.roof);
+  visit("device_throttled_seconds", repeat.device_throttled_seconds);
+  visit("other_device_processes", repeat.other_device_processes);
   visit("properties", repeat.properties);
   visit("artifacts", repeat.artifacts);
   visit("notes", repeat.notes);

@@ -24,10 +24,17 @@ enum class Task {
   tune,     // answers with Tuned
   measure,  // answers with a Plan, any number of Progress, StepLog and Evaluation, and a Repeat
   trace,    // the same, for a few steps that count for nothing; leaves `trace_file_name`
+  profile,  // as `measure`, with a long profile of the layers in place of a short one
   load,     // answers with a Plan and with a Repeat of the loader alone, for `measure.seconds`
 };
 
 inline constexpr const char* trace_file_name = "trace.json";  // in the artifact folder
+
+// What a device can do at best, as measured.
+struct Roof {
+  double flops_per_second = 0;
+  double bytes_per_second = 0;
+};
 
 struct Job {
   Task task = Task::measure;
@@ -39,6 +46,9 @@ struct Job {
   std::optional<Properties> choices;  // from a tuning worker
   // Where weights and other artifacts go. Only a case's first repeat has one.
   std::optional<std::filesystem::path> artifact_folder;
+  // As an earlier worker found it, with this device, precision and number of threads.
+  std::optional<Roof> roof;
+  bool measures_roof = false;  // where none is given
   std::filesystem::path record_file;
 };
 
@@ -95,15 +105,25 @@ struct Repeat {
   int64_t samples = 0;
   double seconds = 0;
   int64_t warmup_steps = 0;
+  uint64_t seed = 0;
   std::vector<double> step_seconds;  // the first 10,000
   std::vector<double> losses;        // the same
   // All step times, in a form that merges across repeats; see stats/histogram.hpp.
   std::map<int32_t, int64_t> step_histogram;
-  Metrics setup_seconds;  // "start_up", "compilation", "first_step", "warm_up", "evaluation"
+  Metrics setup_seconds;  // "start_up", "compilation", "warm_up", "verification", …
   Metrics load_seconds;   // the mean of a batch in each stage of loading
   uint64_t peak_host_bytes = 0;
   std::optional<uint64_t> peak_device_bytes;
   Metrics metrics;
+  Properties unmeasured;  // the reason for each figure that could not be had
+  bool verified = false;  // some kernels were checked, and all of those were right
+  // From steps after the timed ones: a time for each of the plan's kernels, or for none.
+  std::vector<double> layer_seconds;
+  std::optional<double> unprofiled_step_seconds;  // of plain steps, in turns with a long profile's
+  std::optional<Roof> roof;
+  // During the timed steps, where the back end can tell.
+  std::optional<double> device_throttled_seconds;
+  std::optional<double> other_device_processes;
   Properties properties;
   Properties artifacts;  // file names in the artifact folder
   std::vector<std::string> notes;
@@ -112,7 +132,7 @@ struct Repeat {
 
 // The last record of a worker that did not crash, exit early or hang.
 struct End {
-  std::string status;  // "ok", "unsupported", "failed", "diverged" or "oom"
+  std::string status;  // "ok", "unsupported", "failed", "diverged", "wrong" or "oom"
   std::string error;
 };
 
