@@ -71,10 +71,14 @@ def workloads(size: int) -> list[Workload]:
     fcn = {"type": "fcn", "hidden": [300, 100, 50], "activation": "sigmoid"}
     plain, normed = ({"type": "vgg16", "batch_norm": norm} for norm in (False, True))
     picture, batch = (3, size, size), 8 if size < 128 else 2
+    # The two sides would drop different units. Every pool has an odd axis to round up: the frames
+    # go 9, 9, 5, 3, 2, 1, the rows 33, 17, 9, 5, 3, 2 and the columns 22, 11, 6, 3, 2, 1.
+    c3d, clip = {"type": "c3d", "dropout": 0}, (3, 9, 33, 22)
     return [
         Workload("fcn", fcn, (1, 28, 28), 32, 0.05, 1e-3, 1e-4, fusions),
         Workload("vgg16", plain, picture, batch, 1e-4, 1e-5, 5e-3, layouts),
         Workload("vgg16+bn", normed, picture, batch, 1e-5, 1e-6, 3e-2, layouts),
+        Workload("c3d", c3d, clip, 2, 1e-6, 1e-6, 5e-3, layouts),
     ]
 
 
@@ -105,9 +109,27 @@ def vgg16_layers(workload: Workload) -> Iterator[tuple[str, nn.Module]]:
     yield "fc8", nn.Linear(4096, CLASSES)
 
 
+def c3d_layers(workload: Workload) -> Iterator[tuple[str, nn.Module]]:
+    channels, frames, height, width = workload.shape
+    groups = ((64, [""]), (128, [""]), (256, ["a", "b"]), (512, ["a", "b"]), (512, ["a", "b"]))
+    for group, (outputs, letters) in enumerate(groups, 1):
+        for letter in letters:
+            yield f"conv{group}{letter}", nn.Conv3d(channels, outputs, 3, padding=1)
+            yield f"elu{group}{letter}", nn.ELU()
+            channels = outputs
+        yield f"pool{group}", nn.MaxPool3d((1, 2, 2) if group == 1 else 2, ceil_mode=True)
+    yield "flatten", nn.Flatten()
+    places = math.ceil(frames / 16) * math.ceil(height / 32) * math.ceil(width / 32)
+    yield "fc6", nn.Linear(channels * places, 4096)
+    yield "elu6", nn.ELU()
+    yield "fc7", nn.Linear(4096, 4096)
+    yield "elu7", nn.ELU()
+    yield "fc8", nn.Linear(4096, CLASSES)
+
+
 def make_model(workload: Workload) -> nn.Module:
     """Every tensor is random, so that one which is not loaded, or is transposed, shows."""
-    layers = fcn_layers if workload.model["type"] == "fcn" else vgg16_layers
+    layers = {"fcn": fcn_layers, "vgg16": vgg16_layers, "c3d": c3d_layers}[workload.model["type"]]
     model = nn.Sequential(OrderedDict(layers(workload)))
     for name, tensor in model.state_dict().items():
         if tensor.dim() > 1:
@@ -239,7 +261,7 @@ def main() -> int:
     parser.add_argument("--device", default="cpu", help="plugbench's")
     parser.add_argument("--plugbench", default="build/bin/plugbench")
     parser.add_argument("--size", type=int, default=32, help="the side of VGG16's input, from 32")
-    parser.add_argument("--only", choices=["fcn", "vgg16", "vgg16+bn"])
+    parser.add_argument("--only", choices=["fcn", "vgg16", "vgg16+bn", "c3d"])
     args = parser.parse_args()
     if args.size < 32:
         parser.error("--size must be at least 32")
