@@ -1,107 +1,183 @@
 #include "core/report/stored_results.hpp"
 
-#include <algorithm>
 #include <cerrno>
 #include <fstream>
-#include <nlohmann/json.hpp>
 #include <system_error>
 
 #include "core/experiment/node.hpp"
+#include "core/report/status.hpp"
+#include "core/report/stored_field.hpp"
 
 namespace plugbench {
 namespace {
 
 using Json = nlohmann::json;
+using Field = StoredField;
 
-constexpr int deepest_config = 8;
-
-struct Damage : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-// A value, and the way to it from the top of the file.
-struct Field {
-  const Json* value;
-  std::string path;
-
-  [[nodiscard]] Field at(const std::string& key) const {
-    require(value->is_object(), "an object");
-    const std::string below = path.empty() ? key : path + "." + key;
-    if (!value->contains(key)) {
-      throw Damage(in_quotes(below) + " is missing");
-    }
-    return {&value->at(key), below};
-  }
-
-  [[nodiscard]] std::string text() const {
-    require(value->is_string(), "text");
-    return value->get<std::string>();
-  }
-
-  [[nodiscard]] int64_t count() const {
-    require(value->is_number_integer() && value->get<int64_t>() > 0, "a whole number above 0");
-    return value->get<int64_t>();
-  }
-
-  void require(bool holds, const char* wanted) const {
-    if (!holds) {
-      throw Damage((path.empty() ? "its top level" : in_quotes(path)) + " is not " + wanted);
-    }
-  }
-};
-
-void flatten(const Field& field, const std::string& key, int depth,
-             std::map<std::string, std::string>& flat) {
-  const Json& value = *field.value;
-  if (value.is_object() && depth < deepest_config) {
-    for (auto item = value.begin(); item != value.end(); ++item) {
-      flatten(field.at(item.key()), depth == 0 ? item.key() : key + "." + item.key(), depth + 1,
-              flat);
-    }
-  } else if (!value.is_null()) {
-    field.require(std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_primitive)),
-                  "a setting");
-    flat[key] = value.is_string() ? field.text() : value.dump();
-  }
+StoredMemory read_memory(const Field& field) {
+  return {field["host"].maybe(&Field::amount), field["device"].maybe(&Field::amount)};
 }
 
-void read_steps(const Field& repeats, StoredCase& stored) {
-  repeats.require(repeats.value->is_array(), "a list of repeats");
-  for (size_t i = 0; i < repeats.value->size(); ++i) {
-    const Field repeat{&repeats.value->at(i), repeats.path + "[" + std::to_string(i) + "]"};
-    const Field times = repeat.at("step_seconds");
-    const Json& list = *times.value;
-    times.require(
-        list.is_array() && std::all_of(list.begin(), list.end(), std::mem_fn(&Json::is_number)),
-        "a list of numbers");
-    for (const Json& seconds : list) {
-      stored.step_seconds.push_back(seconds.get<double>());
-    }
-    const Field steps = repeat.at("steps");
-    steps.require(!__builtin_add_overflow(stored.steps, steps.count(), &stored.steps),
-                  "a possible number of steps");
+StoredEvaluation read_evaluation(const Field& field) {
+  StoredEvaluation evaluation{.step = field["step"].count(),
+                              .epoch = field["epoch"].maybe(&Field::amount),
+                              .seconds = field["seconds"].amount(),
+                              .metrics = field.map(&Field::number)};
+  for (const char* key : {"step", "epoch", "seconds"}) {
+    evaluation.metrics.erase(key);
+  }
+  return evaluation;
+}
+
+StoredNumbers read_metrics(const Field& field) {
+  for (const char* key : {"seconds_to_target", "samples_to_target"}) {
+    static_cast<void>(field[key].maybe(&Field::amount));
+  }
+  return field.map(&Field::number);
+}
+
+StoredRepeat read_repeat(const Field& field, const StoredCase& owner) {
+  const bool rated = owner.status == "ok";
+  StoredRepeat repeat{
+      .steps = field["steps"].or_blank(rated ? &Field::positive_count : &Field::count),
+      .samples = rated ? field["samples"].positive_count() : field["samples"].count(),
+      .seconds = rated ? field["seconds"].positive() : field["seconds"].amount(),
+      .warmup_steps = field["warmup_steps"].or_blank(&Field::count),
+      .step_seconds = field["step_seconds"].amounts(),
+      .losses = field["losses"].numbers_or_nan(),
+      .layer_seconds = field["layer_seconds"].amounts(),
+      .evaluations = field["evaluations"].list(read_evaluation),
+      .peak_memory_bytes = read_memory(field["peak_memory_bytes"]),
+      .metrics = read_metrics(field["metrics"]),
+      .setup_seconds = field["setup_seconds"].map(&Field::amount),
+      .load_seconds = field["load_seconds"].map(&Field::amount),
+      .properties = field["properties"].settings(),
+      .disturbance = field["disturbance"].settings()};
+  field["layer_seconds"].require(
+      repeat.layer_seconds.empty() || repeat.layer_seconds.size() == owner.layers.size(),
+      "a list with one time for each layer");
+  return repeat;
+}
+
+StoredLayer read_layer(const Field& field) {
+  return {.name = field["name"].text(),
+          .pass = field["pass"].text(),
+          .implementation = field["implementation"].or_blank(&Field::text),
+          .flops = field["flops"].or_blank(&Field::amount),
+          .bytes = field["bytes"].or_blank(&Field::amount),
+          .executed_flops = field["executed_flops"].maybe(&Field::amount),
+          .seconds = field["seconds"].maybe(&Field::amount)};
+}
+
+// A roof that lacks one of its sides bounds nothing.
+std::optional<StoredRoof> read_roof(const Field& field) {
+  const StoredRoof roof{field["flops_per_second"].or_blank(&Field::amount),
+                        field["bytes_per_second"].or_blank(&Field::amount)};
+  return roof.flops_per_second > 0 && roof.bytes_per_second > 0 ? std::optional(roof)
+                                                                : std::nullopt;
+}
+
+std::array<double, 2> read_interval(const Field& field) {
+  const std::vector<double> ends = field.list(&Field::number);
+  field.require(ends.size() == 2 && ends[0] <= ends[1], "a lower and an upper end");
+  return {ends[0], ends[1]};
+}
+
+// Views copy artifacts into files that get passed on, so a path must not lead anywhere else.
+std::string read_artifact(const Field& field) {
+  const std::filesystem::path path = field.text();
+  field.require(path.is_relative() && std::ranges::find(path, "..") == path.end() &&
+                    path.native().find('\0') == std::string::npos,
+                "a path inside the run's folder");
+  return path.string();
+}
+
+std::string read_status(const Field& field) {
+  const std::string status = field.text();
+  field.require(
+      std::ranges::any_of(status_names, [&](const auto& known) { return status == known.name; }),
+      "a known status");
+  return status;
+}
+
+// A JSON object keeps no order, but the id ends in each swept key, in order.
+std::vector<std::pair<std::string, std::string>> read_swept(const Field& field,
+                                                            const std::string& id) {
+  const StoredTexts values = field.settings();
+  std::vector<std::pair<std::string, std::string>> swept(values.begin(), values.end());
+  std::ranges::stable_sort(swept, {},
+                           [&](const auto& entry) { return id.rfind(" " + entry.first + "="); });
+  return swept;
+}
+
+void read_timing(const Field& field, StoredCase& stored) {
+  stored.repeats =
+      field["repeats"].list([&](const Field& repeat) { return read_repeat(repeat, stored); });
+  const Field rate = field["samples_per_second"];
+  const auto ci95 = rate["ci95"].maybe(read_interval);
+  if (stored.status != "ok") {
+    return;
+  }
+  stored.samples_per_second = rate["mean"].positive();
+  stored.ci95 = ci95;
+  for (const StoredRepeat& repeat : stored.repeats) {
+    stored.step_seconds.insert(stored.step_seconds.end(), repeat.step_seconds.begin(),
+                               repeat.step_seconds.end());
+    field["repeats"].require(!__builtin_add_overflow(stored.steps, repeat.steps, &stored.steps),
+                             "a possible number of steps");
   }
 }
 
 StoredCase read_case(const Field& field) {
-  const Field config = field.at("config");
-  const Field phase = config.at("phase");
+  const Field config = field["config"];
+  const Field phase = config["phase"];
+  const std::string id = field["id"].text();
   phase.require(phase.text() == "train" || phase.text() == "infer", "train or infer");
-  StoredCase stored{.id = field.at("id").text(),
-                    .status = field.at("status").text(),
-                    .model = config.at("model").at("type").text(),
-                    .batch_size = config.at("batch_size").count(),
-                    .trains = phase.text() == "train"};
-  flatten(config, "", 0, stored.config);
-  if (stored.status == "ok") {
-    const Field rate = field.at("samples_per_second").at("mean");
-    rate.require(rate.value->is_number() && rate.value->get<double>() > 0, "a number above 0");
-    stored.samples_per_second = rate.value->get<double>();
-    if (field.value->contains("repeats")) {
-      read_steps(field.at("repeats"), stored);
-    }
-  }
+  StoredCase stored{.id = id,
+                    .status = read_status(field["status"]),
+                    .config = config.settings(),
+                    .model = config["model"]["type"].text(),
+                    .batch_size = config["batch_size"].positive_count(),
+                    .trains = phase.text() == "train",
+                    .swept = read_swept(field["swept"], id),
+                    .error = field["error"].or_blank(&Field::text),
+                    .verified = field["verified"].maybe(&Field::truth),
+                    .parameters = field["parameters"].maybe(&Field::count),
+                    .forward_macs = field["forward_macs"].maybe(&Field::count),
+                    .planned_memory_bytes = field["planned_memory_bytes"].maybe(&Field::amount),
+                    .step_summary = field["step_seconds"].map(&Field::amount),
+                    .peak_memory_bytes = read_memory(field["peak_memory_bytes"]),
+                    .achieved_flops = field["achieved_flops"].maybe(&Field::amount),
+                    .roof = read_roof(field["roof"]),
+                    .metrics = read_metrics(field["metrics"]),
+                    .unmeasured = field["unmeasured"].map(&Field::text),
+                    .setup_seconds = field["setup_seconds"].map(&Field::amount),
+                    .load_seconds = field["load_seconds"].map(&Field::amount),
+                    .notes = field["notes"].list(&Field::text),
+                    .artifacts = field["artifacts"].map(read_artifact),
+                    .device = field["device"].settings(),
+                    .data = field["data"].settings(),
+                    .layers = field["layers"].list(read_layer),
+                    .loaded_libraries = field["loaded_libraries"].list(&Field::text)};
+  field["verified"].require(stored.status != "ok" || stored.verified.value_or(true),
+                            "possible for a case that is ok");
+  read_timing(field, stored);
   return stored;
+}
+
+StoredPlugin read_plugin(const Field& field) {
+  return {.name = field["name"].or_blank(&Field::text),
+          .version = field["version"].or_blank(&Field::text),
+          .path = field["path"].or_blank(&Field::text),
+          .sha256 = field["sha256"].or_blank(&Field::text)};
+}
+
+StoredEnvironment read_environment(const Field& field) {
+  return {.machine = field.settings({"variables", "gpus", "libraries", "plugins"}),
+          .variables = field["variables"].settings(),
+          .gpus = field["gpus"].list([](const Field& gpu) { return gpu.settings(); }),
+          .libraries = field["libraries"].settings(),
+          .plugins = field["plugins"].list(read_plugin)};
 }
 
 Json parse(std::istream& stream) {
@@ -128,19 +204,19 @@ StoredResults read_results(const std::filesystem::path& path) {
   }
   try {
     const Json json = parse(stream);
-    const Field root{&json, ""};
-    if (const int64_t format = root.at("format").count(); format > results_format) {
+    const Field root(json);
+    if (const int64_t format = root["format"].positive_count(); format > results_format) {
       refuse(place, "these results are of format " + std::to_string(format) +
                         ", and this plugbench reads up to " + std::to_string(results_format) +
                         "; use a newer plugbench");
     }
-    results.quick = json.contains("quick") && json.at("quick") == true;
-    const Field cases = root.at("cases");
-    cases.require(cases.value->is_array() && !cases.value->empty(), "a list of cases");
-    for (const Json& one : *cases.value) {
-      results.cases.push_back(
-          read_case({&one, "cases[" + std::to_string(results.cases.size()) + "]"}));
-    }
+    results.name = root["name"].or_blank(&Field::text);
+    results.started = root["started"].or_blank(&Field::text);
+    results.quick = root["quick"].or_blank(&Field::truth);
+    results.notes = root["notes"].list(&Field::text);
+    results.environment = read_environment(root["environment"]);
+    results.cases = root["cases"].list(read_case);
+    root["cases"].require(!results.cases.empty(), "a list of cases");
   } catch (const Damage& damage) {
     refuse(place, std::string("the results are damaged: ") + damage.what() +
                       "; restore the file, or run the experiment again");
