@@ -22,7 +22,7 @@ add_library(cpu_device STATIC
   activation.cpp activation_backward.cpp average_pool.cpp batch_norm.cpp chain.cpp conv.cpp
   conv_direct.cpp conv_gemm.cpp cpu_device.cpp dense.cpp dense_update.cpp dropout.cpp
   folded_pool.cpp loss.cpp max_pool.cpp onednn.cpp rearrange.cpp thread_pool.cpp
-  simd/multiply.cpp
+  simd/multiply.cpp simd/peak.cpp
   winograd/convolve.cpp winograd/filters.cpp winograd/gradient.cpp winograd/input.cpp
   winograd/output.cpp winograd/schedule.cpp)
 target_link_libraries(cpu_device PUBLIC host_device PRIVATE cpu_vectors DNNL::dnnl OpenMP::OpenMP_CXX)

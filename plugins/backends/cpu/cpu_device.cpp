@@ -4,6 +4,7 @@
 #include <oneapi/dnnl/dnnl_debug.h>
 
 #include "plugins/backends/cpu/kernels.hpp"
+#include "plugins/backends/cpu/simd/peak.hpp"
 #include "plugins/backends/cpu/thread_pool.hpp"
 #include "plugins/backends/cpu/winograd/winograd.hpp"
 
@@ -78,6 +79,27 @@ bool CpuDevice::folds_tail(const engine::Window& convolution, const engine::Form
 
 bool CpuDevice::folds_update(const engine::Formats& formats) const {
   return formats.compute == pb::float32;
+}
+
+double CpuDevice::peak_flops(int32_t precision) {
+  if (precision != PB_PRECISION_FP32) {
+    return 0;
+  }
+  // A few milliseconds each, so that some of the tries meet no interruption.
+  constexpr int64_t rounds = 1 << 19;
+  constexpr int tries = 25;
+  const int32_t threads = context().thread_count;
+  double best = 0;
+  for (int i = 0; i < tries; ++i) {
+    std::atomic<double> flops = 0;
+    const double seconds = seconds_of([&] {
+      pb::parallel_for(context(), threads, [&](int64_t /*task*/, int32_t /*thread*/) {
+        flops += multiply_and_add(rounds);
+      });
+    });
+    best = std::max(best, flops / seconds);
+  }
+  return best;
 }
 
 }  // namespace cpu

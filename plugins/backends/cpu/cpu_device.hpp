@@ -19,6 +19,7 @@ class CpuDevice : public host::HostDevice {
   [[nodiscard]] bool folds_tail(const engine::Window& convolution, const engine::Formats& formats,
                                 bool fast_algorithms) const override;
   [[nodiscard]] bool folds_update(const engine::Formats& formats) const override;
+  [[nodiscard]] double peak_flops(int32_t precision) override;
 };
 
 }  // namespace cpu

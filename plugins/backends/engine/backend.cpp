@@ -1,6 +1,7 @@
 #include "plugins/backends/engine/backend.hpp"
 
 #include "plugins/backends/engine/compiled_model.hpp"
+#include "plugins/backends/engine/roof.hpp"
 
 namespace engine {
 namespace {
@@ -52,6 +53,16 @@ PbBackendInterface device_table(bool tunes) {
   };
   table.release = [](void* device, int32_t memory, void* address) {
     of(device).release(memory, address);
+  };
+  table.measure_roof = [](void* device, int32_t precision, double* flops_per_second,
+                          double* bytes_per_second, const PbError* error) {
+    return pb::guard(error, [&] {
+      *flops_per_second = measure_flops(of(device), precision);
+      *bytes_per_second = measure_bandwidth(of(device));
+    });
+  };
+  table.read_counters = [](void* device, const PbReport* report, const PbError* error) {
+    return pb::guard(error, [&] { of(device).read_counters(pb::Report(report)); });
   };
   table.tune = tunes ? tune : nullptr;
   table.compile = compile;

@@ -141,8 +141,8 @@ pb::ModelInfo CompiledModel::info() const {
     for (const Tensor& operand : step.operands) {
       bytes += static_cast<double>(operand.bytes());
     }
-    info.kernels.push_back(
-        {step.layer, name_of(step.pass), plan.kernels[i].implementation, step.flops, bytes});
+    info.kernels.push_back({step.layer, name_of(step.pass), plan.kernels[i].implementation,
+                            step.flops, bytes, plan.kernels[i].executed_flops});
   }
   return info;
 }

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <plugbench/context.hpp>
+#include <plugbench/report.hpp>
 #include <span>
 #include <string>
 
@@ -55,6 +56,8 @@ struct Kernel {
   uint64_t cache_bytes = 0;
   std::function<void(const Frame&)> refresh;
   std::string warning;  // for the user, if this is a slow stand-in for a proper kernel
+  // For an algorithm that does other arithmetic than the direct one.
+  double executed_flops = 0;
 };
 
 // One way to compute an operation. `build` throws pb::Unsupported if it turns out not to apply.
@@ -93,6 +96,11 @@ class Device {
     return false;
   }
   [[nodiscard]] virtual bool folds_update(const Formats& /*formats*/) const { return false; }
+
+  // 0 if the device has no better measure of its peak than a large dense layer.
+  [[nodiscard]] virtual double peak_flops(int32_t /*precision*/) { return 0; }
+  // As the back end interface's slot.
+  virtual void read_counters(const pb::Report& /*report*/) {}
 
   // `memory` is PB_MEMORY_*.
   [[nodiscard]] virtual void* allocate(int32_t memory, uint64_t bytes) = 0;

@@ -70,22 +70,30 @@ void Lowering::lower_backward() {
       if (!updates || !weight(id).gradient || taken_updates_.contains(id)) {
         continue;
       }
-      // Updating at once frees the gradient's memory while it is still in cache. With loss scaling
-      // no weight may change until every gradient is known to be finite.
+      // Updating at once frees the gradient's memory while it is still in cache.
+      if (!updates_wait()) {
+        emit_update(id);
+        continue;
+      }
       if (formats().scales_loss) {
         emit(CheckFinite{weight(id).gradient});
-        waiting.push_back(id);
-      } else {
-        emit_update(id);
       }
+      if (clip_norm() > 0) {
+        emit(AddSquares{weight(id).gradient});
+      }
+      waiting.push_back(id);
     }
+  }
+  if (!waiting.empty() && clip_norm() > 0) {
+    layer_ = "gradient norm";
+    emit(ClipGradients{clip_norm()});
   }
   for (const WeightId id : waiting) {
     const std::string& name = shared_.graph.weights[id].name;
     layer_ = name.substr(0, name.rfind('.'));
     emit_update(id);
   }
-  if (!waiting.empty()) {
+  if (!waiting.empty() && formats().scales_loss) {
     layer_ = "loss scale";
     emit(AdjustLossScale{});
   }
@@ -105,7 +113,7 @@ WeightUpdate Lowering::update_of(WeightId id) const {
 
 WeightUpdate Lowering::take_update(WeightId id) {
   const PbOptimizerInterface* table = shared_.request.optimizer_table;
-  if (!shared_.folds_updates || formats().scales_loss || table == nullptr ||
+  if (!shared_.folds_updates || updates_wait() || table == nullptr ||
       (table->flags & PB_OPTIMIZER_ELEMENTWISE) == 0) {
     return {};
   }

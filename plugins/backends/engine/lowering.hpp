@@ -69,6 +69,9 @@ class Lowering {
  private:
   Lowering(const Shared& shared, int32_t phase);
   [[nodiscard]] std::vector<bool> needed_nodes() const;
+  [[nodiscard]] double clip_norm() const { return shared_.request.clip_norm; }
+  // No weight may change until all gradients are known to be finite, or their norm is known.
+  [[nodiscard]] bool updates_wait() const { return formats().scales_loss || clip_norm() > 0; }
   void lower_forward();
   void lower_backward();
   [[nodiscard]] WeightUpdate update_of(WeightId id) const;

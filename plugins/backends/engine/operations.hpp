@@ -29,7 +29,7 @@ struct Convert {
 struct FoldedPool {
   int64_t planes = 0;
   Shape input;     // the shape of the convolution's own result
-  Tensor winners;  // as MaxPoolForward's
+  Tensor winners;  // uint8 places in the window, in row-major order; absent in inference
 
   explicit operator bool() const { return planes > 0; }
 };
@@ -212,11 +212,23 @@ struct AdjustLossScale {
   [[nodiscard]] static Tensors operands() { return {}; }
 };
 
+// Adds the squares of this fp32 tensor, unscaled, to the step block's `gradient_squares`.
+struct AddSquares {
+  Tensor gradient;
+  [[nodiscard]] Tensors operands() const { return {gradient}; }
+};
+
+// StepBlock::clip_gradients.
+struct ClipGradients {
+  double norm;
+  [[nodiscard]] static Tensors operands() { return {}; }
+};
+
 using Operation =
     std::variant<Convert, ConvForward, ConvBackwardData, ConvBackwardWeights, DenseForward,
                  DenseBackwardData, DenseBackwardWeights, ActivationForward, ActivationBackward,
                  MaxPoolForward, MaxPoolBackward, AveragePoolForward, AveragePoolBackward,
                  BatchNormForward, BatchNormBackward, Dropout, Add, CopyChannels, SoftmaxLoss,
-                 ElementLoss, CheckFinite, AdjustLossScale>;
+                 ElementLoss, CheckFinite, AdjustLossScale, AddSquares, ClipGradients>;
 
 }  // namespace engine

@@ -3,6 +3,7 @@
 
 #include <plugbench/abi/context.h>
 
+#include <cmath>
 #include <plugbench/portable.hpp>
 
 namespace engine {
@@ -16,6 +17,7 @@ struct StepBlock {
   // The engine is the only writer, so it may hold this growable struct by value.
   PbStepState state{PB_STEP_STATE_SIZE, 0, 0, 1, 1, 1, 0};
   double loss = 0;
+  double gradient_squares = 0;
   int64_t skipped_steps = 0;
   int64_t finite_streak = 0;
 
@@ -26,6 +28,13 @@ struct StepBlock {
     state.gradient_scale = 1 / state.loss_scale;
     state.skip = 0;
     loss = 0;
+    gradient_squares = 0;
+  }
+
+  // Before the updates, which apply it through the gradients' scale.
+  PB_HOST_DEVICE void clip_gradients(double most_norm) {
+    const double factor = most_norm / (std::sqrt(gradient_squares) + 1e-6);
+    state.gradient_scale *= factor >= 1 ? 1 : static_cast<float>(factor);
   }
 
   // After the updates.

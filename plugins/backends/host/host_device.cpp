@@ -7,6 +7,7 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <numeric>
 
 #include "plugins/backends/host/free_memory.hpp"
 
@@ -89,6 +90,28 @@ engine::Kernel make_kernel(const engine::CheckFinite& operation) {
 engine::Kernel make_kernel(const engine::AdjustLossScale& /*operation*/) {
   return {"adjust loss scale",
           [](const engine::Frame& frame) { frame.block->adjust_loss_scale(); }};
+}
+
+engine::Kernel make_kernel(const engine::AddSquares& operation) {
+  static constexpr int64_t grain = int64_t{1} << 16;
+  const int64_t count = operation.gradient.count();
+  const int64_t tasks = (count + grain - 1) / grain;
+  const auto run = [=](const engine::Frame& frame) {
+    const float* values = frame.at<float>(operation.gradient);
+    auto* sums = frame.workspace<double>();
+    pb::parallel_ranges(frame.context, count, grain, [&](int64_t begin, int64_t end) {
+      sums[begin / grain] = std::transform_reduce(values + begin, values + end, 0.0, std::plus<>(),
+                                                  [](double value) { return value * value; });
+    });
+    const double scale = frame.block->state.gradient_scale;
+    frame.block->gradient_squares += scale * scale * std::accumulate(sums, sums + tasks, 0.0);
+  };
+  return {"sum of squares", run, tasks * sizeof(double)};
+}
+
+engine::Kernel make_kernel(const engine::ClipGradients& operation) {
+  return {"clip gradients",
+          [operation](const engine::Frame& frame) { frame.block->clip_gradients(operation.norm); }};
 }
 
 }  // namespace host

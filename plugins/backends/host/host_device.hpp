@@ -45,4 +45,7 @@ class HostDevice : public engine::Device {
 engine::Kernel make_kernel(const engine::CheckFinite& operation);
 engine::Kernel make_kernel(const engine::AdjustLossScale& operation);
 
+engine::Kernel make_kernel(const engine::AddSquares& operation);
+engine::Kernel make_kernel(const engine::ClipGradients& operation);
+
 }  // namespace host

@@ -9,7 +9,8 @@
 //     void step(const PbStep&);
 //     void read(int32_t what, int64_t index, float* values);
 //     void write(int64_t index, const float* values);
-//     void report(const pb::Report&);  // optional
+//     void report(const pb::Report&);                 // optional
+//     void verify(const PbStep&, const pb::Report&);  // optional
 //   };
 #pragma once
 
@@ -33,6 +34,7 @@ struct KernelInfo {
   std::string implementation;
   double flops = 0;
   double bytes = 0;
+  double executed_flops = 0;
 };
 
 struct ModelInfo {
@@ -62,7 +64,8 @@ inline ModelInfo unpack(const PbModelInfo& raw) {
   for (int64_t i = 0; i < raw.kernel_count; ++i) {
     const PbKernelInfo& kernel = *raw.kernels[i];
     info.kernels.push_back(
-        {kernel.layer, kernel.pass, kernel.implementation, kernel.flops, kernel.bytes});
+        {kernel.layer, kernel.pass, kernel.implementation, kernel.flops, kernel.bytes,
+         PB_HAS(PbKernelInfo, &kernel, executed_flops) ? kernel.executed_flops : 0});
   }
   return info;
 }
@@ -75,7 +78,8 @@ class PackedModelInfo {
     publish(info.outputs, outputs_);
     for (const KernelInfo& kernel : info.kernels) {
       kernels_.add({PB_KERNEL_INFO_SIZE, kernels_.keep(kernel.layer), kernels_.keep(kernel.pass),
-                    kernels_.keep(kernel.implementation), kernel.flops, kernel.bytes});
+                    kernels_.keep(kernel.implementation), kernel.flops, kernel.bytes,
+                    kernel.executed_flops});
     }
     raw_ = {PB_MODEL_INFO_SIZE, info.parameters,  info.forward_macs, info.memory_bytes,
             weights_.count(),   weights_.items(), outputs_.count(),  outputs_.items(),
@@ -130,6 +134,12 @@ class ModelAdapter {
     if constexpr (detail::has<detail::ReportMember, T>) {
       result.report = [](void* self, const PbReport* report, const PbError* error) {
         return guard(error, [&] { of(self).report(Report(report)); });
+      };
+    }
+    if constexpr (detail::has<detail::VerifyMember, T>) {
+      result.verify = [](void* self, const PbStep* step, const PbReport* report,
+                         const PbError* error) {
+        return guard(error, [&] { of(self).verify(*step, Report(report)); });
       };
     }
     return result;

@@ -125,6 +125,7 @@ Kernel kernel_of(const Problem& problem, Variant variant, const Operands& operan
   const Convolution convolution(problem, variant, target.threads);
   Kernel kernel{variant.name() + ", " + vector_target() + operands.tail};
   kernel.workspace_bytes = bytes_of(convolution.scratch_floats());
+  kernel.executed_flops = problem.flops();
   const auto prepare = [=](const Frame& frame, float* filters) {
     convolution.prepare(frame.context, frame.at<float>(operands.weights), operands.flipped,
                         filters);

@@ -125,13 +125,15 @@ class WeightGradient {
 Kernel kernel_of(const engine::ConvBackwardWeights& op, const Problem& problem, Variant variant,
                  int32_t threads) {
   const WeightGradient gradient(problem, variant, threads);
-  return {variant.name() + ", " + vector_target() + suffix_of(op.tail.activation, op.tail.pool),
-          [=](const Frame& frame) {
-            gradient.run(frame.context, source_of(frame, op.x), source_of(frame, op.dy, op.tail),
-                         frame.at<float>(op.dw), frame.at<float>(op.dbias),
-                         frame.workspace<float>());
-          },
-          bytes_of(gradient.scratch_floats())};
+  Kernel kernel{variant.name() + ", " + vector_target() +
+                suffix_of(op.tail.activation, op.tail.pool)};
+  kernel.workspace_bytes = bytes_of(gradient.scratch_floats());
+  kernel.executed_flops = problem.flops();
+  kernel.run = [=](const Frame& frame) {
+    gradient.run(frame.context, source_of(frame, op.x), source_of(frame, op.dy, op.tail),
+                 frame.at<float>(op.dw), frame.at<float>(op.dbias), frame.workspace<float>());
+  };
+  return kernel;
 }
 
 }  // namespace

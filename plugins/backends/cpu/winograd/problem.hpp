@@ -97,6 +97,16 @@ struct Problem {
     return {inputs_of(block).row_of(first - front + tap), block.row_of(first),
             (end - first) * block.tiles};
   }
+
+  // Of the products, without the transforms.
+  [[nodiscard]] double flops() const {
+    int64_t rows = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      rows += overlap({0, tiles(), 0, output.planes}, tap).rows;
+    }
+    return 2 * static_cast<double>(rows) *
+           static_cast<double>(positions * input.channels * output.channels);
+  }
 };
 
 // For a convolution from the shape `x` to the shape `y`.

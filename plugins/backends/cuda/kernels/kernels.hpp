@@ -25,6 +25,8 @@ Kernel make_kernel(const engine::SoftmaxLoss& op);
 Kernel make_kernel(const engine::ElementLoss& op);
 Kernel make_kernel(const engine::CheckFinite& op);
 Kernel make_kernel(const engine::AdjustLossScale& op);
+Kernel make_kernel(const engine::AddSquares& op);
+Kernel make_kernel(const engine::ClipGradients& op);
 
 // y = activation(y + bias), in place, for what a library could not fuse. The bias, which has y's
 // type, may be absent. Queues nothing if there is nothing to do.

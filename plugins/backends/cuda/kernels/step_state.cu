@@ -29,6 +29,38 @@ __global__ void check_kernel(int64_t count, const float* values, engine::StepBlo
   }
 }
 
+constexpr unsigned most_blocks = 1024;
+
+__global__ void squares_kernel(int64_t count, const float* values, const engine::StepBlock* block,
+                               float* block_sums) {
+  const float scale = block->state.gradient_scale;
+  float total = 0;
+  for (int64_t i = first_index(); i < count; i += index_stride()) {
+    const float value = scale * values[i];
+    total += value * value;
+  }
+  total = pb::cuda::block_sum(total);
+  if (threadIdx.x == 0) {
+    block_sums[blockIdx.x] = total;
+  }
+}
+
+__global__ void add_squares_kernel(const float* block_sums, unsigned count,
+                                   engine::StepBlock* block) {
+  double total = 0;
+  for (unsigned i = threadIdx.x; i < count; i += blockDim.x) {
+    total += block_sums[i];
+  }
+  total = pb::cuda::block_sum(total);
+  if (threadIdx.x == 0) {
+    block->gradient_squares += total;
+  }
+}
+
+__global__ void clip_kernel(engine::StepBlock* block, double norm) {
+  block->clip_gradients(norm);
+}
+
 pb::cuda::Grid one_thread() {
   return {dim3(1), dim3(1)};
 }
@@ -53,6 +85,23 @@ Kernel make_kernel(const engine::CheckFinite& op) {
 Kernel make_kernel(const engine::AdjustLossScale& /*op*/) {
   return {"adjust loss scale", [](const Frame& frame) {
             launch(frame.context, adjust_kernel, one_thread(), frame.block);
+          }};
+}
+
+Kernel make_kernel(const engine::AddSquares& op) {
+  const auto run = [op](const Frame& frame) {
+    const pb::cuda::Grid grid = grid_for(op.gradient.count(), most_blocks);
+    launch(frame.context, squares_kernel, grid, op.gradient.count(), frame.at<float>(op.gradient),
+           frame.block, frame.workspace<float>());
+    launch(frame.context, add_squares_kernel, grid_for(1), frame.workspace<float>(), grid.blocks.x,
+           frame.block);
+  };
+  return {"sum of squares", run, most_blocks * sizeof(float)};
+}
+
+Kernel make_kernel(const engine::ClipGradients& op) {
+  return {"clip gradients", [op](const Frame& frame) {
+            launch(frame.context, clip_kernel, one_thread(), frame.block, op.norm);
           }};
 }
 

@@ -22,6 +22,7 @@ typedef int32_t PbStatus;
 #define PB_OUT_OF_MEMORY 3 /* the message gives the bytes needed */
 #define PB_NOT_FOUND 4     /* data that is absent, as opposed to damaged */
 #define PB_DIVERGED 5      /* the numbers are no longer finite */
+#define PB_WRONG 6         /* a kernel's results are not those of its oracle */
 
 /* Owned by the caller. A call that returns anything but PB_OK first writes what went wrong, where,
  * and what to do. `write` copies the message. */

@@ -1,7 +1,8 @@
 /* The interface that the runner drives. Back ends implement it for compiled networks; a plugin
  * implements it to have an engine of its own timed by the same clock.
  *
- * The order of calls is create, prepare, any of write, step and read, then report and destroy. */
+ * The order of calls is create, prepare, any of write, step and read, then report, perhaps more
+ * steps and verify, and destroy. */
 #ifndef PLUGBENCH_ABI_MODEL_H
 #define PLUGBENCH_ABI_MODEL_H
 
@@ -34,8 +35,11 @@ typedef struct PbModelRequest {
   /* For a model that keeps an optimizer of its own, and must refuse one that it cannot match. */
   const char* optimizer_name;
   const PbValues* optimizer_options;
+  /* 0, or the most that the Euclidean norm of all gradients together may be: before the update,
+   * each is multiplied by min(1, clip_norm / (norm + 1e-6)). */
+  double clip_norm;
 } PbModelRequest;
-#define PB_MODEL_REQUEST_SIZE PB_SIZE_THROUGH(PbModelRequest, optimizer_options)
+#define PB_MODEL_REQUEST_SIZE PB_SIZE_THROUGH(PbModelRequest, clip_norm)
 
 typedef struct PbTensorInfo {
   uint64_t size;
@@ -51,10 +55,11 @@ typedef struct PbKernelInfo {
   const char* layer;
   const char* pass; /* "forward", "backward_data", "backward_weights", "backward" or "update" */
   const char* implementation;
-  double flops; /* for the batch, counted the direct way */
-  double bytes; /* of its operands */
+  double flops;          /* for the batch, counted the direct way */
+  double bytes;          /* of its operands */
+  double executed_flops; /* by a fast algorithm; 0 means as many as `flops` */
 } PbKernelInfo;
-#define PB_KERNEL_INFO_SIZE PB_SIZE_THROUGH(PbKernelInfo, bytes)
+#define PB_KERNEL_INFO_SIZE PB_SIZE_THROUGH(PbKernelInfo, executed_flops)
 
 typedef struct PbModelInfo {
   uint64_t size;
@@ -115,7 +120,12 @@ typedef struct PbModelInterface {
   PbStatus (*write)(void* model, int64_t index, const float* values, const PbError* error);
   /* Optional. Called right after the timed steps. PB_DIVERGED voids them. */
   PbStatus (*report)(void* model, const PbReport* report, const PbError* error);
+  /* Optional. Takes one more step with the kernels that were timed, checks them against an oracle,
+   * and waits for the device. Returns PB_WRONG, naming the kernel, for a mismatch. Reports the
+   * metric "checked_kernels", and a note on any that it had no oracle for. The model is then fit
+   * only to be destroyed. */
+  PbStatus (*verify)(void* model, const PbStep* step, const PbReport* report, const PbError* error);
 } PbModelInterface;
-#define PB_MODEL_INTERFACE_SIZE PB_SIZE_THROUGH(PbModelInterface, report)
+#define PB_MODEL_INTERFACE_SIZE PB_SIZE_THROUGH(PbModelInterface, verify)
 
 #endif

@@ -13,6 +13,8 @@ inline constexpr bool has<Member, T, std::void_t<Member<T>>> = true;
 template <class T>
 using ReportMember = decltype(&T::report);
 template <class T>
+using VerifyMember = decltype(&T::verify);
+template <class T>
 using FlagsMember = decltype(T::flags);
 
 template <class T>

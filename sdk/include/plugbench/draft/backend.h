@@ -74,6 +74,15 @@ typedef struct PbBackendInterface {
                       const PbModelRequest* request, const PbValues* choices, void** model,
                       const PbError* error);
   const PbModelInterface* model_table;
+
+  /* Optional. Measures the roofline, in well under a second: the most FLOP/s in a PB_PRECISION_*,
+   * and the bytes a second that memory beyond the caches gives. */
+  PbStatus (*measure_roof)(void* device, int32_t precision, double* flops_per_second,
+                           double* bytes_per_second, const PbError* error);
+  /* Optional. Reports what it can read of these metrics: "energy_joules" and "throttled_seconds",
+   * which only ever grow, and "other_processes" on the device. For one that it cannot read, it
+   * reports a property of that name with the reason. */
+  PbStatus (*read_counters)(void* device, const PbReport* report, const PbError* error);
 } PbBackendInterface;
 
 #endif
