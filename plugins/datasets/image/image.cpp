@@ -38,6 +38,24 @@ struct WriteRow {
   PB_HOST_DEVICE void operator()(int64_t row) const { write(row, first_sample + row); }
 };
 
+template <class Writer>
+void write_rows(const pb::Context& context, int64_t rows, const Writer& writer) {
+  if (context.device.type != PB_DEVICE_CPU) {
+    pb::for_each_index(context, rows, writer);
+    return;
+  }
+  // Each row waits for a texel from memory, so a short task is already worth a thread.
+  constexpr int64_t grain = 2048;
+  pb::parallel_ranges(context, rows, grain, [&writer](int64_t begin, int64_t end) {
+    pb::vectorized([&] {
+      const Writer local = writer;
+      for (int64_t row = begin; row < end; ++row) {
+        local(row);
+      }
+    });
+  });
+}
+
 // The default picture comes with no values yet, so that a case that is only planned or tuned does
 // not wait for the painting.
 picture::Picture load(const pb::DatasetRequest& request) {
@@ -79,7 +97,7 @@ class Image {
   void generate(const pb::Context& context, const pb::Fill& fill) const {
     const float* texels = context.device.type == PB_DEVICE_CPU ? values().data() : on_device_.get();
     with_writer(fill, texels,
-                [&](const auto& writer) { pb::for_each_index(context, fill.rows(), writer); });
+                [&](const auto& writer) { write_rows(context, fill.rows(), writer); });
   }
 
   void report(const pb::Report& report) const {
