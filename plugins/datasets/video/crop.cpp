@@ -149,15 +149,16 @@ void turn_anticlockwise(uint8_t* plane) {
   }
 }
 
-}  // namespace
-
-const AVFrame& Cropper::as_planar_bytes(const AVFrame& frame) {
+bool has_planes_of_bytes(const AVFrame& frame) {
   constexpr std::array direct{AV_PIX_FMT_YUV420P,  AV_PIX_FMT_YUV422P,  AV_PIX_FMT_YUV444P,
                               AV_PIX_FMT_YUVJ420P, AV_PIX_FMT_YUVJ422P, AV_PIX_FMT_YUVJ444P,
                               AV_PIX_FMT_GBRP};
-  if (std::ranges::count(direct, frame.format) != 0) {
-    return frame;
-  }
+  return std::ranges::count(direct, frame.format) != 0;
+}
+
+}  // namespace
+
+const AVFrame& Cropper::to_planar_rgb(const AVFrame& frame) {
   if (!scaler_) {
     scaler_.reset(allocated(sws_alloc_context()));
   }
@@ -173,7 +174,7 @@ const AVFrame& Cropper::as_planar_bytes(const AVFrame& frame) {
 }
 
 void Cropper::write(const AVFrame& frame, uint8_t* red) {
-  const AVFrame& planar = as_planar_bytes(frame);
+  const AVFrame& planar = has_planes_of_bytes(frame) ? frame : to_planar_rgb(frame);
   const AVPixFmtDescriptor& format =
       *av_pix_fmt_desc_get(static_cast<AVPixelFormat>(planar.format));
   const auto [across, down] = place_crop(planar, framing_);

@@ -33,7 +33,7 @@ class Cropper {
   void write(const AVFrame& frame, uint8_t* red);
 
  private:
-  const AVFrame& as_planar_bytes(const AVFrame& frame);
+  const AVFrame& to_planar_rgb(const AVFrame& frame);
 
   Framing framing_;
   std::string path_;
