@@ -21,6 +21,21 @@ std::string percent(double share) {
   return std::to_string(std::lround(100 * share)) + "%";
 }
 
+std::optional<double> thermal_throttlings(const Machine& machine,
+                                          const std::filesystem::path& root) {
+  std::optional<double> sum;
+  for (const int32_t cpu : machine.allowed_cpus) {
+    const std::filesystem::path folder =
+        root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu)) / "thermal_throttle";
+    for (const char* name : {"core_throttle_count", "package_throttle_count"}) {
+      if (const std::optional<double> count = leading_number(read_if_present(folder / name))) {
+        sum = sum.value_or(0) + *count;
+      }
+    }
+  }
+  return sum;
+}
+
 }  // namespace
 
 Counters read_counters(const Machine& machine, const std::filesystem::path& root) {
@@ -47,6 +62,7 @@ Counters read_counters(const Machine& machine, const std::filesystem::path& root
   }
   counters.throttled_seconds = read_cgroup(root).throttled_seconds;
   counters.oom_kills = leading_number(keyed_value(root / "proc/vmstat", "oom_kill")).value_or(0);
+  counters.thermal_throttlings = thermal_throttlings(machine, root);
   return counters;
 }
 
@@ -62,6 +78,9 @@ Disturbance disturbance_between(const Counters& before, const Counters& after, d
   if (before.throttled_seconds && after.throttled_seconds) {
     found.throttled_seconds = *after.throttled_seconds - *before.throttled_seconds;
   }
+  if (before.thermal_throttlings && after.thermal_throttlings) {
+    found.thermal_throttlings = *after.thermal_throttlings - *before.thermal_throttlings;
+  }
   return found;
 }
 
@@ -72,7 +91,9 @@ std::vector<std::string> disturbance_notes(const Machine& machine, int32_t threa
   double steal = 0;
   double throttling = 0;
   double contention = 0;
+  bool overheated = false;
   for (const Disturbance& span : spans) {
+    overheated = overheated || span.thermal_throttlings.value_or(0) > 0;
     if (span.seconds >= shortest_span_seconds) {
       steal = std::max(steal, span.steal_fraction.value_or(0));
       throttling = std::max(throttling, span.throttled_seconds.value_or(0) / span.seconds / wanted);
@@ -93,6 +114,9 @@ std::vector<std::string> disturbance_notes(const Machine& machine, int32_t threa
   if (throttling > notable_throttling) {
     notes.push_back("the control group's CPU quota held the threads back for up to " +
                     percent(std::min(throttling, 1.0)) + " of the time");
+  }
+  if (overheated) {
+    notes.emplace_back("the CPU grew too hot and slowed itself down (thermal throttling)");
   }
   if (contention > notable_contention) {
     notes.push_back("other processes took up to " + percent(std::min(contention, 1.0)) +

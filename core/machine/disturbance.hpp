@@ -15,6 +15,7 @@ struct Counters {
   double steal_seconds = 0;
   std::optional<double> throttled_seconds;
   double oom_kills = 0;
+  std::optional<double> thermal_throttlings;
 };
 
 Counters read_counters(const Machine& machine, const std::filesystem::path& root = "/");
@@ -25,6 +26,8 @@ struct Disturbance {
   std::optional<double> steal_fraction;     // of all CPU time, taken by the hypervisor
   std::optional<double> other_busy_cores;   // kept busy by other processes, on average
   std::optional<double> throttled_seconds;  // none without a CPU quota
+  // Times that a core or its package grew too hot and slowed down. Only Intel's CPUs count them.
+  std::optional<double> thermal_throttlings;
 };
 
 Disturbance disturbance_between(const Counters& before, const Counters& after, double seconds,

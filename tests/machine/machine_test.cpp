@@ -97,6 +97,24 @@ TEST_CASE("steal and other load are counted on the allowed CPUs only") {
   CHECK_FALSE(disturbance_between({}, {}, 10, 6).steal_fraction);
 }
 
+TEST_CASE("thermal throttling is counted on the allowed CPUs where the system counts it") {
+  const Machine machine = with_cpus({1});
+  testing::TemporaryFolder root;
+  const Counters absent = read_counters(machine, root.path());
+  const auto counters_at = [&](const std::string& file, const char* count) {
+    root.write("sys/devices/system/cpu/" + file + "_throttle_count", count);
+    return read_counters(machine, root.path());
+  };
+  const Counters before = counters_at("cpu1/thermal_throttle/core", "4\n");
+  const Counters elsewhere = counters_at("cpu0/thermal_throttle/core", "9\n");
+  const Counters hot = counters_at("cpu1/thermal_throttle/package", "3\n");
+  CHECK_FALSE(disturbance_between(absent, absent, 1, 1).thermal_throttlings);
+  CHECK(disturbance_notes(machine, 1, {disturbance_between(before, elsewhere, 1, 1)}).empty());
+  const Disturbance found = disturbance_between(before, hot, 1, 1);
+  CHECK(found.thermal_throttlings == 3);
+  CHECK(disturbance_notes(machine, 1, {found}).at(0).ends_with("(thermal throttling)"));
+}
+
 TEST_CASE("only a disturbance that could move the result is flagged") {
   const Machine machine = with_cpus({0, 1, 2, 3});
   const auto notes = [&](int32_t threads, const Disturbance& span) {
