@@ -90,10 +90,10 @@ void describe_files(std::vector<PluginFile>& files, const Search& search) {
 }
 
 void enter(Registry& registry, const ComponentInfo& component,
-           const std::set<fs::path>& shadowing) {
+           const std::map<fs::path, int>& ranks) {
   const std::string title = title_of(component.kind, component.name);
   if (const ComponentInfo* first = registry.find(component.kind, component.name)) {
-    if (shadowing.contains(first->file) && !shadowing.contains(component.file)) {
+    if (ranks.at(first->file) > ranks.at(component.file)) {
       registry.notes.push_back(title + " from " + first->file.string() + " shadows the one in " +
                                component.file.string());
       return;
@@ -138,16 +138,12 @@ std::string title_of(std::string_view kind, std::string_view name) {
 
 Registry discover(const Search& search) {
   Registry registry;
-  std::set<fs::path> seen;
-  std::set<fs::path> shadowing;
+  std::map<fs::path, int> ranks;
   for (const SearchFolder& folder : search.folders) {
     for (const fs::path& name : plugin_names_in(folder, registry.notes)) {
       PluginFile plugin = locate(name);
       // One file, reached by two ways, does not clash with itself.
-      if (seen.insert(plugin.path).second) {
-        if (folder.shadows) {
-          shadowing.insert(plugin.path);
-        }
+      if (ranks.emplace(plugin.path, folder.rank).second) {
         registry.files.push_back(std::move(plugin));
       }
     }
@@ -155,7 +151,7 @@ Registry discover(const Search& search) {
   describe_files(registry.files, search);
   for (const PluginFile& plugin : registry.files) {
     for (const ComponentInfo& component : plugin.components) {
-      enter(registry, component, shadowing);
+      enter(registry, component, ranks);
     }
   }
   return registry;

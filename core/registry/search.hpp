@@ -10,7 +10,7 @@ namespace plugbench {
 struct SearchFolder {
   std::filesystem::path path;  // absolute
   std::string origin;          // for people: "--plugin-dir", "bundled"
-  bool shadows = false;        // its components replace others of the same name
+  int rank = 0;                // its components replace those of a lower one with the same name
   bool expected = false;       // its absence is worth a note
 };
 
@@ -21,8 +21,10 @@ struct Search {
   double probe_seconds = 15;
 };
 
-// From the command line's folders and the environment. Throws Refusal.
+// From the command line's folders and the environment. Those of side B, in `ab`, outrank all
+// others. Throws Refusal.
 Search plugin_search(const std::filesystem::path& program,
-                     const std::vector<std::string>& plugin_dirs);
+                     const std::vector<std::string>& plugin_dirs,
+                     const std::vector<std::string>& b_plugin_dirs = {});
 
 }  // namespace plugbench
