@@ -62,7 +62,12 @@ std::string safe_name(std::string_view text) {
   return name.empty() ? "case" : name;
 }
 
-OutputFolder::OutputFolder(const std::optional<fs::path>& given, const std::string& name) {
+bool is_plain_name(std::string_view name) {
+  return !name.empty() && !name.starts_with('.') && name.find('/') == std::string_view::npos;
+}
+
+OutputFolder::OutputFolder(const std::optional<fs::path>& given, const std::string& name,
+                           EarlierResults earlier) {
   const std::string shown = given ? given->string() : "runs";
   try {
     if (given) {
@@ -81,7 +86,12 @@ OutputFolder::OutputFolder(const std::optional<fs::path>& given, const std::stri
   if (flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Refusal("another run is writing to " + shown + "; choose another folder with --out");
   }
-  if (fs::exists(fs::symlink_status(results_file()))) {
+  if (earlier == EarlierResults::refused && fs::exists(fs::symlink_status(journal_folder()))) {
+    throw Refusal(shown +
+                  " already holds results, which are never overwritten; choose another folder "
+                  "with --out, or complete that run with `run --resume`");
+  }
+  if (earlier == EarlierResults::refused && fs::exists(fs::symlink_status(results_file()))) {
     throw Refusal(shown +
                   " already holds results, which are never overwritten; choose another "
                   "folder with --out");

@@ -15,14 +15,21 @@ namespace plugbench {
 // an option.
 std::string safe_name(std::string_view text);
 
+// Whether it names something directly in a folder.
+bool is_plain_name(std::string_view name);
+
+enum class EarlierResults { refused, resumed };
+
 class OutputFolder {
  public:
-  // With none given, a new folder under runs/. Throws Refusal if it holds results, is in use or
-  // cannot be made.
-  OutputFolder(const std::optional<std::filesystem::path>& given, const std::string& name);
+  // With none given, a new folder under runs/. Throws Refusal if it holds results that are not to
+  // be resumed, is in use or cannot be made.
+  OutputFolder(const std::optional<std::filesystem::path>& given, const std::string& name,
+               EarlierResults earlier = EarlierResults::refused);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }  // absolute
   [[nodiscard]] std::filesystem::path results_file() const { return path_ / "results.json"; }
+  [[nodiscard]] std::filesystem::path journal_folder() const { return path_ / "resume"; }
 
   // Takes a name that nothing in the folder has, even where letter case does not count.
   std::string name_case_folder(const std::string& id);
@@ -34,7 +41,7 @@ class OutputFolder {
  private:
   std::filesystem::path path_;
   Descriptor lock_;
-  std::set<std::string> taken_{"results.json"};
+  std::set<std::string> taken_{"results.json", "report.html", "resume"};
   std::vector<std::string> case_texts_;
 };
 

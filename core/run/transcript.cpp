@@ -24,6 +24,9 @@ bool Transcript::add(std::string_view bytes) {
     if (on_record_) {
       on_record_(record);
     }
+    if (!std::holds_alternative<Progress>(record) && !std::holds_alternative<StepLog>(record)) {
+      found_.records.append(line).append("\n");
+    }
     take(std::move(record));
     advanced = true;
   }
@@ -83,41 +86,48 @@ std::string Transcript::suspect(const Job& job) const {
 }
 
 Outcome Transcript::conclude(const Job& job, const Ending& ending) const {
-  const auto failure = [&](Status status, std::string error) {
-    return Outcome{.status = status, .error = std::move(error), .plan = found_.plan};
-  };
   const std::string output = last_words(ending.output);
   if (end_ && end_->status != "ok") {
-    return failure(value_named(status_names, end_->status), end_->error);
+    return outcome(value_named(status_names, end_->status), end_->error);
   }
   if (ending.timed_out) {
-    return failure(Status::timeout,
+    return outcome(Status::timeout,
                    "no progress for " + exact_text(job.config.measure.timeout_seconds) + " s" +
                        suspect(job) + "; raise measure.timeout_seconds if it is only slow" +
                        output);
   }
   if (ending.out_of_memory) {
-    return failure(Status::oom,
+    return outcome(Status::oom,
                    "the system ran out of memory and killed the worker" + suspect(job));
   }
   if (!end_ && ending.disk_full) {
-    return failure(Status::failed,
+    return outcome(Status::failed,
                    "the worker stopped, and there is no space left on the disk of " +
                        job.record_file.parent_path().string() + output);
   }
   // A crash after the last record still shows damaged memory, which voids what was measured.
   if (!end_ || !ending.exit.clean()) {
-    return failure(Status::crashed, "the worker " + describe(ending.exit) + suspect(job) + output);
+    return outcome(Status::crashed, "the worker " + describe(ending.exit) + suspect(job) + output);
   }
   if (damaged_ || !answers(job.task)) {
-    return failure(Status::failed, "the worker's records in " + job.record_file.string() +
+    return outcome(Status::failed, "the worker's records in " + job.record_file.string() +
                                        " are damaged; a plugin may have written to that file");
   }
-  Outcome outcome = found_;
-  if (outcome.repeat) {
-    outcome.repeat->evaluations = evaluations_;
+  return outcome(Status::ok, "");
+}
+
+Outcome Transcript::outcome(Status status, std::string error) const {
+  if (status != Status::ok) {
+    return {.status = status,
+            .error = std::move(error),
+            .plan = found_.plan,
+            .records = found_.records};
   }
-  return outcome;
+  Outcome whole = found_;
+  if (whole.repeat) {
+    whole.repeat->evaluations = evaluations_;
+  }
+  return whole;
 }
 
 }  // namespace plugbench

@@ -24,6 +24,9 @@ class Transcript {
   // Takes the next bytes of the record file. Returns whether they completed a record.
   bool add(std::string_view bytes);
   [[nodiscard]] Outcome conclude(const Job& job, const Ending& ending) const;
+  // What the records amount to, once the status is known.
+  [[nodiscard]] Outcome outcome(Status status, std::string error) const;
+  [[nodiscard]] bool damaged() const { return damaged_; }
 
  private:
   void take(Record record);

@@ -52,6 +52,20 @@ void WorkerFiles::tidy() const {
   }
 }
 
+void WorkerFiles::keep_earlier_log() const {
+  if (std::error_code error; std::filesystem::file_size(log, error) == 0 || error) {
+    return;
+  }
+  for (int attempt = 1;; ++attempt) {
+    std::filesystem::path kept = log;
+    kept.replace_extension("stopped-" + std::to_string(attempt) + ".log");
+    if (!std::filesystem::exists(kept)) {
+      std::filesystem::rename(log, kept);
+      return;
+    }
+  }
+}
+
 Outcome run_worker(const Host& host, Job job, const WorkerFiles& files,
                    const WorkerListener& listener) {
   job.record_file = files.records;
@@ -89,6 +103,10 @@ Outcome run_worker(const Host& host, Job job, const WorkerFiles& files,
   ending.disk_full = disk_is_full(files.records);
   ending.output = tail_of(files.log);
   Outcome outcome = transcript.conclude(job, ending);
+  const int signal = ending.exit.signal;
+  const bool stopped = signal == SIGKILL || signal == SIGTERM || signal == SIGHUP;
+  outcome.cut_short = (outcome.status == Status::crashed && stopped) ||
+                      (outcome.status == Status::failed && ending.disk_full);
   if (outcome.repeat) {
     outcome.repeat->disturbance =
         disturbance_between(before, after, now_seconds() - start_seconds, ending.exit.cpu_seconds);

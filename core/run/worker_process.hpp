@@ -30,6 +30,9 @@ struct Outcome {
   std::optional<Tuned> tuned;
   std::optional<Plan> plan;
   std::optional<RepeatResult> repeat;
+  std::string records;  // the lines that all of the above came from
+  // It failed for a cause that says nothing of the case, so a resumed run tries again.
+  bool cut_short = false;
 };
 
 // The files of one worker: STEM.job.json, STEM.records.jsonl, and STEM.log for its output.
@@ -37,6 +40,8 @@ struct WorkerFiles {
   explicit WorkerFiles(const std::filesystem::path& stem);
   // Removes them, but for a log that holds something.
   void tidy() const;
+  // Renames a log that an earlier worker left, where it holds something.
+  void keep_earlier_log() const;
 
   std::filesystem::path job;
   std::filesystem::path records;
