@@ -3,7 +3,9 @@
 
 #include "core/cli/arguments.hpp"
 #include "core/machine/machine.hpp"
-#include "core/registry/registry.hpp"
+#include "core/process/child.hpp"
+#include "core/process/files.hpp"
+#include "core/run/devices.hpp"
 
 namespace plugbench {
 
@@ -12,6 +14,12 @@ inline Experiment read_experiment_file(const Arguments& arguments, const Registr
                                        const Machine& machine) {
   Overrides overrides = arguments.overrides;
   overrides.default_threads = default_threads(machine);
+  overrides.gpus = [&] {
+    const Signals signals;
+    const Host host{this_program(), registry, machine, signals};
+    const ScratchFolder scratch(std::filesystem::temp_directory_path());
+    return Devices(host, scratch.path()).gpus();
+  };
   try {
     return read_experiment(arguments.operand, overrides, registry.components);
   } catch (const UnknownComponent& refusal) {

@@ -1,5 +1,8 @@
 #include "core/experiment/case_id.hpp"
 
+#include <algorithm>
+
+#include "core/experiment/names.hpp"
 #include "core/experiment/suggestion.hpp"
 
 namespace plugbench {
@@ -72,6 +75,22 @@ void name_case(Case& named, const CaseEntry& entry, std::span<const size_t> poin
     parts.push_back(axis.key + "=" + named.swept.back().second);
   }
   named.id = joined(parts, " ");
+}
+
+void name_device(Case& named) {
+  const std::string all = std::string(" device=") + all_gpus;
+  const std::string device = name_of(named.device);
+  if (const size_t at = (named.id + " ").rfind(all + " "); at != std::string::npos) {
+    named.id.replace(at, all.size(), " device=" + device);
+  } else {
+    named.id += " device=" + device;
+  }
+  const auto axis = std::ranges::find(named.swept, "device", [](auto& one) { return one.first; });
+  if (axis != named.swept.end()) {
+    axis->second = device;
+  } else {
+    named.swept.emplace_back("device", device);
+  }
 }
 
 }  // namespace plugbench

@@ -12,4 +12,7 @@ namespace plugbench {
 void name_case(Case& named, const CaseEntry& entry, std::span<const size_t> point,
                const Resolved& resolved, const Resolver& resolver);
 
+// Names one of the cases that `device: all` stands for as if `device` were swept.
+void name_device(Case& named);
+
 }  // namespace plugbench

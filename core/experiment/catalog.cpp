@@ -134,11 +134,8 @@ std::string Catalog::device(const Node& node) const {
   const size_t colon = node.text.find(':');
   const std::string typed = node.text.substr(0, colon);
   const std::string word = lower_case(typed) == "gpu" ? "cuda" : lower_case(typed);
-  if (word == "all") {
-    refuse(node.place, "'device: all' is not supported in this version; name one device");
-  }
   // A back end that this build lacks is for the runner to report, case by case.
-  std::vector<std::string> known{"auto", "cpu", "cuda", "reference"};
+  std::vector<std::string> known{"auto", all_gpus, "cpu", "cuda", "reference"};
   for (const std::string& name : names(PB_KIND_BACKEND)) {
     if (std::ranges::find(known, name) == known.end()) {
       known.push_back(name);
@@ -156,7 +153,8 @@ std::string Catalog::device(const Node& node) const {
     return *match;
   }
   const std::optional<int64_t> index = parse_integer(node.text.substr(colon + 1));
-  if (*match == "auto" || !index || *index < 0 || *index > highest_device_index) {
+  if (*match == "auto" || *match == all_gpus || !index || *index < 0 ||
+      *index > highest_device_index) {
     refuse(node.place, in_quotes(node.text) +
                            " is no device; write a back end and a number from "
                            "0 to 9999, as in cuda:0");

@@ -1,9 +1,11 @@
 #include "core/experiment/experiment.hpp"
 
 #include "core/experiment/case_id.hpp"
+#include "core/experiment/names.hpp"
 #include "core/experiment/outline.hpp"
 #include "core/experiment/resolve.hpp"
 #include "core/experiment/selection.hpp"
+#include "core/experiment/suggestion.hpp"
 #include "core/experiment/text_file.hpp"
 #include "core/experiment/typed_case.hpp"
 #include "core/experiment/yaml.hpp"
@@ -52,6 +54,47 @@ class Ids {
   std::map<std::string, const CaseEntry*> entries_;
 };
 
+// A layer for each device that a case stands for. An empty one leaves the case as it is.
+class DeviceLayers {
+ public:
+  explicit DeviceLayers(const Overrides& overrides) : list_(overrides.gpus) {}
+
+  const std::vector<Layer>& of(const Resolved& resolved) {
+    if (!list_ || resolved.values.at("device") != Value(std::string(all_gpus))) {
+      return as_it_is_;
+    }
+    if (!gpus_) {
+      const Place place = place_in({"device: all"});
+      std::vector<Layer> layers;
+      for (const std::string& gpu : list_()) {
+        add_entry(layers.emplace_back(), {"device", place, parse_value(gpu, place)});
+      }
+      gpus_ = layers.empty() ? as_it_is_ : layers;
+    }
+    return *gpus_;
+  }
+
+ private:
+  const std::function<std::vector<std::string>()>& list_;
+  std::vector<Layer> as_it_is_{Layer()};
+  std::optional<std::vector<Layer>> gpus_;
+};
+
+Layer read_side_b(const std::vector<std::string>& arguments) {
+  Layer layer;
+  for (const std::string& argument : arguments) {
+    const Entry entry = parse_assignment("--b", argument);
+    if (entry.value->is_blank()) {
+      refuse(entry.place, in_quotes(entry.key) + " needs a value after the '='");
+    }
+    if (entry.key == "device" && lower_case(entry.value->text) == all_gpus) {
+      refuse(entry.place, "A and B need the same cases; give 'device=all' to --set");
+    }
+    add_entry(layer, entry);
+  }
+  return layer;
+}
+
 }  // namespace
 
 Experiment read_experiment(const std::filesystem::path& file, const Overrides& overrides,
@@ -62,18 +105,33 @@ Experiment read_experiment(const std::filesystem::path& file, const Overrides& o
   Experiment experiment{.name = outline.name.value_or(is_utf8(stem) ? stem : printable(stem))};
   Resolver resolver(components, overrides.default_threads);
   Selection selection(overrides.only);
+  const Layer side_b = read_side_b(overrides.side_b);
+  DeviceLayers devices(overrides);
   Ids ids;
   for (const CaseEntry& entry : outline.entries) {
     std::vector<size_t> point(entry.sweep.size());
     do {
       const Layer swept = settings_at(point, entry.sweep);
-      const Resolved resolved = resolver.resolve(
-          {&outline.file, &entry.settings, &swept, &outline.quick, &outline.set}, entry.place);
-      Case next = typed_case(resolved.values);
-      name_case(next, entry, point, resolved, resolver);
-      ids.add(next.id, entry);
-      if (selection.keeps(next.id, entry.label, resolved, resolver)) {
-        experiment.cases.push_back(std::move(next));
+      const auto resolve = [&](const Layer& device, const Layer& last) {
+        return resolver.resolve(
+            {&outline.file, &entry.settings, &swept, &outline.quick, &outline.set, &device, &last},
+            entry.place);
+      };
+      const Resolved given = resolve({}, {});
+      for (const Layer& device : devices.of(given)) {
+        const Resolved resolved = device.empty() ? given : resolve(device, {});
+        Case named = typed_case(resolved.values);
+        name_case(named, entry, point, given, resolver);
+        if (!device.empty()) {
+          name_device(named);
+        }
+        ids.add(named.id, entry);
+        if (selection.keeps(named.id, entry.label, resolved, resolver)) {
+          Case& kept = experiment.cases.emplace_back(
+              side_b.empty() ? named : typed_case(resolve(device, side_b).values));
+          kept.id = named.id;
+          kept.swept = named.swept;
+        }
       }
     } while (advance(point, entry.sweep));
   }

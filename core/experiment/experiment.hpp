@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -27,6 +28,10 @@ struct Overrides {
   std::vector<std::string> only;  // key=value
   bool quick = false;
   int32_t default_threads = 1;
+  // key.path=value, for side B of `ab`: over all else, and with no effect on the ids or on `only`.
+  std::vector<std::string> side_b;
+  // Names the GPUs, as in "cuda:0", for `device: all`. With none, such a case keeps that device.
+  std::function<std::vector<std::string>()> gpus;
 };
 
 struct Experiment {

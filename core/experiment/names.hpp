@@ -52,6 +52,8 @@ Value value_named(const std::array<Named<Value>, Count>& names, std::string_view
   throw std::invalid_argument("'" + std::string(name) + "' names no value that is known");
 }
 
+inline constexpr const char* all_gpus = "all";  // in place of a back end's name
+
 // As in "cuda:1".
 inline std::string name_of(const DeviceChoice& device) {
   return device.index ? device.backend + ":" + std::to_string(*device.index) : device.backend;

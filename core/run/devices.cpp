@@ -2,6 +2,7 @@
 
 #include <plugbench/draft/backend.h>
 
+#include "core/experiment/names.hpp"
 #include "core/report/units.hpp"
 
 namespace plugbench {
@@ -29,7 +30,48 @@ const Outcome& Devices::survey(const ComponentInfo& backend) {
 }
 
 FoundDevice Devices::find(const DeviceChoice& wanted) {
+  if (wanted.backend == all_gpus) {
+    return explain_no_gpu(wanted);
+  }
   return wanted.backend == "auto" ? find_best() : find_named(wanted);
+}
+
+void Devices::survey_all() {
+  for (const ComponentInfo& component : host_.registry.components) {
+    if (component.kind == PB_KIND_BACKEND) {
+      survey(component);
+    }
+  }
+}
+
+std::vector<std::string> Devices::gpus() {
+  survey_all();
+  std::vector<std::string> names;
+  for (const auto& [backend, outcome] : surveyed_) {
+    const std::optional<Survey>& found = outcome.survey;
+    for (int32_t i = 0; found && found->accelerator && i < std::ssize(found->devices); ++i) {
+      names.push_back(name_of(DeviceChoice{backend, i}));
+    }
+  }
+  return names;
+}
+
+// Where there are GPUs, reading the experiment has already put them in the place of `all`.
+FoundDevice Devices::explain_no_gpu(const DeviceChoice& wanted) {
+  survey_all();
+  std::string reasons;
+  for (const auto& [name, outcome] : surveyed_) {
+    const std::optional<Survey>& found = outcome.survey;
+    if (!found || (found->accelerator && found->devices.empty())) {
+      reasons.append(name).append(" is not available: ");
+      reasons.append(found ? found->unavailable : outcome.error).append("; ");
+    }
+  }
+  return {Status::unsupported,
+          "device 'all' means every GPU, and none was found; " +
+              (reasons.empty() ? "no back end for GPUs is installed; " : reasons) +
+              "for the processor, use --set device=cpu" + host_.registry.broken_hint(),
+          wanted};
 }
 
 FoundDevice Devices::find_named(const DeviceChoice& wanted) {
@@ -65,11 +107,7 @@ FoundDevice Devices::find_named(const DeviceChoice& wanted) {
 }
 
 FoundDevice Devices::find_best() {
-  for (const ComponentInfo& component : host_.registry.components) {
-    if (component.kind == PB_KIND_BACKEND) {
-      survey(component);
-    }
-  }
+  survey_all();
   std::string best;
   int64_t best_priority = 0;
   std::string passed_over;

@@ -22,6 +22,8 @@ class Devices {
 
   const Outcome& survey(const ComponentInfo& backend);
   FoundDevice find(const DeviceChoice& wanted);
+  // The devices of every back end that has queues and memory of its own, as in "cuda:0".
+  std::vector<std::string> gpus();
 
   // The back ends surveyed so far, by name.
   [[nodiscard]] const std::map<std::string, Outcome>& surveyed() const { return surveyed_; }
@@ -31,6 +33,8 @@ class Devices {
  private:
   FoundDevice find_named(const DeviceChoice& wanted);
   FoundDevice find_best();
+  FoundDevice explain_no_gpu(const DeviceChoice& wanted);
+  void survey_all();
 
   const Host& host_;
   std::filesystem::path folder_;

@@ -122,3 +122,42 @@ TEST_CASE("only is refused when it matches nothing") {
   check_refused(two_models, {"did you mean 'optimizer.momentum'?"},
                 {.only = {"optimizer.momentun=0"}});
 }
+
+TEST_CASE("device all is a case for each GPU as if device were swept") {
+  int surveys = 0;
+  Overrides two{.gpus = [&] {
+    ++surveys;
+    return Texts{"cuda:0", "cuda:1"};
+  }};
+  CHECK(ids("model: fcn5", two) == Texts{"fcn5"});
+  CHECK(surveys == 0);
+  const std::vector<Case> cases =
+      read("{model: fcn5, device: all, sweep: {batch_size: [1, 2]}}", two).cases;
+  CHECK(surveys == 1);
+  REQUIRE(cases.size() == 4);
+  CHECK(cases[1].id == "fcn5 batch_size=1 device=cuda:1");
+  CHECK(cases[1].device.index == 1);
+  CHECK(cases[1].swept == decltype(Case::swept){{"batch_size", "1"}, {"device", "cuda:1"}});
+  CHECK(ids("{model: fcn5, sweep: {device: [cpu, ALL], seed: [3]}}", two) ==
+        Texts{"fcn5 device=cpu seed=3", "fcn5 device=cuda:0 seed=3", "fcn5 device=cuda:1 seed=3"});
+  two.only = {"device=cuda:1"};
+  CHECK(ids("cases: [{model: fcn5, device: all}]", two) == Texts{"fcn5 device=cuda:1"});
+  CHECK(read_case("{model: fcn5, device: all}", {.gpus = [] { return Texts(); }}).device.backend ==
+        "all");
+  check_refused("{model: fcn5, device: 'all:1'}", {"is no device"});
+}
+
+TEST_CASE("side B's keys win over all others and leave the ids and the selection alone") {
+  const std::string text = "{cases: [{model: fcn5, fusion: true}], sweep: {threads: [2, 3, 4]}}";
+  Overrides overrides{.set = {"seed=5"}, .only = {"threads=2", "threads=4"}};
+  const Texts of_a = ids(text, overrides);
+  overrides.side_b = {"threads=1", "fusion=false", "seed=6"};
+  CHECK(of_a.size() == 2);
+  CHECK(ids(text, overrides) == of_a);
+  for (const Case& one : read(text, overrides).cases) {
+    CHECK((one.threads == 1 && !one.fusion && one.seed == 6));
+  }
+  check_refused(text, {"--b 'thraeds=1'", "did you mean 'threads'"}, {.side_b = {"thraeds=1"}});
+  check_refused(text, {"needs a value"}, {.side_b = {"threads="}});
+  check_refused(text, {"the same cases"}, {.side_b = {"device=all"}});
+}
