@@ -51,7 +51,20 @@ void add_devices(const std::string& backend, const Survey& survey, std::vector<R
   }
 }
 
-std::string devices_text(const Host& host) {
+// Adds to `notes` what would make one card slower than it should be.
+void inspect_cards(const std::string& backend, const Survey& survey,
+                   std::vector<std::string>& notes) {
+  for (size_t i = 0; i < survey.devices.size(); ++i) {
+    Properties card = survey.devices[i];
+    if (card.contains("pci_width") && card.contains("pci_max_width") &&
+        card["pci_width"] != card["pci_max_width"]) {
+      notes.push_back(backend + ":" + std::to_string(i) + " has " + card["pci_width"] + " of its " +
+                      card["pci_max_width"] + " PCIe lanes, at least while it is idle");
+    }
+  }
+}
+
+std::string devices_text(const Host& host, std::vector<std::string>& notes) {
   const ScratchFolder scratch(std::filesystem::temp_directory_path());
   Devices devices(host, scratch.path());
   const FoundDevice best = devices.find({});
@@ -60,6 +73,7 @@ std::string devices_text(const Host& host) {
   for (const auto& [backend, outcome] : devices.surveyed()) {
     if (const std::optional<Survey>& survey = outcome.survey) {
       add_devices(backend, *survey, rows);
+      inspect_cards(backend, *survey, notes);
       libraries.insert(survey->libraries.begin(), survey->libraries.end());
     } else {
       rows.push_back({backend, name_of(outcome.status) + ": " + outcome.error});
@@ -84,7 +98,7 @@ std::string plugins_text(const Search& search, const Registry& registry) {
   return section("Plugin folders", rows) + registry_problems(registry);
 }
 
-std::string disturbances_text(const Host& host) {
+std::string disturbances_text(const Host& host, const std::vector<std::string>& of_devices) {
   constexpr double watched_seconds = 0.6;
   const Machine& machine = host.machine;
   const Counters before = read_counters(machine);
@@ -103,6 +117,7 @@ std::string disturbances_text(const Host& host) {
   if (machine.cgroup.cpu_cores.value_or(allowed) < allowed) {
     notes.emplace_back("the CPU quota is below the allowed cores, so extra threads get throttled");
   }
+  notes.insert(notes.end(), of_devices.begin(), of_devices.end());
   std::string text = "\nWhat would disturb a measurement\n";
   for (const std::string& note : notes) {
     text += paragraph("  ", note);
@@ -118,8 +133,9 @@ int doctor_command(const Search& search) {
   const Signals signals;
   const Host host{search.program, registry, machine, signals};
   print_result("plugbench " PLUGBENCH_VERSION "\n" + machine_text(machine));
-  print_result(devices_text(host) + plugins_text(search, registry));
-  print_result(disturbances_text(host));
+  std::vector<std::string> of_devices;
+  print_result(devices_text(host, of_devices) + plugins_text(search, registry));
+  print_result(disturbances_text(host, of_devices));
   return 0;
 }
 

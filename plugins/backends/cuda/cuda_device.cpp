@@ -97,6 +97,13 @@ engine::Candidates CudaDevice::candidates(const engine::Operation& operation,
       operation);
 }
 
+void CudaDevice::read_counters(const pb::Report& report) {
+  if (!monitor_) {
+    monitor_.emplace(pci_address(properties_));
+  }
+  monitor_->read_counters(report);
+}
+
 void* CudaDevice::allocate(int32_t memory, uint64_t bytes) {
   const uint64_t size = std::max<uint64_t>(bytes, 1);
   const bool pinned = memory == PB_MEMORY_PINNED;

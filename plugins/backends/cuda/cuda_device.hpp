@@ -1,11 +1,13 @@
 // One NVIDIA GPU: its memory, its two streams, and the kernel for each operation.
 #pragma once
 
+#include <optional>
 #include <plugbench/report.hpp>
 
 #include "plugins/backends/cuda/cublas/dense_layers.hpp"
 #include "plugins/backends/cuda/cudnn/convolutions.hpp"
 #include "plugins/backends/cuda/inventory.hpp"
+#include "plugins/backends/cuda/monitor.hpp"
 #include "plugins/backends/cuda/runtime.hpp"
 #include "plugins/backends/engine/ledger.hpp"
 
@@ -26,6 +28,7 @@ class CudaDevice : public engine::Device, public Inventory {
   [[nodiscard]] engine::Formats formats(int32_t precision, int32_t layout) const override;
   [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
                                               const engine::Settings& settings) override;
+  void read_counters(const pb::Report& report) override;
 
   [[nodiscard]] void* allocate(int32_t memory, uint64_t bytes) override;
   void release(int32_t memory, void* address) noexcept override;
@@ -52,6 +55,7 @@ class CudaDevice : public engine::Device, public Inventory {
   Convolutions convolutions_;
   DenseLayers dense_layers_;
   engine::Ledger ledger_;
+  std::optional<Monitor> monitor_;
 };
 
 }  // namespace gpu

@@ -6,6 +6,7 @@
 
 #include "plugins/backends/cuda/cublas/dense_layers.hpp"
 #include "plugins/backends/cuda/cudnn/convolutions.hpp"
+#include "plugins/backends/cuda/monitor.hpp"
 #include "plugins/backends/cuda/runtime.hpp"
 
 namespace gpu {
@@ -71,6 +72,11 @@ cudaDeviceProp properties_of(int32_t index) {
   return properties;
 }
 
+std::string pci_address(const cudaDeviceProp& properties) {
+  return std::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID, properties.pciBusID,
+                     properties.pciDeviceID);
+}
+
 std::string compute_capability(const cudaDeviceProp& properties) {
   return std::format("{}.{}", properties.major, properties.minor);
 }
@@ -82,8 +88,8 @@ void Inventory::describe_device(int32_t index, const pb::Report& report) {
   report.property("multiprocessors", std::to_string(properties.multiProcessorCount));
   report.property("memory_bytes", std::to_string(properties.totalGlobalMem));
   report.property("uuid", uuid_of(properties));
-  report.property("pci_address", std::format("{:04x}:{:02x}:{:02x}.0", properties.pciDomainID,
-                                             properties.pciBusID, properties.pciDeviceID));
+  report.property("pci_address", pci_address(properties));
+  Monitor(pci_address(properties)).describe(report);
 }
 
 void Inventory::describe_libraries(const pb::Report& report) {

@@ -16,6 +16,8 @@ struct Inventory {
 };
 
 cudaDeviceProp properties_of(int32_t index);
+// As in "0000:3b:00.0".
+std::string pci_address(const cudaDeviceProp& properties);
 // As in "9.0".
 std::string compute_capability(const cudaDeviceProp& properties);
 

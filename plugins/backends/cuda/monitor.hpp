@@ -1,0 +1,46 @@
+// What only NVML knows of a card. Nothing here fails: what cannot be read is given a reason.
+#pragma once
+
+#include <plugbench/report.hpp>
+#include <string>
+#include <type_traits>
+
+#include "plugins/backends/cuda/nvml.hpp"
+
+namespace gpu {
+
+class Monitor {
+ public:
+  // By its address, because NVML numbers cards without regard to CUDA_VISIBLE_DEVICES.
+  explicit Monitor(const std::string& pci_address);
+  Monitor(const Monitor&) = delete;
+  Monitor& operator=(const Monitor&) = delete;
+  ~Monitor();
+
+  // The link's width, the power limit and the highest clocks. The property "unread" names those
+  // that are missing, with the reason.
+  void describe(const pb::Report& report) const;
+  // As the back end interface's slot, for a process that has a context on the card.
+  void read_counters(const pb::Report& report) const;
+
+ private:
+  // Throws pb::Error where NVML lacks the function.
+  template <class... Parameters>
+  nvml::Status call(nvml::Function<Parameters...> function,
+                    std::type_identity_t<Parameters>... arguments) const;
+  // Throws pb::Error for any status but success.
+  void check(nvml::Status status) const;
+  // Throws pb::Error where it cannot be reached.
+  [[nodiscard]] nvml::Card* card() const;
+
+  [[nodiscard]] double energy_joules() const;
+  [[nodiscard]] double throttled_seconds() const;
+  [[nodiscard]] double other_processes() const;
+
+  void* library_;
+  bool started_ = false;
+  nvml::Card* card_ = nullptr;
+  std::string failure_;  // why there is no card
+};
+
+}  // namespace gpu

@@ -1,0 +1,57 @@
+// The part of NVML's ABI that we use. The library comes with the driver, and its header is an
+// optional part of the toolkit. tests/gpu/nvml checks all of this against that header.
+#pragma once
+
+#include <cstdint>
+
+namespace gpu::nvml {
+
+inline constexpr const char* library_name = "libnvidia-ml.so.1";
+
+using Status = uint32_t;
+inline constexpr Status success = 0;
+inline constexpr Status insufficient_size = 7;
+
+inline constexpr uint32_t sm_clock = 1;
+inline constexpr uint32_t memory_clock = 2;
+
+// Fields that count the nanoseconds for which the clocks were held down.
+inline constexpr uint32_t power_throttling = 74;
+inline constexpr uint32_t thermal_throttling = 75;
+
+inline constexpr uint32_t unsigned_long_type = 2;
+inline constexpr uint32_t unsigned_long_long_type = 3;
+
+struct Field {
+  uint32_t id = 0;
+  uint32_t scope = 0;
+  int64_t timestamp = 0;
+  int64_t latency = 0;
+  uint32_t type = 0;
+  Status status = success;
+  uint64_t value = 0;  // a union, which holds this for the two types above
+};
+
+struct Card;
+struct Process;
+
+// A function's exported name, and its parameters. Each but `error_text` returns a Status.
+template <class... Parameters>
+struct Function {
+  const char* name;
+};
+
+inline constexpr Function<> start{"nvmlInit_v2"};
+inline constexpr Function<> stop{"nvmlShutdown"};
+inline constexpr Function<Status> error_text{"nvmlErrorString"};  // returns const char*
+inline constexpr Function<const char*, Card**> card_at{"nvmlDeviceGetHandleByPciBusId_v2"};
+inline constexpr Function<Card*, uint32_t*> link_width{"nvmlDeviceGetCurrPcieLinkWidth"};
+inline constexpr Function<Card*, uint32_t*> max_link_width{"nvmlDeviceGetMaxPcieLinkWidth"};
+inline constexpr Function<Card*, uint32_t*> limit_milliwatts{"nvmlDeviceGetEnforcedPowerLimit"};
+inline constexpr Function<Card*, uint32_t, uint32_t*> max_clock_mhz{"nvmlDeviceGetMaxClockInfo"};
+inline constexpr Function<Card*, uint64_t*> millijoules{"nvmlDeviceGetTotalEnergyConsumption"};
+inline constexpr Function<Card*, int32_t, Field*> fields{"nvmlDeviceGetFieldValues"};
+inline constexpr Function<Card*, uint32_t*, Process*> compute_processes{
+    "nvmlDeviceGetComputeRunningProcesses_v3"};
+
+}  // namespace gpu::nvml
