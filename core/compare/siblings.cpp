@@ -99,7 +99,7 @@ std::string identity_of(const StoredCase& stored, const std::string& key) {
 void list_differences(const Pairing& pairing, Comparison& comparison) {
   for (Difference& one : case_differences({pairing})) {
     const bool identifies = one.area == "device"
-                                ? one.key == "uuid" || one.key == "pci_address" || one.key == "index"
+                                ? one.key == "uuid" || one.key == "pci_address"
                                 : one.key == comparison.across;
     if (!identifies) {
       one.cases = {pairing.id};

@@ -122,7 +122,7 @@ void judge_interval(std::span<const Estimate> estimates, const Comparison& compa
   result.change = std::expm1(change);
   const std::optional<double> half = half_width(baselines, candidate, comparison.confidence);
   if (!half) {
-    result.reason = "one repeat shows no spread; run the default of 5 or more";
+    result.reason = "too few repeats to show a spread; run the default of 5, or more";
     return;
   }
   result.interval = {std::expm1(change - *half), std::expm1(change + *half)};

@@ -194,7 +194,7 @@ std::vector<std::string> findings(const CaseComparison& one) {
   if (one.verdict == Verdict::pass || one.verdict == Verdict::reference) {
     return lines;
   }
-  if (!one.identity.empty()) {
+  if (one.id.find(one.identity) == std::string::npos) {
     lines.push_back("this is " + one.identity);
   }
   if (!one.reason.empty()) {

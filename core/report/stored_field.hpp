@@ -2,7 +2,9 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
@@ -62,12 +64,12 @@ class StoredField {
   }
 
   [[nodiscard]] int64_t count() const {
-    require(json().is_number_integer() && json().get<int64_t>() >= 0, "a whole number from 0 up");
+    require(is_whole_from(0), "a whole number from 0 up");
     return json().get<int64_t>();
   }
 
   [[nodiscard]] int64_t positive_count() const {
-    require(json().is_number_integer() && json().get<int64_t>() > 0, "a whole number above 0");
+    require(is_whole_from(1), "a whole number above 0");
     return json().get<int64_t>();
   }
 
@@ -151,6 +153,12 @@ class StoredField {
 
   static bool is_amount(const nlohmann::json& value) {
     return value.is_number() && value.get<double>() >= 0 && value.get<double>() <= largest_amount;
+  }
+
+  // JSON has one kind of number, so a tool that rewrites the file may spell 64 as 64.0.
+  [[nodiscard]] bool is_whole_from(double least) const {
+    const double value = json().is_number() ? json().get<double>() : -1;
+    return value >= least && value < 0x1p63 && value == std::floor(value);
   }
 
   [[nodiscard]] const nlohmann::json& json() const {
