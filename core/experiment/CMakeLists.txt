@@ -5,6 +5,7 @@ add_library(core_experiment STATIC
   case_id.cpp
   case_json.cpp
   catalog.cpp
+  combinations.cpp
   experiment.cpp
   host_keys.cpp
   layer.cpp

@@ -49,7 +49,7 @@ ComponentChoice read_component(const Json& config, const std::string& kind) {
   ComponentChoice choice;
   choice.type = config.at(kind).at("type").get<std::string>();
   for (const auto& [name, value] : config.at(kind).items()) {
-    if (name == "type") {
+    if (name == "type" || (kind == "optimizer" && (name == "clip_norm" || name == "schedule"))) {
       continue;
     }
     if (value.is_boolean()) {
@@ -69,6 +69,34 @@ ComponentChoice read_component(const Json& config, const std::string& kind) {
   return choice;
 }
 
+Json schedule_to_json(const Schedule& schedule) {
+  Json written;
+  written["type"] = name_of(decay_names, schedule.type);
+  written["warmup_steps"] = schedule.warmup_steps;
+  if (schedule.type == Decay::step) {
+    written["step_size"] = schedule.step_size;
+    written["gamma"] = schedule.gamma;
+  } else if (schedule.type == Decay::cosine) {
+    written["total_steps"] = or_null(schedule.total_steps);
+    written["final_factor"] = schedule.final_factor;
+  }
+  return written;
+}
+
+Schedule schedule_from_json(const Json& written) {
+  Schedule schedule;
+  schedule.type = value_named(decay_names, written.at("type").get<std::string>());
+  schedule.warmup_steps = written.at("warmup_steps").get<int64_t>();
+  if (schedule.type == Decay::step) {
+    schedule.step_size = written.at("step_size").get<int64_t>();
+    schedule.gamma = written.at("gamma").get<double>();
+  } else if (schedule.type == Decay::cosine) {
+    schedule.total_steps = unless_null<int64_t>(written.at("total_steps"));
+    schedule.final_factor = written.at("final_factor").get<double>();
+  }
+  return schedule;
+}
+
 Json measure_to_json(const Measure& measure) {
   Json written;
   written["repeats"] = measure.repeats;
@@ -76,6 +104,11 @@ Json measure_to_json(const Measure& measure) {
   written["seconds"] = or_null(measure.seconds);
   written["steps"] = or_null(measure.steps);
   written["epochs"] = or_null(measure.epochs);
+  Json& until = written["until"];
+  if (const std::optional<Target>& target = measure.until) {
+    until["metric"] = target->metric;
+    until[target->at_least ? "at_least" : "at_most"] = target->value;
+  }
   written["evaluate"] = measure.evaluate;
   written["eval_every"] = or_null(measure.eval_every);
   written["log_every"] = or_null(measure.log_every);
@@ -91,6 +124,11 @@ Measure measure_from_json(const Json& written) {
   measure.seconds = unless_null<double>(written.at("seconds"));
   measure.steps = unless_null<int64_t>(written.at("steps"));
   measure.epochs = unless_null<int64_t>(written.at("epochs"));
+  if (const Json& until = written.at("until"); !until.is_null()) {
+    const bool at_least = until.contains("at_least");
+    measure.until = Target{until.at("metric").get<std::string>(), at_least,
+                           until.at(at_least ? "at_least" : "at_most").get<double>()};
+  }
   measure.evaluate = written.at("evaluate").get<bool>();
   measure.eval_every = unless_null<int64_t>(written.at("eval_every"));
   measure.log_every = unless_null<int64_t>(written.at("log_every"));
@@ -106,6 +144,8 @@ Json config_to_json(const Case& resolved) {
   write_component(config, "model", resolved.model);
   write_component(config, "dataset", resolved.dataset);
   write_component(config, "optimizer", resolved.optimizer);
+  config["optimizer"]["clip_norm"] = or_null(resolved.clip_norm);
+  config["optimizer"]["schedule"] = schedule_to_json(resolved.schedule);
   config["batch_size"] = resolved.batch_size;
   config["threads"] = resolved.threads;
   config["device"] = name_of(resolved.device);
@@ -117,7 +157,7 @@ Json config_to_json(const Case& resolved) {
   config["fusion"] = resolved.fusion;
   config["cuda_graph"] = resolved.cuda_graph;
   config["algorithms"] = name_of(algorithm_names, resolved.fast_algorithms);
-  config["verify"] = false;
+  config["verify"] = resolved.verify;
   config["trace"] = resolved.trace;
   Json& pipeline = config["pipeline"];
   pipeline["mode"] = name_of(load_mode_names, resolved.pipeline.mode);
@@ -137,6 +177,8 @@ Case config_from_json(const Json& config) {
   resolved.model = read_component(config, "model");
   resolved.dataset = read_component(config, "dataset");
   resolved.optimizer = read_component(config, "optimizer");
+  resolved.clip_norm = unless_null<double>(config.at("optimizer").at("clip_norm"));
+  resolved.schedule = schedule_from_json(config.at("optimizer").at("schedule"));
   resolved.batch_size = config.at("batch_size").get<int64_t>();
   resolved.threads = config.at("threads").get<int32_t>();
   resolved.device = device_named(text("device"));
@@ -147,6 +189,7 @@ Case config_from_json(const Json& config) {
   resolved.fusion = config.at("fusion").get<bool>();
   resolved.cuda_graph = config.at("cuda_graph").get<bool>();
   resolved.fast_algorithms = value_named(algorithm_names, text("algorithms"));
+  resolved.verify = config.at("verify").get<bool>();
   resolved.trace = config.at("trace").get<bool>();
   const Json& pipeline = config.at("pipeline");
   resolved.pipeline.mode = value_named(load_mode_names, pipeline.at("mode").get<std::string>());

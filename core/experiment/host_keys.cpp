@@ -28,9 +28,13 @@ OptionSchema seconds(const char* name, Default value, uint32_t flags, const char
   return {name, help, PB_VALUE_REAL, bounded | flags, std::move(value), 0, most_seconds};
 }
 
+OptionSchema share(const char* name, uint32_t flags, const char* help) {
+  return {name, help, PB_VALUE_REAL, bounded | flags, no_default, 0, 1};
+}
+
 template <class Names>
-OptionSchema choice(const char* name, const char* value, const Names& names, const char* help) {
-  OptionSchema schema = plain(PB_VALUE_TEXT, name, value, help);
+OptionSchema choice(const char* name, Default value, const Names& names, const char* help) {
+  OptionSchema schema = plain(PB_VALUE_TEXT, name, std::move(value), help);
   for (const auto& named : names) {
     schema.choices.emplace_back(named.name);
   }
@@ -41,6 +45,14 @@ OptionSchema choice(const char* name, const char* value, const Names& names, con
 
 std::span<const OptionSchema> host_keys() {
   static const std::vector<OptionSchema> keys{
+      {"optimizer.clip_norm", "the most that the norm of all gradients may be", PB_VALUE_REAL,
+       PB_OPTION_HAS_MINIMUM | PB_OPTION_EXCLUDES_MINIMUM},
+      choice("optimizer.schedule.type", no_default, decay_names, "how the learning rate falls"),
+      integer("optimizer.schedule.warmup_steps", no_default, 0, largest_count, "while it rises"),
+      integer("optimizer.schedule.step_size", no_default, 1, largest_count, "between two drops"),
+      share("optimizer.schedule.gamma", PB_OPTION_EXCLUDES_MINIMUM, "what a drop leaves"),
+      integer("optimizer.schedule.total_steps", no_default, 1, largest_count, "to a cosine's end"),
+      share("optimizer.schedule.final_factor", 0, "what is left at a cosine's end"),
       integer("batch_size", "32", 1, largest_count, "samples in a step"),
       integer("threads", no_default, 1, 4096, "compute threads"),
       plain(PB_VALUE_TEXT, "device", "auto", "auto, or a back end with an optional :N"),
@@ -52,7 +64,7 @@ std::span<const OptionSchema> host_keys() {
       plain(PB_VALUE_BOOLEAN, "fusion", "true", "run neighbouring ops as one kernel"),
       plain(PB_VALUE_BOOLEAN, "cuda_graph", "true", "replay a captured step on a GPU"),
       choice("algorithms", "fast", algorithm_names, "for convolutions"),
-      plain(PB_VALUE_BOOLEAN, "verify", "false", "check each kernel against fp64"),
+      plain(PB_VALUE_BOOLEAN, "verify", "true", "check each kernel against fp64"),
       plain(PB_VALUE_BOOLEAN, "trace", "false", "write a timeline"),
       choice("pipeline.mode", "prefetch", load_mode_names, "how batches reach the device"),
       integer("pipeline.workers", "4", 1, 1024, "loader threads"),
@@ -63,6 +75,9 @@ std::span<const OptionSchema> host_keys() {
       seconds("measure.seconds", no_default, PB_OPTION_EXCLUDES_MINIMUM, "timed in each repeat"),
       integer("measure.steps", no_default, 1, largest_count, "timed in each repeat"),
       integer("measure.epochs", no_default, 1, 1e6, "timed in each repeat"),
+      plain(PB_VALUE_TEXT, "measure.until.metric", no_default, "an evaluated metric, or loss"),
+      plain(PB_VALUE_REAL, "measure.until.at_least", no_default, "the value that ends a repeat"),
+      plain(PB_VALUE_REAL, "measure.until.at_most", no_default, "the value that ends a repeat"),
       plain(PB_VALUE_BOOLEAN, "measure.evaluate", "true", "false switches all evaluation off"),
       integer("measure.eval_every", no_default, 1, largest_count, "steps between evaluations"),
       integer("measure.log_every", no_default, 1, largest_count, "steps between printed lines"),
@@ -79,14 +94,17 @@ const OptionSchema* find_option(std::span<const OptionSchema> options, std::stri
   return found == options.end() ? nullptr : &*found;
 }
 
-bool is_length_key(std::string_view key) {
-  return key == "measure.seconds" || key == "measure.steps" || key == "measure.epochs";
+std::string_view rivals_of(std::string_view key) {
+  if (key == "measure.seconds" || key == "measure.steps" || key == "measure.epochs") {
+    return "seconds, steps and epochs";
+  }
+  const bool bounds = key == "measure.until.at_least" || key == "measure.until.at_most";
+  return bounds ? "at_least and at_most" : "";
 }
 
 bool is_reserved_key(std::string_view key) {
-  constexpr std::array<std::string_view, 7> reserved{
-      "devices",      "measure.until",  "optimizer.clip_norm", "optimizer.schedule",
-      "model.sha256", "dataset.sha256", "optimizer.sha256"};
+  constexpr std::array<std::string_view, 4> reserved{"devices", "model.sha256", "dataset.sha256",
+                                                     "optimizer.sha256"};
   return std::ranges::any_of(reserved, [key](std::string_view name) {
     return key.starts_with(name) && (key.size() == name.size() || key[name.size()] == '.');
   });

@@ -18,8 +18,9 @@ std::span<const OptionSchema> host_keys();
 // Null where there is none.
 const OptionSchema* find_option(std::span<const OptionSchema> options, std::string_view name);
 
-// One of `measure.seconds`, `measure.steps` and `measure.epochs`, which exclude each other.
-bool is_length_key(std::string_view key);
+// For a key that excludes some others, their names and its own, as in "at_least and at_most".
+// Empty for any other key.
+std::string_view rivals_of(std::string_view key);
 
 // A key, or a part of one, whose meaning is kept for a feature that this version lacks.
 bool is_reserved_key(std::string_view key);

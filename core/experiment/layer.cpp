@@ -18,6 +18,15 @@ bool is_section(const std::string& key) {
   });
 }
 
+// The sections that are off by default, and that `null` switches off again.
+bool is_optional_section(std::string_view key) {
+  return key == "measure.until" || key == "optimizer.schedule";
+}
+
+bool are_rivals(std::string_view a, std::string_view b) {
+  return !rivals_of(a).empty() && rivals_of(a) == rivals_of(b);
+}
+
 [[noreturn]] void refuse_unknown(const Entry& entry, std::span<const std::string> other_keys) {
   std::vector<std::string> known(component_keys.begin(), component_keys.end());
   known.insert(known.end(), other_keys.begin(), other_keys.end());
@@ -32,7 +41,10 @@ bool is_section(const std::string& key) {
   const auto [first, rest] = split_key(entry.key);
   const bool in_section = !rest.empty() && is_section(first);
   const std::string& typed = in_section ? entry.key : first;
-  if (!nearest(typed, known)) {
+  const std::string parent = entry.key.substr(0, entry.key.rfind('.'));
+  if (is_optional_section(parent)) {
+    std::erase_if(known, [&](const std::string& name) { return !name.starts_with(parent); });
+  } else if (!nearest(typed, known)) {
     std::erase_if(known, [level = in_section ? first + "." : ""](const std::string& name) {
       return name.substr(0, name.find('.') + 1) != level;
     });
@@ -57,7 +69,16 @@ void add_entry(Layer& layer, const Entry& entry, std::span<const std::string> ot
       refuse(place, in_quotes(key) + " must name one " + first + ", not " + value->description());
     }
     add_setting(layer, {first + ".type", place, value});
-  } else if (is_component_key(first)) {
+  } else if (is_optional_section(key) && value->is_null()) {
+    for (const OptionSchema& part : host_keys()) {
+      if (part.name.starts_with(key)) {
+        add_setting(layer, {part.name, place, value});
+      }
+    }
+  } else if (key == "optimizer.schedule") {
+    add_entry(layer, {key + ".type", place, value});
+  } else if (is_component_key(first) && find_option(host_keys(), key) == nullptr &&
+             !key.starts_with("optimizer.schedule.")) {
     add_setting(layer, {key, place, value});
   } else if (const OptionSchema* schema = find_option(host_keys(), key)) {
     // A path may need a variable that only some machines set, so it waits until it is used.
@@ -79,11 +100,11 @@ void add_setting(Layer& layer, Setting setting) {
       refuse(setting.place, in_quotes(setting.key) + " is given twice, here and at " +
                                 earlier.place.text() + "; remove one");
     }
-    if (is_length_key(earlier.key) && is_length_key(setting.key) && !earlier.value->is_null() &&
+    if (are_rivals(earlier.key, setting.key) && !earlier.value->is_null() &&
         !setting.value->is_null()) {
       refuse(setting.place, in_quotes(setting.key) + " conflicts with " + in_quotes(earlier.key) +
-                                " at " + earlier.place.text() +
-                                "; give only one of seconds, steps and epochs");
+                                " at " + earlier.place.text() + "; give only one of " +
+                                std::string(rivals_of(setting.key)));
     }
   }
   if (layer.size() == most_settings) {
@@ -99,8 +120,7 @@ const Setting* find_setting(const Layer& layer, std::string_view key) {
 
 bool overrides_key(const Layer& layer, std::string_view key) {
   return std::ranges::any_of(layer, [key](const Setting& setting) {
-    return setting.key == key ||
-           (is_length_key(key) && is_length_key(setting.key) && !setting.value->is_null());
+    return setting.key == key || (are_rivals(key, setting.key) && !setting.value->is_null());
   });
 }
 

@@ -18,7 +18,7 @@ struct Setting {
   bool outlasts_type = false;
 };
 
-// No key twice, and at most one length for the measurement.
+// No key twice, and no two that exclude each other.
 using Layer = std::vector<Setting>;
 
 // Adds `key: value`, a setting for each leaf. The host's keys and values are checked here, so a
@@ -31,7 +31,7 @@ void add_setting(Layer& layer, Setting setting);
 // Null where there is none.
 const Setting* find_setting(const Layer& layer, std::string_view key);
 
-// Whether the layer gives this key, or another length in its place.
+// Whether the layer gives this key, or one that excludes it.
 bool overrides_key(const Layer& layer, std::string_view key);
 
 // "measure" and "repeats" for "measure.repeats". The second is empty where there is no dot.

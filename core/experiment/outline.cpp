@@ -13,7 +13,7 @@ constexpr size_t most_axes = 64;
 constexpr int64_t most_resolved_bytes = int64_t{32} << 20U;
 
 constexpr const char* quick_settings =
-    "{repeats: 1, warmup_steps: 1, seconds: 0.5, cooldown_seconds: 0}";
+    "{repeats: 1, warmup_steps: 1, seconds: 0.5, until: null, cooldown_seconds: 0}";
 
 std::string read_text(const Entry& entry) {
   if (!entry.value->is_scalar() || entry.value->text.empty()) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/experiment/combinations.hpp"
 #include "core/experiment/host_keys.hpp"
 #include "core/experiment/path.hpp"
 #include "core/experiment/suggestion.hpp"
@@ -28,6 +29,11 @@ void check_option(const Setting& setting, const ComponentInfo& component) {
   }
   refuse(setting.place, "unknown option " + in_quotes(name) + " for the " + component.kind + " " +
                             in_quotes(component.name) + suggestion(name, known));
+}
+
+// The host has keys of its own under "optimizer".
+bool is_for_component(const Setting& setting, std::string_view prefix) {
+  return setting.key.starts_with(prefix) && find_option(host_keys(), setting.key) == nullptr;
 }
 
 struct Chosen {
@@ -57,7 +63,7 @@ Chosen choose(const std::string& kind, const std::vector<const Layer*>& layers,
     }
     chosen.type = type != nullptr ? type : chosen.type;
     for (const Setting& setting : *layer) {
-      if (&setting != type && setting.key.starts_with(prefix)) {
+      if (&setting != type && is_for_component(setting, prefix)) {
         chosen.options.push_back(&setting);
       }
     }
@@ -70,7 +76,7 @@ Chosen choose(const std::string& kind, const std::vector<const Layer*>& layers,
 bool names_own_optimizer(const std::vector<const Layer*>& layers) {
   const auto first = std::ranges::find_if(layers, [](const Layer* layer) {
     return std::ranges::any_of(
-        *layer, [](const Setting& setting) { return setting.key.starts_with("optimizer."); });
+        *layer, [](const Setting& setting) { return is_for_component(setting, "optimizer."); });
   });
   return first != layers.end() && find_setting(**first, "optimizer.type") != nullptr;
 }
@@ -101,8 +107,7 @@ std::string file_name(const Node& node) {
 }
 
 void check_switched_off(const Setting& setting, const Value& value, const OptionSchema& schema) {
-  const bool has_one_value = setting.key == "replicas" || setting.key == "verify";
-  if (has_one_value && value_to_text(value) != schema.default_value) {
+  if (setting.key == "replicas" && value_to_text(value) != schema.default_value) {
     refuse(setting.place, in_quotes(setting.key + ": " + setting.value->text) +
                               " is not supported in this version; set it to " +
                               schema.default_value.value_or(""));
@@ -112,10 +117,12 @@ void check_switched_off(const Setting& setting, const Value& value, const Option
 }  // namespace
 
 const OptionSchema* Resolved::schema(const std::string& key) const {
+  if (const OptionSchema* own = find_option(host_keys(), key)) {
+    return own;
+  }
   const auto [first, rest] = split_key(key);
   const auto component = components.find(first);
-  return component == components.end() ? find_option(host_keys(), key)
-                                       : find_option(component->second->options, rest);
+  return component == components.end() ? nullptr : find_option(component->second->options, rest);
 }
 
 Resolver::Resolver(std::span<const ComponentInfo> components, int32_t default_threads)
@@ -204,6 +211,7 @@ const ComponentInfo& Resolver::resolve_component(Resolved& resolved, const std::
 void Resolver::resolve_host_keys(Resolved& resolved,
                                  const std::vector<const Layer*>& layers) const {
   pb::Options::Map& values = resolved.values;
+  std::map<std::string, Origin> origins;
   for (const OptionSchema& schema : host_keys()) {
     const auto last = std::find_if(layers.rbegin(), layers.rend(), [&](const Layer* layer) {
       return overrides_key(*layer, schema.name);
@@ -212,14 +220,17 @@ void Resolver::resolve_host_keys(Resolved& resolved,
     if (std::optional<Value> value = setting != nullptr ? read(*setting, schema) : std::nullopt) {
       check_switched_off(*setting, *value, schema);
       values[schema.name] = std::move(*value);
+      origins[schema.name] = {setting->place, layers.rend() - last};
     }
   }
+  check_combinations(values, origins);
   values.try_emplace("threads", default_threads_);
   if (!values.contains("measure.steps") && !values.contains("measure.epochs")) {
     values.try_emplace("measure.seconds", default_seconds);
   }
   // Warm-up steps are real updates, and their number varies, so they would change what is learnt.
-  if (values.contains("measure.epochs") || values.contains("weights.save")) {
+  if (values.contains("measure.epochs") || values.contains("measure.until.metric") ||
+      values.contains("weights.save")) {
     values.try_emplace("measure.warmup_steps", int64_t{0});
   }
 }

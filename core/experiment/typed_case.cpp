@@ -1,5 +1,6 @@
 #include "core/experiment/typed_case.hpp"
 
+#include "core/experiment/host_keys.hpp"
 #include "core/experiment/names.hpp"
 
 namespace plugbench {
@@ -16,11 +17,37 @@ ComponentChoice component(const pb::Options::Map& values, const std::string& kin
   const std::string type_key = prefix + "type";
   ComponentChoice choice{.type = std::get<std::string>(values.at(type_key))};
   for (const auto& [key, value] : values) {
-    if (key.starts_with(prefix) && key != type_key) {
+    if (key.starts_with(prefix) && key != type_key && find_option(host_keys(), key) == nullptr) {
       choice.options.set(key.substr(prefix.size()), value);
     }
   }
   return choice;
+}
+
+Schedule schedule(const pb::Options::Map& values) {
+  const auto take = [&]<class T>(const std::string& option, T& member) {
+    member = if_set<T>(values, "optimizer.schedule." + option).value_or(member);
+  };
+  Schedule read;
+  std::string type = name_of(decay_names, read.type);
+  take("type", type);
+  read.type = value_named(decay_names, type);
+  take("warmup_steps", read.warmup_steps);
+  take("step_size", read.step_size);
+  take("gamma", read.gamma);
+  take("final_factor", read.final_factor);
+  read.total_steps = if_set<int64_t>(values, "optimizer.schedule.total_steps");
+  return read;
+}
+
+std::optional<Target> target(const pb::Options::Map& values) {
+  const auto metric = if_set<std::string>(values, "measure.until.metric");
+  if (!metric) {
+    return std::nullopt;
+  }
+  const bool at_least = values.contains("measure.until.at_least");
+  const char* bound = at_least ? "measure.until.at_least" : "measure.until.at_most";
+  return Target{*metric, at_least, std::get<double>(values.at(bound))};
 }
 
 }  // namespace
@@ -34,6 +61,8 @@ Case typed_case(const pb::Options::Map& values) {
       .model = component(values, "model"),
       .dataset = component(values, "dataset"),
       .optimizer = component(values, "optimizer"),
+      .clip_norm = if_set<double>(values, "optimizer.clip_norm"),
+      .schedule = schedule(values),
       .batch_size = integer("batch_size"),
       .threads = static_cast<int32_t>(integer("threads")),
       .device = device_named(text("device")),
@@ -44,6 +73,7 @@ Case typed_case(const pb::Options::Map& values) {
       .fusion = flag("fusion"),
       .cuda_graph = flag("cuda_graph"),
       .fast_algorithms = value_named(algorithm_names, text("algorithms")),
+      .verify = flag("verify"),
       .trace = flag("trace"),
       .pipeline = {.mode = value_named(load_mode_names, text("pipeline.mode")),
                    .workers = integer("pipeline.workers"),
@@ -54,6 +84,7 @@ Case typed_case(const pb::Options::Map& values) {
                   .seconds = if_set<double>(values, "measure.seconds"),
                   .steps = if_set<int64_t>(values, "measure.steps"),
                   .epochs = if_set<int64_t>(values, "measure.epochs"),
+                  .until = target(values),
                   .evaluate = flag("measure.evaluate"),
                   .eval_every = if_set<int64_t>(values, "measure.eval_every"),
                   .log_every = if_set<int64_t>(values, "measure.log_every"),

@@ -13,32 +13,45 @@ using Json = nlohmann::ordered_json;
 TEST_CASE("a config holds every key with its resolved value") {
   CHECK(config_to_json(read_case("model: fcn5")) == Json::parse(R"({
     "model": {"type": "fcn5"}, "dataset": {"type": "synthetic"},
-    "optimizer": {"type": "sgd", "learning_rate": 0.05, "momentum": 0.9},
+    "optimizer": {"type": "sgd", "learning_rate": 0.05, "momentum": 0.9, "clip_norm": null,
+                  "schedule": {"type": "constant", "warmup_steps": 0}},
     "batch_size": 1024, "threads": 1, "device": "auto", "precision": "fp32", "phase": "train",
     "replicas": 1, "seed": 0, "layout": "auto", "fusion": true, "cuda_graph": true,
-    "algorithms": "fast", "verify": false, "trace": false,
+    "algorithms": "fast", "verify": true, "trace": false,
     "pipeline": {"mode": "resident", "workers": 4, "depth": 5, "shuffle": false},
     "measure": {"repeats": 5, "warmup_steps": null, "seconds": 2, "steps": null, "epochs": null,
-                "evaluate": true, "eval_every": null, "log_every": null, "cooldown_seconds": 0,
-                "timeout_seconds": 3600},
+                "until": null, "evaluate": true, "eval_every": null, "log_every": null,
+                "cooldown_seconds": 0, "timeout_seconds": 3600},
     "weights": {"load": null, "save": null}})"));
 }
 
 TEST_CASE("a config is an experiment file and survives the trip to a worker") {
   const std::string text = R"({
     "model": {"type": "vgg16", "batch_norm": true}, "dataset": {"type": "mnist", "root": "/m"},
-    "optimizer": {"type": "adam", "beta1": 0.5, "learning_rate": 1e-7},
+    "optimizer": {"type": "adam", "beta1": 0.5, "learning_rate": 1e-7, "clip_norm": 0.5,
+                  "schedule": {"type": "step", "warmup_steps": 2, "step_size": 3, "gamma": 0.25}},
     "batch_size": 3, "threads": 7, "device": "cuda:2", "precision": "bf16", "phase": "infer",
     "replicas": 1, "seed": 9007199254740993, "layout": "nhwc", "fusion": false,
     "cuda_graph": false, "algorithms": "direct", "verify": false, "trace": false,
     "pipeline": {"mode": "direct", "workers": 11, "depth": 12, "shuffle": false},
     "measure": {"repeats": 13, "warmup_steps": 14, "seconds": null, "steps": 15, "epochs": null,
-                "evaluate": false, "eval_every": 16, "log_every": 17, "cooldown_seconds": 1.5,
-                "timeout_seconds": 2.5},
+                "until": null, "evaluate": false, "eval_every": 16, "log_every": 17,
+                "cooldown_seconds": 1.5, "timeout_seconds": 2.5},
     "weights": {"load": "/start", "save": "end"}})";
   const Json config = Json::parse(text);
   CHECK(config_to_json(read_case(text)) == config);
   CHECK(config_to_json(config_from_json(config)) == config);
+}
+
+TEST_CASE("a target and a cosine survive the trip to a worker") {
+  const Case before = read_case(
+      "model: fcn5\nmeasure.until: {metric: loss, at_most: 0.5}\n"
+      "optimizer.schedule: {type: cosine, total_steps: 9, final_factor: 0.25}");
+  const Json config = config_to_json(config_from_json(config_to_json(before)));
+  CHECK(config["measure"]["until"] == Json::parse(R"({"metric": "loss", "at_most": 0.5})"));
+  CHECK(config["measure"]["warmup_steps"] == 0);
+  CHECK(config["optimizer"]["schedule"] == Json::parse(R"({"type": "cosine", "warmup_steps": 0,
+                                                   "total_steps": 9, "final_factor": 0.25})"));
 }
 
 TEST_CASE("options keep their exact types through JSON text") {

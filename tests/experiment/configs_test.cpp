@@ -43,6 +43,12 @@ TEST_CASE("the dlbench configs have dlbench's settings") {
   CHECK(sweep.back().id == "fcn8 batch_size=4096");
 }
 
+TEST_CASE("the time-to-accuracy config has enough repeats to drop two") {
+  const Case run = cases_of("time-to-accuracy.yaml").at(0);
+  CHECK(run.measure.until.value_or(Target{}).metric == "accuracy");
+  CHECK(run.measure.repeats >= 3);
+}
+
 TEST_CASE("the VGG16 table crosses layout with batch norm and fusion") {
   const std::vector<Case> table = cases_of("vgg16.yaml");
   REQUIRE(table.size() == 8);

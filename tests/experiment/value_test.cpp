@@ -121,13 +121,53 @@ TEST_CASE("a slip is refused even where a later layer hides it") {
 }
 
 TEST_CASE("features that this version lacks take only their off value") {
-  CHECK(refusal("model: fcn5\nreplicas: 1\nverify: no") == "accepted");
-  for (const std::string line :
-       {"replicas: 2", "verify: true", "devices: [0]", "device: all",
-        "measure: {until: {metric: accuracy}}", "optimizer: {clip_norm: 1}",
-        "optimizer.schedule.type: cosine", "dataset: {sha256: ab}", "sweep: {replicas: [1, 2]}"}) {
+  CHECK(refusal("model: fcn5\nreplicas: 1") == "accepted");
+  for (const std::string line : {"replicas: 2", "devices: [0]",
+
+                                 "dataset: {sha256: ab}", "sweep: {replicas: [1, 2]}"}) {
     check_line_refused(line, {"not supported in this version"});
   }
+}
+
+TEST_CASE("a target or a schedule that is incomplete or has an idle key is refused") {
+  check_line_refused("measure: {until: {metric: accuracy}}", {"one of 'at_least' and 'at_most'"});
+  check_line_refused("measure.until.at_most: 1", {"needs 'metric'"});
+  check_line_refused("measure.until: {metric: a, at_least: 1, at_most: 2}",
+                     {"only one of at_least and at_most"});
+  check_line_refused("measure.until: 0.97", {"must be a map"});
+  check_line_refused("measure.until.atleast: 1", {"did you mean 'measure.until.at_least'"});
+  check_line_refused("measure: {evaluate: no, until: {metric: psnr, at_least: 1}}",
+                     {"needs 'measure.evaluate: true'"});
+  check_line_refused("cases: [{phase: infer, measure.until: {metric: psnr, at_least: 1}}]",
+                     {"needs 'phase: train'"});
+  check_line_refused("optimizer: {clip_norm: 0}", {"a number above 0"});
+  check_line_refused("optimizer.schedule: linear", {"one of constant, step, cosine"});
+  check_line_refused("optimizer.schedule: step", {"needs 'optimizer.schedule.step_size'"});
+  check_line_refused("optimizer.schedule: {type: cosine, gamma: 0.5}", {"of the type 'step'"});
+  check_line_refused("optimizer.schedule: {period: 5}", {"optimizer.schedule.step_size"});
+  check_line_refused("optimizer.schedule: {type: cosine, warmup_steps: 5, total_steps: 5}",
+                     {"make it larger"});
+}
+
+TEST_CASE("a target, a clip and a schedule are amended, swept and taken back like other keys") {
+  const std::string file =
+      "model: fcn5\nmeasure.until: {metric: loss, at_most: 1}\n"
+      "optimizer: {clip_norm: 2, schedule: {type: step, step_size: 3, warmup_steps: 4}}\n";
+  CHECK(read_case(file).optimizer.options.real("momentum") == 0.9);
+  CHECK_FALSE(read_case(file).optimizer.options.has("clip_norm"));
+  const Case other = read_case(
+      file, {.set = {"optimizer=adam", "optimizer.schedule=cosine", "measure.until.at_least=5"}});
+  CHECK(other.clip_norm == 2);
+  CHECK(other.schedule.type == plugbench::Decay::cosine);
+  CHECK(other.schedule.warmup_steps == 4);
+  CHECK(other.measure.until.value_or(plugbench::Target{}).value == 5);
+  const Case off = read_case(file, {.set = {"optimizer.schedule=null", "measure.until=null"}});
+  CHECK(off.schedule.warmup_steps == 0);
+  CHECK_FALSE(off.measure.until);
+  CHECK_FALSE(read_case(file, {.quick = true}).measure.until);
+  CHECK(ids(file + "sweep: {optimizer.schedule: [Step, cosine], optimizer.clip_norm: [1.0]}",
+            {.only = {"optimizer.schedule=step"}}) ==
+        Texts{"fcn5 optimizer.schedule=step optimizer.clip_norm=1"});
 }
 
 TEST_CASE("a key of the wrong shape is refused") {
