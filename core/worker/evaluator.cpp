@@ -91,7 +91,7 @@ void Evaluator::run(int64_t step_index, const PbReport* report, Heartbeat& heart
     heartbeat.blame(components_.dataset.name);
     const PbTensor* fields = feed_.next();
     heartbeat.blame(components_.model.name);
-    model_.step(PB_PHASE_INFER, step_index, fields, nullptr);
+    model_.step({PB_PHASE_INFER, step_index, fields}, nullptr);
     for (size_t output = 0; output < values_.size(); ++output) {
       model_.read(PB_READ_OUTPUT, output, values_[output]);
     }

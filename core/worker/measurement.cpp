@@ -4,9 +4,9 @@
 #include <limits>
 
 #include "core/worker/process.hpp"
+#include "core/worker/schedule.hpp"
 #include "core/worker/self_check.hpp"
 #include "core/worker/settling.hpp"
-#include "core/worker/stopwatch.hpp"
 
 namespace plugbench {
 namespace {
@@ -42,14 +42,28 @@ Measurement::Measurement(const Job& job, const Components& components, Rig& rig,
       records_(records),
       timer_(make_step_timer(rig.device(), config_.pipeline.mode != LoadMode::resident)),
       tally_(config_, components.model.name, records),
+      watch_(rig.device()),
       epoch_steps_(rig.feed().order().batches_per_epoch()),
       total_steps_(total_steps(config_.measure, epoch_steps_)) {
-  if (rig.evaluator() != nullptr) {
+  if (config_.measure.until) {
+    evaluation_steps_ = config_.measure.eval_every.value_or(epoch_steps_);
+  } else if (rig.evaluator() != nullptr) {
     evaluation_steps_ = config_.measure.eval_every;
     if (!evaluation_steps_ && total_steps_ && counts_epochs(config_, rig.data())) {
       evaluation_steps_ = epoch_steps_;
     }
   }
+}
+
+double Measurement::expected_updates(bool warming_up) const {
+  const std::optional<int64_t> warm_up_steps =
+      warming_up ? config_.measure.warmup_steps : next_index_ - timed_steps_;
+  if (!warm_up_steps || (!total_steps_ && fraction_ == 0)) {
+    return std::numeric_limits<double>::infinity();
+  }
+  return static_cast<double>(*warm_up_steps) +
+         (total_steps_ ? static_cast<double>(*total_steps_)
+                       : static_cast<double>(timed_steps_) / fraction_);
 }
 
 void Measurement::queue_step(bool warming_up) {
@@ -62,8 +76,9 @@ void Measurement::queue_step(bool warming_up) {
   heartbeat_.blame(components_.step_culprit);
   double* loss = timer_->input_ready();
   Tracer* tracer = warming_up ? nullptr : rig_.tracer();
-  rig_.model().step(config_.phase, next_index_, fields,
-                    config_.phase == PB_PHASE_TRAIN ? loss : nullptr,
+  last_step_ = {config_.phase, next_index_, fields,
+                learning_rate_factor(config_.schedule, next_index_, expected_updates(warming_up))};
+  rig_.model().step(last_step_, config_.phase == PB_PHASE_TRAIN ? loss : nullptr,
                     tracer != nullptr ? &tracer->input_ready() : nullptr);
   timer_->step_queued();
   if (tracer != nullptr) {
@@ -124,6 +139,7 @@ bool Measurement::run_stretch() {
   if (rig_.tracer() != nullptr) {
     rig_.tracer()->start();
   }
+  watch_.start();
   const Stopwatch stopwatch;
   timer_->start();
   rig_.feed().resume();
@@ -133,15 +149,15 @@ bool Measurement::run_stretch() {
     while (const auto step = timer_->collect_due()) {
       tally_.add_timed(*step);
     }
-    const double fraction = fraction_done(timed_seconds_ + stopwatch.seconds());
-    heartbeat_.set_fraction(fraction);
-    if (fraction >= 1) {
-      break;
-    }
-  } while (!evaluation_is_due());
+    const double seconds = stopwatch.seconds();
+    watch_.tick(seconds);
+    fraction_ = fraction_done(timed_seconds_ + seconds);
+    heartbeat_.set_fraction(fraction_);
+  } while (fraction_ < 1 && !evaluation_is_due());
   rig_.device().synchronize();
   rig_.feed().pause();
   timed_seconds_ += stopwatch.seconds();
+  watch_.stop();
 
   while (const auto step = timer_->collect_any()) {
     tally_.add_timed(*step);
@@ -149,13 +165,14 @@ bool Measurement::run_stretch() {
   return fraction_done(timed_seconds_) < 1;
 }
 
-Evaluation Measurement::evaluate(Evaluator& evaluator, const Findings& findings) {
-  heartbeat_.set_stage("evaluating");
-  const Stopwatch stopwatch;
-  evaluator.run(next_index_, findings.sink(), heartbeat_);
-  rig_.device().synchronize();
-  evaluation_seconds_ += stopwatch.seconds();
-
+Evaluation Measurement::evaluate(Findings& findings) {
+  if (Evaluator* evaluator = rig_.evaluator()) {
+    heartbeat_.set_stage("evaluating");
+    const Stopwatch stopwatch;
+    evaluator->run(next_index_, findings.sink(), heartbeat_);
+    rig_.device().synchronize();
+    evaluation_seconds_ += stopwatch.seconds();
+  }
   Evaluation evaluation{timed_steps_, std::nullopt, timed_seconds_, findings.metrics()};
   if (counts_epochs(config_, rig_.data()) && timed_steps_ % epoch_steps_ == 0) {
     evaluation.epoch = timed_steps_ / epoch_steps_;
@@ -164,6 +181,50 @@ Evaluation Measurement::evaluate(Evaluator& evaluator, const Findings& findings)
     evaluation.metrics["mean_loss"] = *mean_loss;
   }
   return evaluation;
+}
+
+void Measurement::record(const Evaluation& evaluation, bool last) {
+  // The last place is kept for the last evaluation.
+  if (last || ++evaluations_ < kept_evaluations) {
+    records_.write(evaluation);
+  }
+}
+
+void Measurement::run_to_end() {
+  while (run_stretch()) {
+    Findings findings;
+    record(evaluate(findings), false);
+  }
+}
+
+Evaluation Measurement::run_to_target(TargetWatch& target, const Stopwatch& clock) {
+  while (true) {
+    const bool more = run_stretch();
+    Findings findings;
+    Evaluation evaluation = evaluate(findings);
+    target.add(evaluation, rig_.data_seconds() + clock.seconds(), next_index_ * config_.batch_size);
+    if (!more || target.reached()) {
+      return evaluation;
+    }
+    record(evaluation, false);
+  }
+}
+
+void Measurement::add_last_evaluation(std::optional<Evaluation> last, Repeat& repeat) {
+  Findings findings(job_.artifact_folder);
+  Evaluator* evaluator = rig_.evaluator();
+  if (evaluator != nullptr && !last) {
+    last = evaluate(findings);
+  } else if (evaluator != nullptr && job_.artifact_folder) {
+    // Again, for its files: writing them on the clock would slow the first repeat alone.
+    heartbeat_.set_stage("evaluating");
+    evaluator->run(next_index_, findings.sink(), heartbeat_);
+  }
+  if (last) {
+    record(*last, true);
+    repeat.metrics.insert(last->metrics.begin(), last->metrics.end());
+  }
+  findings.add_to(repeat);
 }
 
 Repeat Measurement::run() {
@@ -178,22 +239,26 @@ Repeat Measurement::run() {
   const double warm_up_seconds = warms_up ? stopwatch.seconds() : 0;
   rig_.feed().forget_times();
 
-  Evaluator* evaluator = rig_.evaluator();
-  for (int64_t number = 1; run_stretch(); ++number) {
-    const Evaluation evaluation = evaluate(*evaluator, Findings());
-    // The last place is kept for the last evaluation.
-    if (number < kept_evaluations) {
-      records_.write(evaluation);
-    }
+  std::optional<TargetWatch> target;
+  std::optional<Evaluation> last_evaluation;
+  if (config_.measure.until) {
+    last_evaluation = run_to_target(target.emplace(*config_.measure.until), stopwatch);
+  } else {
+    run_to_end();
   }
 
   const uint64_t peak_host_bytes = peak_resident_bytes();
   Repeat repeat = tally_.repeat(timed_seconds_);
+  repeat.seed = config_.seed;
   repeat.peak_host_bytes = peak_host_bytes;
   repeat.load_seconds = rig_.feed().load_seconds(
       repeat.metrics["input_wait_fraction"] * repeat.seconds / static_cast<double>(repeat.steps));
   if (rig_.device().asynchronous()) {
     repeat.peak_device_bytes = rig_.device().peak_bytes();
+  }
+  watch_.add_to(repeat);
+  if (target) {
+    target->add_to(repeat);
   }
   heartbeat_.enter("finishing", components_.model.name);
   if (config_.phase == PB_PHASE_INFER) {
@@ -201,14 +266,7 @@ Repeat Measurement::run() {
   }
   Findings from_model(job_.artifact_folder);
   rig_.model().report(from_model.sink());
-
-  if (evaluator != nullptr) {
-    Findings from_evaluator(job_.artifact_folder);
-    const Evaluation last = evaluate(*evaluator, from_evaluator);
-    records_.write(last);
-    repeat.metrics.insert(last.metrics.begin(), last.metrics.end());
-    from_evaluator.add_to(repeat);
-  }
+  add_last_evaluation(std::move(last_evaluation), repeat);
   from_model.add_to(repeat);
   repeat.setup_seconds["warm_up"] = warm_up_seconds;
   repeat.setup_seconds["evaluation"] = evaluation_seconds_;

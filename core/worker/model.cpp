@@ -13,7 +13,7 @@ bool is_sound(const PbTensorInfo* tensor) {
 }
 
 bool is_sound(const PbKernelInfo* kernel) {
-  return kernel != nullptr && kernel->size >= PB_KERNEL_INFO_SIZE && kernel->layer != nullptr &&
+  return kernel != nullptr && PB_HAS(PbKernelInfo, kernel, bytes) && kernel->layer != nullptr &&
          kernel->pass != nullptr && kernel->implementation != nullptr;
 }
 
@@ -34,6 +34,11 @@ void check_info(const std::string& model, const PbModelInfo* info) {
   check_list(model, "weights", info->weights, info->weight_count);
   check_list(model, "outputs", info->outputs, info->output_count);
   check_list(model, "kernels", info->kernels, info->kernel_count);
+}
+
+PbStep raw_step(const StepInput& input, double* loss, const PbHook* hook) {
+  return {PB_STEP_SIZE, input.phase, input.index, input.fields, input.learning_rate_factor,
+          loss,         hook};
 }
 
 }  // namespace
@@ -80,10 +85,8 @@ void Model::prepare() {
   call_as(name_, table_.prepare, handle_.get());
 }
 
-void Model::step(int32_t phase, int64_t index, const PbTensor* fields, double* loss,
-                 KernelHook* hook) {
-  const PbStep step{
-      PB_STEP_SIZE, phase, index, fields, 1, loss, hook != nullptr ? hook->get() : nullptr};
+void Model::step(const StepInput& input, double* loss, KernelHook* hook) {
+  const PbStep step = raw_step(input, loss, hook != nullptr ? hook->get() : nullptr);
   call_as(name_, table_.step, handle_.get(), &step);
   if (hook != nullptr) {
     hook->rethrow();
@@ -102,6 +105,11 @@ void Model::report(const PbReport* report) const {
   if (table_.report != nullptr) {
     call_as(name_, table_.report, handle_.get(), report);
   }
+}
+
+void Model::verify(const StepInput& input, double* loss, const PbReport* report) {
+  const PbStep step = raw_step(input, loss, nullptr);
+  call_as(name_, table_.verify, handle_.get(), &step, report);
 }
 
 }  // namespace plugbench

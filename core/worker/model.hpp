@@ -12,6 +12,13 @@
 
 namespace plugbench {
 
+struct StepInput {
+  int32_t phase = PB_PHASE_TRAIN;
+  int64_t index = 0;
+  const PbTensor* fields = nullptr;
+  double learning_rate_factor = 1;
+};
+
 class Model {
  public:
   // What the request points to, and `choices`, which may be null, must outlive the model.
@@ -29,11 +36,12 @@ class Model {
   void require_write() const { require_slots(name_, {{"write", table_.write}}); }
 
   void prepare();
-  void step(int32_t phase, int64_t index, const PbTensor* fields, double* loss,
-            KernelHook* hook = nullptr);
+  void step(const StepInput& input, double* loss, KernelHook* hook = nullptr);
   void read(int32_t what, size_t index, std::span<float> values) const;
   void write(size_t index, std::span<const float> values);
   void report(const PbReport* report) const;
+  [[nodiscard]] bool can_verify() const { return table_.verify != nullptr; }
+  void verify(const StepInput& input, double* loss, const PbReport* report);
 
  private:
   std::string name_;

@@ -5,9 +5,9 @@
 
 #include "core/experiment/names.hpp"
 #include "core/worker/findings.hpp"
-#include "core/worker/process.hpp"
 #include "core/worker/stopwatch.hpp"
 #include "core/worker/weights.hpp"
+#include "plugins/system/free_memory.hpp"
 
 namespace plugbench {
 namespace {
@@ -44,6 +44,14 @@ pb::Options with_host_keys(pb::Options options, const Case& config) {
     options.set("weights.load", config.weights.load->string());
   }
   return options;
+}
+
+bool target_needs_evaluator(const Measure& measure) {
+  return measure.until && measure.until->metric != "loss";
+}
+
+bool asks_for_evaluation(const Measure& measure) {
+  return measure.epochs || measure.eval_every || target_needs_evaluator(measure);
 }
 
 void require_room(uint64_t needed, uint64_t available, const char* memory, const char* remedy) {
@@ -87,9 +95,12 @@ Rig::Rig(const Job& job, const Components& components, Heartbeat& heartbeat)
   }
 }
 
-std::unique_ptr<Dataset> Rig::open_data(int32_t split) const {
+std::unique_ptr<Dataset> Rig::open_data(int32_t split) {
   heartbeat_.enter("opening the data", components_.dataset.name);
-  return splits_.open(split == PB_SPLIT_TEST && splits_.has_test() ? split : PB_SPLIT_TRAIN);
+  const Stopwatch stopwatch;
+  auto data = splits_.open(split == PB_SPLIT_TEST && splits_.has_test() ? split : PB_SPLIT_TRAIN);
+  data_seconds_ += stopwatch.seconds();
+  return data;
 }
 
 void Rig::create_optimizer() {
@@ -127,6 +138,7 @@ PbModelRequest Rig::request() const {
     request.optimizer = optimizer_.get();
     request.optimizer_name = config_.optimizer.type.c_str();
     request.optimizer_options = optimizer_options_.get();
+    request.clip_norm = config_.clip_norm.value_or(0);
   }
   return request;
 }
@@ -144,7 +156,7 @@ void Rig::create_model(bool evaluates) {
 void Rig::create_model_and_evaluator() {
   const Measure& measure = config_.measure;
   const bool random = (data_->info().flags & PB_DATASET_RANDOM) != 0;
-  const bool wanted = measure.evaluate && (!random || measure.epochs || measure.eval_every);
+  const bool wanted = measure.evaluate && (!random || asks_for_evaluation(measure));
   create_model(wanted && find_interface(*components_.model.raw, PB_EVALUATOR_ID) != nullptr);
   if (const Dataset* data = wanted ? data_to_evaluate() : nullptr) {
     evaluator_ = std::make_unique<Evaluator>(components_, model_options_.get(), *model_, *data,
@@ -160,7 +172,10 @@ const Dataset* Rig::data_to_evaluate() {
   heartbeat_.enter("compiling", components_.model.name);
   if (const auto objection =
           Evaluator::objection(components_.model, model_options_.get(), *model_, *data_)) {
-    if (measure.eval_every) {
+    if (target_needs_evaluator(measure)) {
+      throw pb::Error("measure.until: the only metric here is 'loss', because " + *objection);
+    }
+    if (measure.eval_every && !measure.until) {
       notes_.push_back("measure.eval_every has no effect: " + *objection);
     }
     return nullptr;
@@ -171,7 +186,7 @@ const Dataset* Rig::data_to_evaluate() {
   try {
     test_data_ = open_data(PB_SPLIT_TEST);
   } catch (const pb::Error& error) {
-    if (error.status() != PB_NOT_FOUND || measure.epochs || measure.eval_every) {
+    if (error.status() != PB_NOT_FOUND || asks_for_evaluation(measure)) {
       throw;
     }
     notes_.push_back(std::string("not evaluated, for want of the test split: ") + error.what());
@@ -221,12 +236,13 @@ void Rig::require_memory() const {
   const char* remedy = feed_.queue_length() > 0
                            ? "lower batch_size, or pipeline.depth and pipeline.workers"
                            : "lower batch_size";
+  const uint64_t host_bytes = host::free_memory_bytes();
   if (device_.asynchronous()) {
     require_room(need.device_bytes, device_.available_bytes(), "device memory", "lower batch_size");
-    require_room(need.host_bytes, available_host_bytes(), "host memory", remedy);
+    require_room(need.host_bytes, host_bytes, "host memory", remedy);
   } else {
-    require_room(need.device_bytes, std::min(device_.available_bytes(), available_host_bytes()),
-                 "memory", remedy);
+    require_room(need.device_bytes, std::min(device_.available_bytes(), host_bytes), "memory",
+                 remedy);
   }
 }
 
@@ -255,10 +271,12 @@ void Rig::prepare() {
     load_weights(*config_.weights.load, *model_);
   }
   heartbeat_.enter("allocating", components_.dataset.name);
+  const Stopwatch loading;
   feed_.prepare(tracer_.get());
   if (evaluator_) {
     evaluator_->prepare();
   }
+  data_seconds_ += loading.seconds();
 }
 
 void Rig::conclude(Repeat& repeat) {

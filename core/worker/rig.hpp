@@ -33,9 +33,11 @@ class Rig {
   // Null unless the task is to trace.
   [[nodiscard]] Tracer* tracer() { return tracer_.get(); }
   [[nodiscard]] double compilation_seconds() const { return compilation_seconds_; }
+  // The part of the set-up that touched the data.
+  [[nodiscard]] double data_seconds() const { return data_seconds_; }
 
  private:
-  [[nodiscard]] std::unique_ptr<Dataset> open_data(int32_t split) const;
+  [[nodiscard]] std::unique_ptr<Dataset> open_data(int32_t split);
   [[nodiscard]] PbModelRequest request() const;
   [[nodiscard]] MemoryNeed memory() const;
   void create_optimizer();
@@ -49,6 +51,7 @@ class Rig {
   Heartbeat& heartbeat_;
   std::vector<std::string> notes_;
   double compilation_seconds_ = 0;
+  double data_seconds_ = 0;
 
   // Each member uses only those above it.
   Device device_;

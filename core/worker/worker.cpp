@@ -4,9 +4,11 @@
 
 #include "core/worker/job.hpp"
 #include "core/worker/last_words.hpp"
+#include "core/worker/layer_profile.hpp"
 #include "core/worker/loading.hpp"
 #include "core/worker/measurement.hpp"
 #include "core/worker/process.hpp"
+#include "core/worker/roof.hpp"
 #include "core/worker/stopwatch.hpp"
 #include "core/worker/survey.hpp"
 #include "core/worker/weights.hpp"
@@ -19,6 +21,7 @@ const char* status_name(PbStatus status) {
     case PB_UNSUPPORTED: return "unsupported";
     case PB_OUT_OF_MEMORY: return "oom";
     case PB_DIVERGED: return "diverged";
+    case PB_WRONG: return "wrong";
     default: return "failed";
   }
 }
@@ -74,13 +77,36 @@ class Worker {
     rig_->require_memory();
     if (job_.task == Task::tune) {
       records_.write(rig_->tune());
-    } else if (job_.task == Task::measure) {
-      records_.write(measure());
+    } else if (job_.task == Task::measure || job_.task == Task::profile) {
+      records_.write(measure_and_examine());
     } else if (job_.task == Task::trace) {
       records_.write(trace());
     } else if (job_.task == Task::load) {
       records_.write(load());
     }
+  }
+
+  Repeat measure_and_examine() {
+    if (job_.task == Task::profile && rig_->model().info().kernels.empty()) {
+      throw pb::Unsupported(components_.model.name + ": it lists no kernels to profile");
+    }
+    Repeat repeat = measure();
+    Encore encore(rig_->device(), rig_->model(), measurement_->last_step());
+    Stopwatch stopwatch;
+    heartbeat_.enter("profiling", components_.step_culprit);
+    if (job_.task == Task::profile) {
+      add_long_profile(encore, job_.config.measure.seconds.value_or(1), heartbeat_, repeat);
+    } else {
+      add_short_profile(encore, heartbeat_, repeat);
+    }
+    repeat.setup_seconds["profile"] = stopwatch.lap();
+    if (job_.config.verify) {
+      heartbeat_.enter("verifying", components_.step_culprit);
+      encore.verify(repeat);
+      repeat.setup_seconds["verification"] = stopwatch.lap();
+    }
+    add_roof(job_, rig_->device(), heartbeat_, repeat);
+    return repeat;
   }
 
   Repeat trace() {

@@ -9,7 +9,7 @@
 #include <fstream>
 #include <numeric>
 
-#include "plugins/backends/host/free_memory.hpp"
+#include "plugins/system/free_memory.hpp"
 
 namespace host {
 
@@ -52,7 +52,7 @@ void HostDevice::release(int32_t /*memory*/, void* address) noexcept {
 }
 
 uint64_t HostDevice::available_bytes() const {
-  return free_memory_bytes("/");
+  return free_memory_bytes();
 }
 
 void HostDevice::zero(void* target, uint64_t bytes) {

@@ -1,4 +1,4 @@
-#include "plugins/backends/host/free_memory.hpp"
+#include "plugins/system/free_memory.hpp"
 
 #include <sys/resource.h>
 

@@ -8,6 +8,6 @@ namespace host {
 
 // The least of what the machine has available, what each enclosing cgroup has left, and what the
 // address-space limit leaves. `root` holds proc and sys.
-uint64_t free_memory_bytes(const std::filesystem::path& root);
+uint64_t free_memory_bytes(const std::filesystem::path& root = "/");
 
 }  // namespace host
