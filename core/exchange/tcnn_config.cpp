@@ -9,7 +9,6 @@
 #include "core/experiment/host_keys.hpp"
 #include "core/experiment/number.hpp"
 #include "core/experiment/suggestion.hpp"
-#include "core/experiment/text_file.hpp"
 #include "core/experiment/value.hpp"
 
 namespace plugbench {
@@ -251,11 +250,10 @@ class Importer {
 
 }  // namespace
 
-Converted import_tcnn_config(const std::filesystem::path& file,
+Converted import_tcnn_config(const std::filesystem::path& file, const std::string& text,
                              std::span<const ComponentInfo> components) {
   const Place whole = place_in({file.string()});
-  const nlohmann::json config =
-      parse_config(read_text_file(file, place_in({file.string(), {}, true})), whole);
+  const nlohmann::json config = parse_config(text, whole);
   return Importer(components, whole).read({config, "", whole}, printable(file.stem().string()));
 }
 

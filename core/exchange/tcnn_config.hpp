@@ -9,9 +9,9 @@
 
 namespace plugbench {
 
-// Values are checked against the options of these components. Throws Refusal for a bad value, and
-// for a network that plugbench cannot build as it is described.
-Converted import_tcnn_config(const std::filesystem::path& file,
+// `text` is the content of `file`. Values are checked against the options of these components.
+// Throws Refusal for a bad value, and for a network that plugbench cannot build as it is described.
+Converted import_tcnn_config(const std::filesystem::path& file, const std::string& text,
                              std::span<const ComponentInfo> components);
 
 }  // namespace plugbench

@@ -1,0 +1,323 @@
+#include "core/exchange/dlbench_config.hpp"
+
+#include <algorithm>
+#include <iomanip>
+#include <map>
+#include <sstream>
+
+#include "core/experiment/catalog.hpp"
+#include "core/experiment/host_keys.hpp"
+#include "core/experiment/number.hpp"
+#include "core/experiment/suggestion.hpp"
+#include "core/experiment/value.hpp"
+
+namespace plugbench {
+namespace {
+
+using Words = std::vector<std::string>;
+using Settings = std::vector<std::pair<std::string, std::string>>;
+
+constexpr int64_t mnist_training_images = 60000;
+
+// No-break spaces come with rows that were copied from a web page.
+std::string trimmed(std::string_view view) {
+  std::string text(view);
+  for (size_t at = 0; (at = text.find("\xC2\xA0", at)) != std::string::npos;) {
+    text.replace(at, 2, " ");
+  }
+  text.erase(text.find_last_not_of(" \t") + 1);
+  return text.erase(0, text.find_first_not_of(" \t"));
+}
+
+Words split(std::string_view text, char separator) {
+  Words parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    parts.push_back(trimmed(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return parts;
+}
+
+struct Line {
+  Place place;
+  std::string text;
+};
+
+struct Config {
+  std::map<std::string, Line> values;
+  std::vector<Line> rows;
+
+  // Null where the key is absent, or has no value.
+  [[nodiscard]] const Line* find(const std::string& key) const {
+    const auto found = values.find(key);
+    const bool absent = found == values.end() || found->second.text.empty() ||
+                        lower_case(found->second.text) == "none";
+    return absent ? nullptr : &found->second;
+  }
+};
+
+// Takes `key: value`, and returns what is left of the line: rows may follow `experiments:`.
+std::string read_key(const Line& line, Config& config) {
+  const size_t colon = line.text.find(':');
+  if (colon == std::string::npos) {
+    refuse(line.place, in_quotes(line.text) +
+                           " is not 'key: value'; rows belong between { and }, and a comment "
+                           "starts with #");
+  }
+  const std::string key = lower_case(trimmed(line.text.substr(0, colon)));
+  std::string value = trimmed(line.text.substr(colon + 1));
+  if (key == "experiments") {
+    return value;
+  }
+  if (const auto [first, added] = config.values.insert({key, {line.place, value}}); !added) {
+    refuse(line.place, in_quotes(key) + " is also on line " +
+                           std::to_string(first->second.place.line) + "; keep one");
+  }
+  return "";
+}
+
+Config parse(std::string_view text, Place place) {
+  Config config;
+  std::optional<Place> open_brace;
+  for (const std::string& whole : split(text, '\n')) {
+    for (std::string rest = trimmed(whole.substr(0, whole.find('#'))); !rest.empty();) {
+      if (open_brace) {
+        const size_t end = rest.find('}');
+        if (std::string row = trimmed(rest.substr(0, end)); !row.empty()) {
+          config.rows.push_back({place, std::move(row)});
+        }
+        rest = end == std::string::npos ? "" : trimmed(rest.substr(end + 1));
+        if (end != std::string::npos) {
+          open_brace.reset();
+        }
+      } else if (rest.starts_with('{')) {
+        open_brace = place;
+        rest.erase(0, 1);
+      } else {
+        rest = read_key({place, rest}, config);
+      }
+    }
+    ++place.line;
+  }
+  if (open_brace) {
+    refuse(*open_brace, "this { has no }; is the file cut short?");
+  }
+  return config;
+}
+
+std::string checked(const Line& field, const OptionSchema& schema, const std::string& name) {
+  const Node node{.place = field.place, .text = field.text, .quoted = true};
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): a quoted value is never null
+  return value_to_text(*read_value(node, schema, name));
+}
+
+std::string checked(const Line& field, const char* host_key, const std::string& name) {
+  return checked(field, *find_option(host_keys(), host_key), name);
+}
+
+// Empty for the CPU.
+Words gpus_of(const Line& field) {
+  Words gpus;
+  if (parse_integer(field.text) == -1) {
+    return gpus;
+  }
+  for (const std::string& id : split(field.text, ',')) {
+    const int64_t index = parse_integer(id).value_or(-1);
+    if (index < 0) {
+      refuse(field.place, "the device ids are " + in_quotes(field.text) +
+                              "; give -1 for the CPU, or GPUs as in 0 or 0,1");
+    }
+    gpus.push_back(std::to_string(index));
+  }
+  return gpus;
+}
+
+std::string yaml_text(const std::string& text) {
+  std::ostringstream quoted;
+  quoted << std::quoted(printable(text));
+  return quoted.str();
+}
+
+class Importer {
+ public:
+  Importer(Config config, std::span<const ComponentInfo> components)
+      : config_(std::move(config)), catalog_(components) {}
+
+  Converted read(const std::filesystem::path& file) {
+    read_keys();
+    for (const Line& row : config_.rows) {
+      read_row(row);
+    }
+    if (cases_.empty()) {
+      throw Refusal(printable(file.string()) +
+                    (config_.rows.empty()
+                         ? ": there is no row between { and }"
+                         : ": plugbench can run none of its rows\n" + joined(notes_, "\n")));
+    }
+    std::string text = "# From a dlbench config. `plugbench fetch mnist` gets the data.\n";
+    for (const std::string& note : notes_) {
+      text += "# " + note + "\n";
+    }
+    const Line* flag = config_.find("flag");
+    text += "name: " + yaml_text(flag != nullptr ? flag->text : file.stem().string()) +
+            "\ndataset: mnist\nmeasure.repeats: 1 # as in dlbench; an interval needs 2 or more\n";
+    return {text + cases_text(), notes_};
+  }
+
+ private:
+  struct Imported {
+    Settings settings;
+    int line = 0;
+  };
+
+  // Most keys label dlbench's records, and a run here records its machine by itself.
+  void read_keys() {
+    const Words known{"flag",        "tools",    "host_file", "cpu_count", "cpu_name",
+                      "device_name", "gpu_name", "cuda",      "cudnn",     "cuda_driver"};
+    for (const auto& [key, value] : config_.values) {
+      if (std::ranges::count(known, key) == 0) {
+        leave_out(value.place, "unknown key " + in_quotes(key) + suggestion(key, known));
+      }
+    }
+    if (const Line* hosts = config_.find("host_file")) {
+      leave_out(hosts->place, "'host_file'; every case runs on this machine alone");
+    }
+  }
+
+  void read_row(const Line& row) {
+    enum Column { type, network, devices, count, batch, epochs, epoch_size, rate, columns };
+    Words fields = split(row.text, ';');
+    while (!fields.empty() && fields.back().empty()) {
+      fields.pop_back();
+    }
+    if (fields.size() != columns) {
+      refuse(row.place, "a row needs 8 fields with ';' between them, and this one has " +
+                            std::to_string(fields.size()) +
+                            ": type; network; device ids; device count; batch size; epochs; "
+                            "epoch size; learning rate");
+    }
+    const auto field = [&](Column column) { return Line{row.place, fields[column]}; };
+    const std::string subject = in_quotes(joined(fields, "; "));
+    const std::string model = lower_case(fields[network]);
+    if (model != "fcn5" && model != "fcn8") {
+      leave_out(row.place, subject + ": of dlbench's networks, plugbench has fcn5 and fcn8");
+      return;
+    }
+    Settings settings{{"model", component("model", model, row).name}};
+    const Words gpus = gpus_of(field(devices));
+    const std::string how_many = checked(field(count), "threads", "device count");
+    if (gpus.empty()) {
+      settings.emplace_back("device", "cpu");
+      settings.emplace_back("threads", threads_of(row, how_many));
+    } else {
+      settings.emplace_back("device", yaml_text("cuda:" + gpus[0]));
+    }
+    settings.emplace_back("batch_size", checked(field(batch), "batch_size", "batch size"));
+    settings.emplace_back("measure.epochs", checked(field(epochs), "measure.epochs", "epochs"));
+    settings.emplace_back("optimizer.learning_rate", learning_rate(field(rate)));
+    const std::optional<int64_t> samples = parse_integer(fields[epoch_size]);
+    if (!samples) {
+      refuse(row.place, "the epoch size is " + in_quotes(fields[epoch_size]) +
+                            "; give a whole number, such as 60000");
+    }
+
+    // On one GPU it would be another experiment, and its time would pass for the row's.
+    if (!gpus.empty() && (gpus.size() > 1 || how_many != "1")) {
+      leave_out(row.place, subject +
+                               ": it trains on several GPUs at once, and 'replicas' above 1 "
+                               "is not supported");
+      return;
+    }
+    if (const auto same = std::ranges::find(cases_, settings, &Imported::settings);
+        same != cases_.end()) {
+      leave_out(row.place, subject + ": it is the case of line " + std::to_string(same->line) +
+                               " again; to repeat cases, set measure.repeats");
+      return;
+    }
+    if (*samples > 0 && *samples != mnist_training_images) {
+      leave_out(row.place, "the epoch size " + std::to_string(*samples) +
+                               "; an epoch is all the training images");
+    }
+    cases_.push_back({std::move(settings), row.place.line});
+  }
+
+  // Some files give the cores in the row, and others put 1 there and give `cpu_count`.
+  std::string threads_of(const Line& row, const std::string& in_row) {
+    const Line* key = config_.find("cpu_count");
+    const std::string in_file = key != nullptr ? checked(*key, "threads", "cpu_count") : in_row;
+    if (in_row != "1" && in_row != in_file) {
+      leave_out(row.place, "'cpu_count' for this row, which asks for " + in_row + " cores");
+    }
+    return in_row == "1" ? in_file : in_row;
+  }
+
+  [[nodiscard]] const ComponentInfo& component(const std::string& kind, const std::string& name,
+                                               const Line& user) const {
+    return catalog_.require(kind, {.place = user.place, .text = name});
+  }
+
+  [[nodiscard]] std::string learning_rate(const Line& field) const {
+    const ComponentInfo& sgd = component("optimizer", "sgd", field);
+    const OptionSchema* schema = find_option(sgd.options, "learning_rate");
+    if (schema == nullptr) {
+      refuse(field.place, "the sgd in " + sgd.file.string() +
+                              " has no option 'learning_rate'; use the one that plugbench ships");
+    }
+    return checked(field, *schema, "learning rate");
+  }
+
+  void leave_out(const Place& place, const std::string& what) {
+    notes_.push_back(printable("line " + std::to_string(place.line) + ": left out " + what));
+  }
+
+  // What all cases share goes above them, which keeps it out of their ids.
+  [[nodiscard]] std::string cases_text() const {
+    Settings shared = cases_[0].settings;
+    std::erase_if(shared, [&](const auto& setting) {
+      return setting.first == "model" || setting.first == "batch_size" ||
+             std::ranges::any_of(cases_, [&](const Imported& other) {
+               return std::ranges::count(other.settings, setting) == 0;
+             });
+    });
+    std::string text;
+    for (const auto& [key, value] : shared) {
+      text.append(key).append(": ").append(value).append("\n");
+    }
+    text += "cases:\n";
+    for (const Imported& one : cases_) {
+      Words own;
+      for (const auto& setting : one.settings) {
+        if (std::ranges::count(shared, setting) == 0) {
+          own.push_back(setting.first + ": " + setting.second);
+        }
+      }
+      text += "  - {" + joined(own) + "}\n";
+    }
+    return text;
+  }
+
+  Config config_;
+  Catalog catalog_;
+  std::vector<Imported> cases_;
+  Words notes_;
+};
+
+}  // namespace
+
+bool is_dlbench_config(const std::filesystem::path& file, std::string_view text) {
+  const Words lines = split(text, '\n');
+  const auto first = std::ranges::find_if(lines, [](const auto& line) { return !line.empty(); });
+  const bool like_json = first != lines.end() && first->find_first_of("{/") == 0;
+  return (lower_case(file.extension().string()) == ".config" && !like_json) ||
+         std::ranges::any_of(lines, [](const std::string& line) {
+           return lower_case(line).starts_with("experiments");
+         });
+}
+
+Converted import_dlbench_config(const std::filesystem::path& file, std::string_view text,
+                                std::span<const ComponentInfo> components) {
+  return Importer(parse(text, place_in({file.string(), {}, true})), components).read(file);
+}
+
+}  // namespace plugbench

@@ -1,0 +1,13 @@
+// Results in the two lines that dlbench's scripts read from a log.
+#pragma once
+
+#include "core/exchange/converted.hpp"
+#include "core/report/stored_results.hpp"
+
+namespace plugbench {
+
+// A comment with the id, then `average_batch_time` and `epoch_info`. The text is empty for a case
+// with no rate.
+Converted export_dlbench_log(const StoredCase& stored);
+
+}  // namespace plugbench
