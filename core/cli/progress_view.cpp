@@ -27,20 +27,25 @@ std::string evaluation_text(const Evaluation& evaluation) {
 
 ProgressView::ProgressView() : run_start_seconds_(now_seconds()) {}
 
+ProgressView::ProgressView(const Results& a, const Results& b)
+    : run_start_seconds_(now_seconds()), a_(&a), b_(&b) {}
+
 void ProgressView::note(const std::string& sentence) {
-  status_.print(paragraph("note: ", sentence));
+  if (noted_.insert(sentence).second) {
+    status_.print(paragraph("note: ", sentence));
+  }
 }
 
 void ProgressView::started(const Results& results, size_t index, Task task) {
   result_ = &results.cases[index];
   task_ = task;
   progress_ = {"starting"};
-  label_ = result_->config.id;
+  label_ = (a_ == nullptr ? "" : &results == a_ ? "A, " : "B, ") + result_->config.id;
   if (task == Task::measure && result_->config.measure.repeats > 1) {
     label_ += ", repeat " + std::to_string(result_->repeats.size() + 1) + "/" +
               std::to_string(result_->config.measure.repeats);
   }
-  time_left_.start(results, index, task, now_seconds());
+  time_left_.start(results, index, task, now_seconds(), &results == a_ ? b_ : a_);
   tick();
 }
 

@@ -4,7 +4,18 @@
 
 namespace plugbench {
 
-void TimeLeft::start(const Results& results, size_t index, Task task, double now) {
+namespace {
+
+int64_t repeats_left(const CaseResult& result) {
+  return result.status == Status::pending
+             ? result.config.measure.repeats - std::ssize(result.repeats)
+             : 0;
+}
+
+}  // namespace
+
+void TimeLeft::start(const Results& results, size_t index, Task task, double now,
+                     const Results* beside) {
   index_ = index;
   tuning_ = task == Task::tune;
   start_seconds_ = now;
@@ -13,13 +24,11 @@ void TimeLeft::start(const Results& results, size_t index, Task task, double now
   unknown_count_ = 0;
   for (size_t i = 0; i < results.cases.size(); ++i) {
     const CaseResult& result = results.cases[i];
-    if (result.status != Status::pending) {
-      continue;
+    int64_t workers = beside != nullptr ? repeats_left(beside->cases[i]) : 0;
+    if (result.status == Status::pending) {
+      workers += task == Task::plan ? static_cast<int64_t>(i >= index) : repeats_left(result);
+      workers -= static_cast<int64_t>(i == index && !tuning_);
     }
-    int64_t workers = task == Task::plan
-                          ? static_cast<int64_t>(i >= index)
-                          : result.config.measure.repeats - std::ssize(result.repeats);
-    workers -= static_cast<int64_t>(i == index && !tuning_);
     if (const auto lasted = lasted_.find(i); lasted != lasted_.end()) {
       known_seconds_ += static_cast<double>(workers) * lasted->second;
     } else {

@@ -12,7 +12,9 @@ namespace plugbench {
 // Times are seconds on any one clock.
 class TimeLeft {
  public:
-  void start(const Results& results, size_t index, Task task, double now);
+  // The workers of `beside`, a run of the same cases that takes turns with this one, count too.
+  void start(const Results& results, size_t index, Task task, double now,
+             const Results* beside = nullptr);
   // `fraction` is the share of the timed steps that is done.
   void advance(double fraction, double now);
   void finish(double now);
