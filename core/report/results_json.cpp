@@ -5,8 +5,10 @@
 #include <set>
 
 #include "core/experiment/case_json.hpp"
+#include "core/report/profile.hpp"
 #include "core/report/stored_results.hpp"
 #include "core/report/summary.hpp"
+#include "core/report/time_to_target.hpp"
 
 namespace plugbench {
 namespace {
@@ -81,6 +83,16 @@ Json evaluation_json(const Evaluation& evaluation) {
   return json;
 }
 
+void add_metrics(const Metrics& metrics, const Properties& unmeasured, Json& json) {
+  json["metrics"] = metrics;
+  for (const char* name : {"joules_per_sample", samples_to_target, seconds_to_target}) {
+    if (unmeasured.contains(name) && !metrics.contains(name)) {
+      json["metrics"][name] = nullptr;
+    }
+  }
+  json["unmeasured"] = unmeasured;
+}
+
 Json repeat_json(const RepeatResult& repeat) {
   const Repeat& measured = repeat.measured;
   Json json;
@@ -88,16 +100,21 @@ Json repeat_json(const RepeatResult& repeat) {
   json["samples"] = measured.samples;
   json["seconds"] = measured.seconds;
   json["warmup_steps"] = measured.warmup_steps;
+  json["seed"] = measured.seed;
   json["setup_seconds"] = measured.setup_seconds;
   json["load_seconds"] = measured.load_seconds;
   json["peak_memory_bytes"]["host"] = measured.peak_host_bytes;
   json["peak_memory_bytes"]["device"] = or_null(measured.peak_device_bytes);
-  json["metrics"] = measured.metrics;
+  add_metrics(measured.metrics, measured.unmeasured, json);
   json["properties"] = measured.properties;
   Json& disturbance = json["disturbance"];
   disturbance["steal_fraction"] = or_null(repeat.disturbance.steal_fraction);
   disturbance["other_busy_cores"] = or_null(repeat.disturbance.other_busy_cores);
   disturbance["throttled_seconds"] = or_null(repeat.disturbance.throttled_seconds);
+  disturbance["thermal_throttlings"] = or_null(repeat.disturbance.thermal_throttlings);
+  disturbance["device_throttled_seconds"] = or_null(measured.device_throttled_seconds);
+  disturbance["other_device_processes"] = or_null(measured.other_device_processes);
+  json["layer_seconds"] = measured.layer_seconds.empty() ? Json() : Json(measured.layer_seconds);
   json["step_seconds"] = measured.step_seconds;
   json["losses"] = measured.losses;
   json["evaluations"] = Json::array();
@@ -120,9 +137,15 @@ void add_summary(const Summary& summary, Json& json) {
     step["p95"] = seconds->p95;
     step["p99"] = seconds->p99;
   }
+  json["achieved_flops"] = or_null(summary.achieved_flops);
+  Json& roof = json["roof"];
+  if (summary.roof) {
+    roof["flops_per_second"] = summary.roof->flops_per_second;
+    roof["bytes_per_second"] = summary.roof->bytes_per_second;
+  }
   json["peak_memory_bytes"]["host"] = or_null(summary.peak_host_bytes);
   json["peak_memory_bytes"]["device"] = or_null(summary.peak_device_bytes);
-  json["metrics"] = summary.metrics;
+  add_metrics(summary.metrics, summary.unmeasured, json);
   json["setup_seconds"] = summary.setup_seconds;
   json["load_seconds"] = summary.load_seconds;
   json["notes"] = summary.notes;
@@ -138,7 +161,7 @@ Json data_json(const Plan& plan) {
   return json;
 }
 
-Json layers_json(const std::optional<Plan>& plan) {
+Json layers_json(const std::optional<Plan>& plan, const std::vector<double>& seconds) {
   Json json = Json::array();
   for (size_t i = 0; plan && i < plan->kernels.size(); ++i) {
     const pb::KernelInfo& kernel = plan->kernels[i];
@@ -147,13 +170,16 @@ Json layers_json(const std::optional<Plan>& plan) {
     entry["pass"] = kernel.pass;
     entry["implementation"] = kernel.implementation;
     entry["flops"] = kernel.flops;
+    entry["executed_flops"] = executed_flops(kernel);
     entry["bytes"] = kernel.bytes;
+    entry["seconds"] = seconds.empty() ? Json() : Json(seconds[i]);
   }
   return json;
 }
 
 Json case_json(const CaseResult& result, const Machine& machine) {
   const std::optional<Plan>& plan = result.plan;
+  const Summary summary = summarize(result, machine);
   Json json;
   json["id"] = result.config.id;
   json["config"] = config_to_json(result.config);
@@ -163,15 +189,15 @@ Json case_json(const CaseResult& result, const Machine& machine) {
   }
   json["status"] = name_of(result.status);
   json["error"] = result.error.empty() ? Json() : Json(result.error);
-  json["verified"] = nullptr;
+  json["verified"] = or_null(summary.verified);
   json["parameters"] = plan ? Json(plan->parameters) : Json();
   json["forward_macs"] = plan ? Json(plan->forward_macs) : Json();
   json["planned_memory_bytes"] = plan ? Json(plan->memory_bytes) : Json();
-  add_summary(summarize(result, machine), json);
+  add_summary(summary, json);
   json["artifacts"] = result.artifacts;
   json["device"] = result.device;
   json["data"] = plan ? data_json(*plan) : Json();
-  json["layers"] = layers_json(plan);
+  json["layers"] = layers_json(plan, summary.layer_seconds);
   std::set<std::string> libraries;
   Json repeats = Json::array();
   for (const RepeatResult& repeat : result.repeats) {

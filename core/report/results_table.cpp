@@ -1,11 +1,13 @@
 #include "core/report/results_table.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/report/layout.hpp"
 #include "core/report/results_json.hpp"
 #include "core/report/summary.hpp"
+#include "core/report/time_to_target.hpp"
 #include "core/report/units.hpp"
 
 namespace plugbench {
@@ -202,6 +204,16 @@ std::string results_table(const Results& results) {
     return counted(one.config.measure.repeats, "repeat");
   });
   table.add({"status"}, status_text);
+  const auto metric = [&](const std::string& heading, const std::string& name, const auto& text) {
+    figure(heading, [&](const Summary& one) {
+      return one.metrics.contains(name) ? text(one.metrics.at(name)) : "";
+    });
+  };
+  figure("verified", [](const Summary& one) {
+    return !one.verified ? "" : *one.verified ? "yes" : "no";
+  });
+  metric("to target", seconds_to_target, duration_text);
+  metric("samples", samples_to_target, [](double mean) { return count_text(std::llround(mean)); });
   figure("samples/s", [](const Summary& one) {
     return one.samples_per_second ? number_text(one.samples_per_second->mean) : "";
   });
@@ -209,6 +221,10 @@ std::string results_table(const Results& results) {
   figure("step", [](const Summary& one) {
     return one.step_seconds ? duration_text(one.step_seconds->mean) : "";
   });
+  figure("GFLOP/s", [](const Summary& one) {
+    return one.achieved_flops ? number_text(*one.achieved_flops / 1e9) : "";
+  });
+  metric("J/sample", "joules_per_sample", number_text);
   figure("input wait", [](const Summary& one) {
     const auto wait = one.metrics.find("input_wait_fraction");
     const bool loads = !one.load_seconds.empty() && wait != one.metrics.end();
@@ -217,9 +233,7 @@ std::string results_table(const Results& results) {
   figure("memory", [](const Summary& one) { return bytes_cell(one.peak_host_bytes); });
   figure("on device", [](const Summary& one) { return bytes_cell(one.peak_device_bytes); });
   for (const std::string& name : shown_metrics(results)) {
-    figure(name, [&](const Summary& one) {
-      return one.metrics.contains(name) ? number_text(one.metrics.at(name)) : "";
-    });
+    metric(name, name, number_text);
   }
   return table.text() + closing_text(results, summaries);
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/report/time_to_target.hpp"
+#include "core/report/units.hpp"
 #include "core/stats/histogram.hpp"
 
 namespace plugbench {
@@ -53,7 +55,15 @@ Metrics mean_of(const Repeats& repeats, Metrics Repeat::* which) {
 // The loss and the evaluated metrics describe one set of weights, so all come from one repeat.
 Metrics metrics_of(const Repeats& repeats) {
   Metrics metrics = mean_of(repeats, &Repeat::metrics);
-  const RepeatResult& last = repeats.back();
+  for (const char* name : {seconds_to_target, samples_to_target}) {
+    metrics.erase(name);
+    if (const std::optional<double> mean = mean_to_target(repeats, name)) {
+      metrics[name] = *mean;
+    }
+  }
+  // At most one repeat of a case that is ok has missed its target.
+  const bool skips_last = repeats.size() > 1 && missed_target(repeats.back());
+  const RepeatResult& last = repeats[repeats.size() - (skips_last ? 2 : 1)];
   if (const auto loss = last.measured.metrics.find("loss"); loss != last.measured.metrics.end()) {
     metrics["loss"] = loss->second;
   }
@@ -76,6 +86,59 @@ Metrics metrics_of(const Repeats& repeats) {
   return metrics;
 }
 
+std::optional<double> achieved_flops_of(const Plan& plan, double steps_per_second) {
+  double flops = 0;
+  for (const pb::KernelInfo& kernel : plan.kernels) {
+    flops += kernel.flops;
+  }
+  return flops > 0 ? std::optional(flops * steps_per_second) : std::nullopt;
+}
+
+std::vector<double> layer_seconds_of(const Repeats& repeats, size_t kernels) {
+  std::vector<double> means(kernels);
+  for (const RepeatResult& repeat : repeats) {
+    const std::vector<double>& seconds = repeat.measured.layer_seconds;
+    if (seconds.size() != kernels) {
+      return {};
+    }
+    for (size_t i = 0; i < kernels; ++i) {
+      means[i] += seconds[i] / static_cast<double>(repeats.size());
+    }
+  }
+  return means;
+}
+
+// What no repeat could measure, with the last one's reason.
+Properties unmeasured_of(const Repeats& repeats) {
+  Properties reasons = repeats.back().measured.unmeasured;
+  std::erase_if(reasons, [&](const auto& entry) {
+    return !std::ranges::all_of(repeats, [&](const RepeatResult& repeat) {
+      return repeat.measured.unmeasured.contains(entry.first);
+    });
+  });
+  return reasons;
+}
+
+void add_device_notes(const Repeats& repeats, std::vector<std::string>& notes) {
+  constexpr double notable_throttling = 0.01;
+  double throttled = 0;
+  double others = 0;
+  for (const RepeatResult& repeat : repeats) {
+    const Repeat& measured = repeat.measured;
+    throttled =
+        std::max(throttled, measured.device_throttled_seconds.value_or(0) / measured.seconds);
+    others = std::max(others, measured.other_device_processes.value_or(0));
+  }
+  if (throttled > notable_throttling) {
+    notes.push_back("the device lowered its clocks, for power or heat, in up to " +
+                    percent_text(std::min(throttled, 1.0)) + " of the timed steps");
+  }
+  if (others > 0) {
+    notes.push_back("other processes were using the device, up to " + exact_text(others) +
+                    " at a time");
+  }
+}
+
 std::vector<std::string> notes_of(const CaseResult& result, const Machine& machine) {
   std::vector<Disturbance> spans;
   std::vector<std::string> notes;
@@ -90,6 +153,10 @@ std::vector<std::string> notes_of(const CaseResult& result, const Machine& machi
   for (std::string& note : disturbance_notes(machine, result.config.threads, spans)) {
     notes.push_back(std::move(note));
   }
+  add_device_notes(result.repeats, notes);
+  if (result.status == Status::ok && count_misses(result.repeats) > 0) {
+    notes.emplace_back("one repeat missed the target, and was dropped as the slowest");
+  }
   return notes;
 }
 
@@ -97,11 +164,20 @@ std::vector<std::string> notes_of(const CaseResult& result, const Machine& machi
 
 Summary summarize(const CaseResult& result, const Machine& machine) {
   Summary summary;
+  if (result.status == Status::wrong) {
+    summary.verified = false;
+  }
   if (result.repeats.empty()) {
     return summary;
   }
   if (result.status == Status::ok) {
-    summary.samples_per_second = rate_of(result.repeats);
+    const Interval rate = rate_of(result.repeats);
+    summary.samples_per_second = rate;
+    if (const std::optional<Plan>& plan = result.plan) {
+      summary.achieved_flops =
+          achieved_flops_of(*plan, rate.mean / static_cast<double>(result.config.batch_size));
+      summary.layer_seconds = layer_seconds_of(result.repeats, plan->kernels.size());
+    }
     summary.step_seconds = step_seconds_of(result.repeats);
     summary.metrics = metrics_of(result.repeats);
     summary.load_seconds = mean_of(result.repeats, &Repeat::load_seconds);
@@ -111,7 +187,14 @@ Summary summarize(const CaseResult& result, const Machine& machine) {
         std::max(summary.peak_host_bytes.value_or(0), repeat.measured.peak_host_bytes);
     summary.peak_device_bytes =
         std::max(summary.peak_device_bytes, repeat.measured.peak_device_bytes);
+    if (repeat.measured.verified) {
+      summary.verified = summary.verified.value_or(true);
+    }
+    if (repeat.measured.roof) {
+      summary.roof = repeat.measured.roof;
+    }
   }
+  summary.unmeasured = unmeasured_of(result.repeats);
   summary.setup_seconds = mean_of(result.repeats, &Repeat::setup_seconds);
   if (result.tuned) {
     summary.setup_seconds["tuning"] = result.tuned->seconds;

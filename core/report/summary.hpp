@@ -17,9 +17,14 @@ struct Summary {
   // These are absent or empty unless the case is ok.
   std::optional<Interval> samples_per_second;
   std::optional<StepSeconds> step_seconds;
+  std::optional<double> achieved_flops;  // in a second, counted the direct way
+  std::vector<double> layer_seconds;     // for each of the plan's kernels, or for none
   Metrics metrics;
   Metrics load_seconds;
 
+  std::optional<bool> verified;  // none where no kernel was checked
+  std::optional<Roof> roof;
+  Properties unmeasured;
   std::optional<uint64_t> peak_host_bytes;
   std::optional<uint64_t> peak_device_bytes;
   Metrics setup_seconds;

@@ -77,6 +77,13 @@ class FaultyModel {
     report.property("wait_policy", variable("OMP_WAIT_POLICY"));
   }
 
+  void verify(const PbStep& /*step*/, const pb::Report& report) const {
+    if (fault_ == "wrong") {
+      throw pb::Error("layer 'fc1' is upside down", PB_WRONG);
+    }
+    report.metric("checked_kernels", 1);
+  }
+
  private:
   pb::Options options_;
   std::string fault_;
@@ -100,7 +107,7 @@ class FaultyData {
 pb::Option fault_option() {
   return pb::choice("fault", "what goes wrong",
                     {"none", "segfault", "abort", "throw", "exit", "print", "slow", "hang",
-                     "abort_on_close"})
+                     "abort_on_close", "wrong"})
       .defaults_to("none");
 }
 

@@ -1,4 +1,4 @@
-set(fakes fake_backends fake_dataset fake_model fake_optimizer)
+set(fakes fake_backends fake_dataset fake_layers fake_model fake_optimizer)
 foreach(fake IN LISTS fakes)
   plugbench_add_plugin(worker_${fake} ${fake}.cpp)
   target_include_directories(worker_${fake} PRIVATE ${PROJECT_SOURCE_DIR})
@@ -6,7 +6,8 @@ foreach(fake IN LISTS fakes)
 endforeach()
 list(TRANSFORM fakes PREPEND worker_)
 
-plugbench_add_test(worker death_test.cpp job_test.cpp measurement_test.cpp rig_test.cpp
+plugbench_add_test(worker
+  death_test.cpp device_watch_test.cpp encore_test.cpp job_test.cpp measurement_test.cpp rig_test.cpp
   LIBRARIES core_worker safetensors
   PLUGINS ${fakes})
 target_compile_definitions(worker_test PRIVATE FAKE_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,4 +1,3 @@
-#include "core/worker/process.hpp"
 #include "plugins/formats/safetensors/safetensors.hpp"
 #include "tests/worker/trial.hpp"
 
@@ -75,21 +74,6 @@ TEST_CASE("a queue that does not fit in the host is refused too") {
   const std::string ending = trial.run();
   CHECK(ending.starts_with("oom: needs"));
   CHECK(text(ending) == Contains("pipeline.depth"));
-}
-
-TEST_CASE("the host's memory is bounded by each enclosing cgroup less its file cache") {
-  testing::TemporaryFolder root;
-  root.write("proc/meminfo", "MemTotal: 9000 kB\nMemAvailable:   8000 kB\n");
-  CHECK(available_host_bytes(root.path()) == 8'192'000);
-  root.write("proc/self/cgroup", "0::/a/b\n");
-  root.write("sys/fs/cgroup/a/b/memory.max", "max\n");
-  root.write("sys/fs/cgroup/a/memory.max", "5000\n");
-  root.write("sys/fs/cgroup/a/memory.current", "3000\n");
-  root.write("sys/fs/cgroup/a/memory.stat", "anon 7\ninactive_file 500\nactive_file 100\n");
-  CHECK(available_host_bytes(root.path()) == 2600);
-  root.write("proc/self/cgroup", "4:memory:/c\n");
-  root.write("sys/fs/cgroup/memory/c/memory.limit_in_bytes", "700\n");
-  CHECK(available_host_bytes(root.path()) == 700);
 }
 
 TEST_CASE("a missing test split is a note unless evaluation was asked for") {
