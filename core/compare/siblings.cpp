@@ -98,9 +98,8 @@ std::string identity_of(const StoredCase& stored, const std::string& key) {
 // A card's identity always differs from its sibling's, and explains nothing.
 void list_differences(const Pairing& pairing, Comparison& comparison) {
   for (Difference& one : case_differences({pairing})) {
-    const bool identifies = one.area == "device"
-                                ? one.key == "uuid" || one.key == "pci_address"
-                                : one.key == comparison.across;
+    const bool identifies = one.area == "device" ? one.key == "uuid" || one.key == "pci_address"
+                                                 : one.key == comparison.across;
     if (!identifies) {
       one.cases = {pairing.id};
       comparison.differences.push_back(std::move(one));

@@ -105,6 +105,12 @@ double in_unit(double logarithm, ComparedMetric metric) {
   return std::exp(metric == ComparedMetric::samples_per_second ? -logarithm : logarithm);
 }
 
+// Kept finite, as JSON needs.
+double share_of(double log_ratio) {
+  constexpr double largest = 700;
+  return std::expm1(std::min(log_ratio, largest));
+}
+
 void judge_alone(const Pairing& pairing, const Estimate& estimate, ComparedMetric metric,
                  CaseComparison& result) {
   result.candidate = in_unit(estimate.mean, metric);
@@ -125,9 +131,9 @@ void judge_interval(std::span<const Estimate> estimates, const Comparison& compa
     result.reason = "too few repeats to show a spread; run the default of 5, or more";
     return;
   }
-  result.interval = {std::expm1(change - *half), std::expm1(change + *half)};
+  result.interval = {share_of(change - *half), share_of(change + *half)};
   result.detectable =
-      std::expm1(*half + half_width(baselines, candidate, four_in_five).value_or(0));
+      share_of(*half + half_width(baselines, candidate, four_in_five).value_or(0));
   // Rounding must not turn a change of exactly the threshold into one beyond it.
   const double threshold = std::log1p(comparison.options.threshold) + 1e-12;
   if (change - *half > threshold) {

@@ -13,8 +13,14 @@ constexpr size_t most_implementations = 8;
 constexpr size_t most_libraries = 12;
 constexpr size_t most_cases = 3;
 
+// Two noisy repeats can give an interval whose end has hundreds of digits.
+std::string size_text(double share) {
+  constexpr double largest = 100;
+  return share < largest ? percent_text(share) : "10,000% or more";
+}
+
 std::string change_text(double share) {
-  const std::string size = percent_text(std::abs(share));
+  const std::string size = size_text(std::abs(share));
   return size == "0.0%" ? size : (share < 0 ? "-" : "+") + size;
 }
 
@@ -123,10 +129,10 @@ std::string detection_sentence(const Comparison& comparison) {
            "finished repeats on each side.";
   }
   const double size = worst->detectable.value_or(0);
-  return "A/A test: the smallest change that this machine can detect is " + percent_text(size) +
+  return "A/A test: the smallest change that this machine can detect is " + size_text(size) +
          (comparison.cases.size() > 1 ? " in its noisiest case, " + worst->id : "") +
          ". At this threshold, a rise of " +
-         percent_text((1 + size) * (1 + comparison.options.threshold) - 1) +
+         size_text((1 + size) * (1 + comparison.options.threshold) - 1) +
          " would be called a regression four times in five. More repeats lower both.";
 }
 
@@ -175,7 +181,7 @@ Table case_table(const Comparison& comparison) {
                           value_text(one.baseline, comparison.options.metric),
                           value_text(one.candidate, comparison.options.metric),
                           one.change ? change_text(*one.change) : "", interval_text(one),
-                          detects ? percent_text(one.detectable.value_or(0)) : ""});
+                          detects ? size_text(one.detectable.value_or(0)) : ""});
   }
   return table;
 }

@@ -112,8 +112,8 @@ TEST_CASE("a wrong type anywhere is refused by name unless nothing reads it") {
       continue;
     }
     const auto file = folder.write("results.json", edited(sound, pointer, {{{1}}}).dump());
-    const bool unused = pointer.ends_with("/repeats/0/seed") ||
-                        contains(pointer, "/repeats/0/unmeasured");
+    const bool unused =
+        pointer.ends_with("/repeats/0/seed") || contains(pointer, "/repeats/0/unmeasured");
     if (!unused) {
       CAPTURE(pointer);
       CHECK_THROWS_WITH_AS(plugbench::read_results(file), doctest::Contains(file.c_str()),
@@ -124,7 +124,8 @@ TEST_CASE("a wrong type anywhere is refused by name unless nothing reads it") {
 
 TEST_CASE("compare refuses damaged and newer and quick results") {
   Gate gate;
-  for (const auto& [pointer, value, cause] : std::vector<std::tuple<const char*, Json, const char*>>{
+  for (const auto& [pointer, value, cause] :
+       std::vector<std::tuple<const char*, Json, const char*>>{
            {"/format", 2, "newer"},
            {"/quick", true, "--quick"},
            {"/cases/1/id", "fcn batch_size=4", "two cases"},

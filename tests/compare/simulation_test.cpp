@@ -51,7 +51,7 @@ class Simulation {
 
   double normal() { return distribution_(random_); }
 
-  std::mt19937_64 random_{7};  // NOLINT(cert-msc32-c,cert-msc51-cpp): the same in every run
+  std::mt19937_64 random_{7};  // NOLINT(bugprone-random-generator-seed): the same in every run
   std::normal_distribution<double> distribution_;
 };
 

@@ -110,6 +110,13 @@ TEST_CASE("five cases share the chance of a false alarm") {
   CHECK(std::log1p(interval_of(comparison.cases[4])[1]) / 0.002 == doctest::Approx(3.355387));
 }
 
+TEST_CASE("an interval of any width stays a number and keeps to its column") {
+  const StoredCase wild = timed_case("case", {1e-29, 1e29});
+  const StoredCase steady = timed_case("case", {1, 1});
+  CHECK(std::isfinite(interval_of(compared(steady, wild))[1]));
+  CHECK(says(steady, wild, "-100.0% to +10,000% or more"));
+}
+
 TEST_CASE("the repeats that are said to settle a case do") {
   const auto with_repeats = [](double seconds, int64_t count) {
     // Evenly spaced, and with a deviation of 0.04 whatever their number.
@@ -215,9 +222,9 @@ TEST_CASE("kernels that fusion splits or merges are matched as one") {
 }
 
 TEST_CASE("the card that lags its siblings is named by its identity") {
-  std::vector<StoredCase> cases{card(0, 1),           card(1, 1.001),       card(2, 1.2),
-                                card(3, 0.999),       card(0, 5, "other"),  card(1, 5.01, "other"),
-                                card(2, 6, "other"),  card(3, 6, "other")};
+  std::vector<StoredCase> cases{card(0, 1),          card(1, 1.001),      card(2, 1.2),
+                                card(3, 0.999),      card(0, 5, "other"), card(1, 5.01, "other"),
+                                card(2, 6, "other"), card(3, 6, "other")};
   cases[2].device["pci_width"] = "4";
   const Comparison comparison = compare_siblings(run_of(cases), "device", {});
   CHECK(verdicts_of(comparison) == "reference pass slower pass pass reference slower slower");
