@@ -1,4 +1,9 @@
+find_package(nlohmann_json CONFIG REQUIRED)
+
 add_library(core_run STATIC
-  devices.cpp diagnose.cpp output_folder.cpp placement.cpp supervisor.cpp transcript.cpp
-  worker_process.cpp)
-target_link_libraries(core_run PUBLIC core_registry core_report core_worker)
+  conditions.cpp devices.cpp diagnose.cpp interleave.cpp journal.cpp output_folder.cpp placement.cpp
+  repeat_rules.cpp supervisor.cpp transcript.cpp worker_process.cpp)
+target_link_libraries(core_run PUBLIC core_registry core_report core_worker
+  PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(journal.cpp
+  PROPERTIES COMPILE_DEFINITIONS PLUGBENCH_VERSION="${PROJECT_VERSION}")

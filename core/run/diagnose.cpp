@@ -3,26 +3,10 @@
 #include <algorithm>
 
 #include "core/report/units.hpp"
+#include "core/run/brief_repeat.hpp"
 
 namespace plugbench {
 namespace {
-
-// One repeat that measures nothing but steps. Its length is in seconds whatever the file says,
-// because a few steps may all be served by batches that were ready when the clock started.
-void shorten(Case& config) {
-  constexpr double usual_seconds = 2;
-  const Measure given = config.measure;
-  config.measure = {.repeats = 1,
-                    .seconds = given.seconds.value_or(usual_seconds),
-                    .evaluate = false,
-                    .cooldown_seconds = given.cooldown_seconds,
-                    .timeout_seconds = given.timeout_seconds};
-  // The wait for the very first batch says nothing of the rest, nor does a buffer's first use.
-  if (given.warmup_steps.value_or(0) > 0) {
-    config.measure.warmup_steps = std::max<int64_t>(given.warmup_steps.value_or(0), 2);
-  }
-  config.weights.save.reset();
-}
 
 double step_seconds_of(const Repeat& repeat) {
   return repeat.seconds / static_cast<double>(repeat.steps);
@@ -133,7 +117,8 @@ std::vector<Diagnosis> diagnose_cases(Results& results, const Host& host, Output
                                       Observer& observer) {
   results.quick = true;
   for (CaseResult& result : results.cases) {
-    shorten(result.config);
+    make_brief(result.config);
+    result.config.verify = false;
   }
   Supervisor supervisor(results, host, output, observer);
   std::vector<Diagnosis> diagnoses;

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/process/files.hpp"
+#include "core/report/units.hpp"
+#include "core/run/repeat_rules.hpp"
 
 namespace plugbench {
 namespace {
@@ -20,17 +22,19 @@ std::vector<Placement> place_and_tell(Results& results, const Host& host,
   return placements;
 }
 
-// Puts into the case whatever the worker found.
-void work_on(CaseResult& result, const Job& job, const WorkerFiles& files, const Host& host,
-             Observer& observer) {
-  Outcome outcome{Status::failed, changed_plugin(job, host.registry)};
-  if (outcome.error.empty()) {
-    outcome = run_worker(
-        host, job, files,
-        {[&](const Record& record) { observer.heard(record); }, [&] { observer.tick(); }});
+Outcome work_on(const Job& job, const WorkerFiles& files, const Host& host, Observer& observer) {
+  if (std::string change = changed_plugin(job, host.registry); !change.empty()) {
+    return {.status = Status::failed, .error = std::move(change), .cut_short = true};
   }
+  return run_worker(
+      host, job, files,
+      {[&](const Record& record) { observer.heard(record); }, [&] { observer.tick(); }});
+}
+
+// Puts into the case whatever a worker found. A resumed run rebuilds its cases through this alone.
+void take(CaseResult& result, Task task, Outcome outcome) {
   // A trace plans no evaluation, so its plan is not the one that was timed.
-  const bool traces = job.task == Task::trace;
+  const bool traces = task == Task::trace;
   if (outcome.plan && !traces) {
     result.config.model = outcome.plan->model;
     result.config.dataset = outcome.plan->dataset;
@@ -43,9 +47,7 @@ void work_on(CaseResult& result, const Job& job, const WorkerFiles& files, const
     result.tuned = std::move(outcome.tuned);
   } else if (outcome.repeat && !traces) {
     result.repeats.push_back(std::move(*outcome.repeat));
-    if (std::ssize(result.repeats) >= result.config.measure.repeats) {
-      result.status = Status::ok;
-    }
+    settle_status(result);
   }
 }
 
@@ -60,16 +62,73 @@ void list_artifacts(CaseResult& result, const fs::path& folder, const fs::path& 
   }
 }
 
+void refuse_changes(const std::vector<std::string>& changes, const fs::path& folder) {
+  constexpr size_t most_listed = 20;
+  if (changes.empty()) {
+    return;
+  }
+  std::string text = "cannot resume " + folder.string() + ", because since that run began:";
+  for (size_t i = 0; i < std::min(changes.size(), most_listed); ++i) {
+    text.append("\n  ").append(changes[i]);
+  }
+  throw Refusal(text + (changes.size() > most_listed ? "\n  and more" : "") +
+                "\nUndo that, or start again in another folder with --out.");
+}
+
 }  // namespace
 
-Supervisor::Supervisor(Results& results, const Host& host, OutputFolder& output, Observer& observer)
-    : results_(results), host_(host), output_(output), observer_(observer) {
+Supervisor::Supervisor(Results& results, const Host& host, OutputFolder& output, Observer& observer,
+                       Journal* journal)
+    : results_(results), host_(host), output_(output), observer_(observer), journal_(journal) {
+  if (const auto head = journal_ != nullptr ? journal_->head() : std::nullopt) {
+    resume(*head);
+  } else {
+    begin();
+  }
+  output_.save(results_);
+}
+
+void Supervisor::begin() {
   output_.save(results_);
   placements_ = place_and_tell(results_, host_, output_.path(), observer_);
-  output_.save(results_);
   for (const CaseResult& result : results_.cases) {
     folders_.emplace_back(output_.name_case_folder(result.config.id));
   }
+  if (journal_ != nullptr) {
+    journal_->write({.started = results_.started,
+                     .host = host_.machine.host,
+                     .folders = {folders_.begin(), folders_.end()},
+                     .conditions = conditions_of(results_)});
+  }
+}
+
+void Supervisor::resume(JournalHead head) {
+  placements_ = place_and_tell(results_, host_, output_.path(), observer_);
+  refuse_changes(changes_between(head.conditions, conditions_of(results_)), output_.path());
+  folders_.assign(head.folders.begin(), head.folders.end());
+  for (JournalEntry& entry : journal_->take_entries()) {
+    enter(std::move(entry));
+  }
+  int64_t kept = 0;
+  for (size_t index = 0; index < results_.cases.size(); ++index) {
+    kept += std::ssize(results_.cases[index].repeats);
+    if (const fs::path file = folders_[index] / trace_file_name;
+        fs::exists(output_.path() / file)) {
+      results_.cases[index].artifacts["trace"] = file;
+    }
+  }
+  if (any_pending(results_)) {
+    head.notes.push_back("resumed at " + results_.started +
+                         (head.host != host_.machine.host ? " on " + host_.machine.host : "") +
+                         ", with " + counted(kept, "repeat") + " from before");
+    journal_->write(head);
+    observer_.note(head.notes.back());
+  } else {
+    observer_.note("no repeat is missing");
+  }
+  results_.started = head.started;
+  results_.environment.machine.host = head.host;
+  results_.notes.insert(results_.notes.end(), head.notes.begin(), head.notes.end());
 }
 
 void Supervisor::tune(size_t index) {
@@ -81,11 +140,28 @@ void Supervisor::tune(size_t index) {
   }
 }
 
+void Supervisor::tune_again(size_t index) {
+  results_.cases[index].tuned.reset();
+  tune(index);
+}
+
+void Supervisor::adopt_tuning(size_t index, const Tuned& tuned) {
+  CaseResult& result = results_.cases[index];
+  result.tuned = tuned;
+  write_choices(index, tuned);
+  result.artifacts["choices"] = folders_[index] / choices_name;
+}
+
+void Supervisor::follow(const Supervisor& other) {
+  rested_since_seconds_ = std::max(rested_since_seconds_, other.rested_since_seconds_);
+}
+
 void Supervisor::repeat(size_t index, Task task) {
   const CaseResult& result = results_.cases[index];
   if (result.status == Status::pending) {
     Job job = placements_[index].job;
     job.task = task;
+    fit_to_next_repeat(job, results_, index);
     if (result.repeats.empty()) {
       job.artifact_folder = output_.path() / folders_[index];
     }
@@ -95,12 +171,13 @@ void Supervisor::repeat(size_t index, Task task) {
 
 void Supervisor::trace(size_t index) {
   CaseResult& result = results_.cases[index];
-  if (result.status != Status::ok || !result.config.trace) {
+  if (result.status != Status::ok || !result.config.trace || result.artifacts.contains("trace")) {
     return;
   }
   Job job = placements_[index].job;
   job.task = Task::trace;
   job.config.measure.evaluate = false;
+  job.config.measure.until.reset();
   job.config.measure.log_every.reset();
   job.config.weights.save.reset();
   // The components write their artifacts again, and those of the first repeat must stay.
@@ -140,25 +217,31 @@ void Supervisor::perform(size_t index, Job job, const std::string& stem) {
   }
 
   observer_.started(results_, index, task);
-  if (task == Task::measure) {
+  if (task == Task::measure || task == Task::profile) {
     cool_down(result.config.measure.cooldown_seconds);
   }
   const WorkerFiles files(folder / stem);
-  work_on(result, job, files, host_, observer_);
-  if (task == Task::tune && result.status == Status::oom) {
+  files.keep_earlier_log();
+  JournalEntry entry{index, task, stem, work_on(job, files, host_, observer_)};
+  Outcome& outcome = entry.outcome;
+  if (task == Task::tune && outcome.status == Status::oom) {
     // A tuning worker sends no plan, and the plan's figures are what explains this status.
     job.task = Task::plan;
     const ScratchFolder scratch(folder);
-    result.plan = run_worker(host_, job, WorkerFiles(scratch.path() / "plan")).plan;
+    Outcome planned = run_worker(host_, job, WorkerFiles(scratch.path() / "plan"));
+    outcome.plan = std::move(planned.plan);
+    outcome.records += planned.records;
   }
   rested_since_seconds_ = now_seconds();
-  observer_.finished();
 
-  list_artifacts(result, folders_[index], files.log);
-  if (task == Task::tune && result.tuned) {
-    replace_file(folder / choices_name, encode(*result.tuned) + "\n", Durability::power_loss);
-    result.artifacts["choices"] = folders_[index] / choices_name;
+  if (outcome.tuned) {
+    write_choices(index, *outcome.tuned);
   }
+  if (journal_ != nullptr && !outcome.cut_short) {
+    journal_->add(entry);
+  }
+  enter(std::move(entry));
+  observer_.finished();
   output_.save(results_, index);
   // Only now: until the save, the records are the one copy of this repeat on the disk. After a
   // failure they stay, with the job, for whoever looks into it.
@@ -166,6 +249,22 @@ void Supervisor::perform(size_t index, Job job, const std::string& stem) {
     files.tidy();
     rmdir(folder.c_str());  // fails unless it is empty
   }
+}
+
+void Supervisor::enter(JournalEntry entry) {
+  CaseResult& result = results_.cases[entry.index];
+  const fs::path& folder = folders_[entry.index];
+  take(result, entry.task, std::move(entry.outcome));
+  list_artifacts(result, folder, WorkerFiles(output_.path() / folder / entry.stem).log);
+  if (entry.task == Task::tune && result.tuned) {
+    result.artifacts["choices"] = folder / choices_name;
+  }
+}
+
+void Supervisor::write_choices(size_t index, const Tuned& tuned) const {
+  const fs::path folder = output_.path() / folders_[index];
+  fs::create_directories(folder);
+  replace_file(folder / choices_name, encode(tuned) + "\n", Durability::power_loss);
 }
 
 // Between workers, and so never before the first.
@@ -181,12 +280,19 @@ void Supervisor::cool_down(double seconds) {
   }
 }
 
+bool any_pending(const Results& results) {
+  return std::ranges::count(results.cases, Status::pending, &CaseResult::status) != 0;
+}
+
 void run_cases(Results& results, const Host& host, OutputFolder& output, Observer& observer) {
-  Supervisor supervisor(results, host, output, observer);
-  while (std::ranges::count(results.cases, Status::pending, &CaseResult::status) != 0) {
+  Journal journal(output);
+  Supervisor supervisor(results, host, output, observer, &journal);
+  for (size_t round = 0; any_pending(results); ++round) {
     for (size_t index = 0; index < results.cases.size(); ++index) {
-      supervisor.tune(index);
-      supervisor.repeat(index);
+      if (results.cases[index].repeats.size() <= round) {
+        supervisor.tune(index);
+        supervisor.repeat(index);
+      }
     }
   }
   for (size_t index = 0; index < results.cases.size(); ++index) {
@@ -202,7 +308,8 @@ void plan_cases(Results& results, const Host& host, Observer& observer) {
       Job& job = placements[index].job;
       job.task = Task::plan;
       observer.started(results, index, job.task);
-      work_on(results.cases[index], job, WorkerFiles(scratch.path() / "plan"), host, observer);
+      take(results.cases[index], job.task,
+           work_on(job, WorkerFiles(scratch.path() / "plan"), host, observer));
       observer.finished();
     }
   }

@@ -1,6 +1,7 @@
 // Takes an experiment's cases through their workers. No plugin's code runs in this process.
 #pragma once
 
+#include "core/run/journal.hpp"
 #include "core/run/observer.hpp"
 #include "core/run/output_folder.hpp"
 #include "core/run/placement.hpp"
@@ -13,8 +14,10 @@ namespace plugbench {
 // Runs one worker at a time on the cases, and saves the results after each.
 class Supervisor {
  public:
-  // Places the cases.
-  Supervisor(Results& results, const Host& host, OutputFolder& output, Observer& observer);
+  // Places the cases. With a journal, it takes up the run that the journal holds, if any, and adds
+  // each worker to it; then it throws Refusal, with nothing written, if the conditions differ.
+  Supervisor(Results& results, const Host& host, OutputFolder& output, Observer& observer,
+             Journal* journal = nullptr);
 
   // Each of these does nothing where the case has no need of it, or has failed.
   void tune(size_t index);
@@ -22,26 +25,39 @@ class Supervisor {
   // In a worker of its own, so that no published step is traced. The case must have ended ok.
   void trace(size_t index);
 
+  // For a run that takes turns with another, and has no journal.
+  void tune_again(size_t index);
+  void adopt_tuning(size_t index, const Tuned& tuned);
+  // Counts the cool-down from that one's last worker, if it came later.
+  void follow(const Supervisor& other);
+
   // Both need a config with the components and the device of the case at `index`.
   void amend(size_t index, const Case& config);
   // Appends a case that shares that one's tuning, and returns its index.
   size_t add_variant(size_t index, const Case& config);
 
  private:
+  void begin();
+  void resume(JournalHead head);
   void perform(size_t index, Job job, const std::string& stem);
+  void enter(JournalEntry entry);
+  void write_choices(size_t index, const Tuned& tuned) const;
   void cool_down(double seconds);
 
   Results& results_;
   const Host& host_;
   OutputFolder& output_;
   Observer& observer_;
+  Journal* journal_;
   std::vector<Placement> placements_;
   std::vector<std::filesystem::path> folders_;
   std::optional<double> rested_since_seconds_;
 };
 
+bool any_pending(const Results& results);
+
 // Runs the repeats in rounds across the cases, so that drift touches all alike, and then the
-// traces.
+// traces. Leaves out what an earlier run in `output` finished, or throws Refusal.
 void run_cases(Results& results, const Host& host, OutputFolder& output, Observer& observer);
 
 // Only plans. A case that could run stays pending.
