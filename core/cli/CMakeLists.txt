@@ -1,9 +1,10 @@
 find_package(Boost CONFIG REQUIRED COMPONENTS program_options)
 
 add_library(core_cli STATIC
-  arguments.cpp describe.cpp diagnose.cpp doctor.cpp export.cpp fetch.cpp import.cpp list.cpp
-  progress_view.cpp run.cpp status_line.cpp time_left.cpp)
-target_link_libraries(core_cli PUBLIC core_run PRIVATE core_exchange core_fetch Boost::program_options)
+  ab.cpp arguments.cpp compare.cpp
+  describe.cpp diagnose.cpp doctor.cpp export.cpp fetch.cpp import.cpp list.cpp
+  profile.cpp progress_view.cpp report.cpp run.cpp status_line.cpp time_left.cpp)
+target_link_libraries(core_cli PUBLIC core_run PRIVATE core_compare core_exchange core_fetch core_views Boost::program_options)
 target_compile_definitions(core_cli PRIVATE PLUGBENCH_VERSION="${PROJECT_VERSION}")
 
 add_executable(plugbench main.cpp)

@@ -6,6 +6,7 @@
 #include <boost/program_options/variables_map.hpp>
 #include <sstream>
 
+#include "core/cli/compare_options.hpp"
 #include "core/experiment/printable.hpp"
 #include "core/experiment/suggestion.hpp"
 #include "core/report/layout.hpp"
@@ -23,17 +24,24 @@ struct CommandInfo {
   const char* purpose;
 };
 
-constexpr std::array<CommandInfo, 8> commands{{
+constexpr std::array<CommandInfo, 12> commands{{
     {Command::run, "run", "FILE", "Run the experiment in a YAML file."},
     {Command::diagnose, "diagnose", "FILE",
      "Find out whether an experiment waits for its input, and what would cure it."},
+    {Command::profile, "profile", "FILE",
+     "Time each layer and pass, against the roofline of this machine."},
+    {Command::compare, "compare", "BASE_DIR... NEW_DIR",
+     "Judge each case of a run against earlier runs, or against its siblings."},
+    {Command::ab, "ab", "FILE",
+     "Run an experiment and a variant of it by turns, and compare them; or test the noise."},
+    {Command::report, "report", "DIR...", "Show stored runs as a page, a CSV file or Markdown."},
     {Command::list, "list", "", "List the components, their files, and broken plugin files."},
     {Command::describe, "describe", "NAME", "Show a component's options and defaults."},
     {Command::doctor, "doctor", "",
      "Show devices, libraries, and what would disturb a measurement."},
     {Command::fetch, "fetch", "DATASET", "Download and check the files that a dataset declares."},
     {Command::import_config, "import", "FILE",
-     "Print a tiny-cuda-nn JSON config as an experiment file."},
+     "Print a dlbench or tiny-cuda-nn config as an experiment file."},
     {Command::export_results, "export", "DIR", "Write a run's results in another tool's format."},
 }};
 
@@ -59,7 +67,7 @@ po::options_description options_of(Command command) {
   po::options_description options("Options", line_columns);
   const auto each = [](const char* name) { return po::value<Words>()->value_name(name); };
   auto add = options.add_options();
-  if (command == Command::run || command == Command::diagnose) {
+  if (command == Command::run || command == Command::diagnose || command == Command::profile) {
     add("out", po::value<std::string>()->value_name("DIR"),
         "where results go (default: a new folder under runs/)");
     add("set", each("KEY=VALUE"), "override a key, dotted if nested; may be repeated");
@@ -67,9 +75,33 @@ po::options_description options_of(Command command) {
     add("quick", "one short repeat of each case, unfit for comparisons");
   }
   if (command == Command::run) {
+    add("resume", "complete the run in --out: keep what finished, and run what is missing");
     add("dry-run", "show the resolved cases, parameters and memory; run nothing");
     add("verbose", "show each layer's implementation, and set-up times");
     add("allow", each("unsupported"), "do not count unsupported cases in the exit code");
+  }
+  if (command == Command::compare) {
+    add_compare_options(options);
+    add("across", po::value<std::string>()->value_name("KEY"),
+        "take one folder, and name the cases that lag their siblings along this swept key");
+    add("allow", each("unsupported"), "do not count unsupported cases in the exit code");
+  }
+  if (command == Command::ab) {
+    add("out", po::value<std::string>()->value_name("DIR"),
+        "results go to DIR/a and DIR/b (default: a new folder under runs/)");
+    add("b", each("KEY=VALUE"), "override a key for B alone; may be repeated");
+    add("b-env", each("NAME=VALUE"), "set an environment variable for B alone; may be repeated");
+    add("b-plugin-dir", each("DIR"), "B takes its plugins from here first; may be repeated");
+    add("set", each("KEY=VALUE"), "override a key for both sides; may be repeated");
+    add("only", each("KEY=VALUE"), "keep only the cases with this value in A; may be repeated");
+    add_compare_options(options);
+    add("allow", each("unsupported"), "do not count unsupported cases in the exit code");
+  }
+  if (command == Command::report) {
+    const auto file = [] { return po::value<std::string>()->value_name("FILE"); };
+    add("html", file(), "write one page with charts, which opens offline");
+    add("csv", file(), "write a row for each case; any FILE may be - for standard output");
+    add("markdown", file(), "write the tables (default: to standard output, with no other view)");
   }
   if (command == Command::list) {
     add("json", "print JSON, with every option's schema");
@@ -81,12 +113,12 @@ po::options_description options_of(Command command) {
         "where the files go (default: the dataset's default root)");
   }
   if (command == Command::export_results) {
-    add("format", po::value<std::string>()->value_name("npy|tcnn"),
-        "npy is each case's step times, for NumPy; tcnn is the result JSON of tiny-cuda-nn's "
-        "image benchmark");
+    add("format", po::value<std::string>()->value_name("npy|dlbench|tcnn"),
+        "npy is each case's step times, for NumPy; dlbench is the lines that its scripts read from "
+        "a log; tcnn is the result JSON of tiny-cuda-nn's image benchmark");
     add("to", po::value<std::string>()->value_name("PATH"),
-        "npy: a folder, or one file that ends in .npy (default: DIR); tcnn: a file (default: "
-        "standard output)");
+        "npy: a folder, or one file that ends in .npy (default: DIR); the others: a file "
+        "(default: standard output), or for dlbench also a folder");
   }
   add("plugin-dir", each("DIR"), "search this folder for plugins first; may be repeated");
   add("help,h", "show this help");
@@ -155,10 +187,11 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
     return {Command::print, text.str()};
   }
   const size_t wanted = *info.operand != '\0' ? 1 : 0;
+  const bool takes_several = std::string_view(info.operand).find("...") != std::string_view::npos;
   if (operands.size() < wanted) {
     throw Refusal(std::string(info.name) + " needs a " + info.operand + see_help);
   }
-  if (operands.size() > wanted) {
+  if (operands.size() > wanted && !takes_several) {
     throw Refusal("unexpected argument " + in_quotes(operands[wanted]) + see_help);
   }
 
@@ -166,6 +199,7 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
     return values.contains(name) ? values[name].as<Words>() : Words();
   };
   Arguments arguments{info.command, operands.empty() ? "" : operands.front(), all("plugin-dir")};
+  arguments.operands = operands;
   if (values.contains("out")) {
     arguments.out = values["out"].as<std::string>();
   }
@@ -175,10 +209,19 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
   if (values.contains("from")) {
     arguments.from = values["from"].as<std::string>();
   }
+  for (const char* view : {"html", "csv", "markdown"}) {
+    if (info.command == Command::report && values.contains(view)) {
+      arguments.views[view] = values[view].as<std::string>();
+    }
+  }
   if (values.contains("format")) {
     arguments.format = lower_case(values["format"].as<std::string>());
   }
   arguments.overrides = {all("set"), all("only"), values.contains("quick")};
+  arguments.overrides.side_b = all("b");
+  arguments.b_env = all("b-env");
+  arguments.b_plugin_dirs = all("b-plugin-dir");
+  arguments.resume = values.contains("resume");
   arguments.dry_run = values.contains("dry-run");
   arguments.verbose = values.contains("verbose");
   arguments.json = values.contains("json");
@@ -187,6 +230,13 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
       throw Refusal("--allow takes only 'unsupported', not " + in_quotes(status));
     }
     arguments.allow_unsupported = true;
+  }
+  if (options.find_nothrow("threshold", false) != nullptr) {
+    arguments.compare = compare_options_from(values);
+  }
+  arguments.compare.allow_unsupported = arguments.allow_unsupported;
+  if (values.contains("across")) {
+    arguments.across = values["across"].as<std::string>();
   }
   return arguments;
 }

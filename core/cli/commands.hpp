@@ -11,6 +11,10 @@ inline constexpr int failed_exit_code = 3;
 
 int run_command(const Arguments& arguments, const Search& search);
 int diagnose_command(const Arguments& arguments, const Search& search);
+int profile_command(const Arguments& arguments, const Search& search);
+int compare_command(const Arguments& arguments);
+int ab_command(const Arguments& arguments);
+int report_command(const Arguments& arguments);
 int list_command(const Arguments& arguments, const Search& search);
 int describe_command(const Arguments& arguments, const Search& search);
 int doctor_command(const Search& search);

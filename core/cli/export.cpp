@@ -1,9 +1,10 @@
-#include <fcntl.h>
-
+#include <algorithm>
 #include <set>
 
 #include "core/cli/commands.hpp"
 #include "core/cli/console.hpp"
+#include "core/cli/output_file.hpp"
+#include "core/exchange/dlbench_log.hpp"
 #include "core/exchange/npy.hpp"
 #include "core/exchange/tcnn_results.hpp"
 #include "core/experiment/printable.hpp"
@@ -17,26 +18,23 @@ namespace {
 namespace fs = std::filesystem;
 
 void write_to(const fs::path& file, std::string_view text, const StoredResults& source) {
-  std::error_code ignored;
-  const std::string option = "--to " + in_quotes(file.string());
-  if (fs::equivalent(file, source.file, ignored)) {
-    throw Refusal(option + " would overwrite the results; name another file");
-  }
-  if (!file.has_filename() || fs::is_directory(file, ignored)) {
-    throw Refusal(option + " must name a file, not a folder");
-  }
-  const fs::file_status status = fs::symlink_status(file, ignored);
-  if (!fs::exists(status) || fs::is_regular_file(status)) {
-    replace_file(file, text, Durability::process_crash);
-    return;
-  }
-  // A link, a pipe or a device is written through, where replacing would remove it.
-  const Descriptor target = open_file(file, O_WRONLY | O_CREAT | O_TRUNC);
-  if (!write_all(target.get(), text)) {
-    const int cause = errno;
-    throw std::system_error(cause, std::generic_category(), "cannot write " + file.string());
-  }
+  OutputFile("--to", file, {&source, 1}).write(text);
 }
+
+// Gives each case a file name of its own, even where letter case does not count.
+class CaseNames {
+ public:
+  std::string take(const std::string& id) {
+    std::string name = safe_name(id);
+    for (int attempt = 2; !taken_.insert(lower_case(name)).second; ++attempt) {
+      name = safe_name(id) + "-" + std::to_string(attempt);
+    }
+    return name;
+  }
+
+ private:
+  std::set<std::string> taken_;
+};
 
 void export_tcnn(const StoredResults& results, const std::optional<fs::path>& to) {
   const Converted exported = export_tcnn_results(results);
@@ -82,29 +80,66 @@ void export_npy(const StoredResults& results, const fs::path& to) {
     throw Refusal("--to " + in_quotes(to.string()) +
                   " must be a folder, or a file that ends in .npy: " + fault.message());
   }
-  std::set<std::string> taken;
+  CaseNames names;
   for (const StoredCase* one : timed) {
-    std::string name = safe_name(one->id);
-    for (int attempt = 2; !taken.insert(lower_case(name)).second; ++attempt) {
-      name = safe_name(one->id) + "-" + std::to_string(attempt);
-    }
-    const fs::path file = one_file ? to : to / (name + ".npy");
+    const fs::path file = one_file ? to : to / (names.take(one->id) + ".npy");
     write_to(file, npy_bytes(one->step_seconds), results);
     print_result(printable(file.string()) + "\n");
   }
 }
 
+// Into a file for each case if `to` is a folder, and otherwise one case after another.
+void export_dlbench(const StoredResults& results, const std::optional<fs::path>& to) {
+  std::vector<std::pair<std::string, std::string>> logs;  // by id
+  for (const StoredCase& one : results.cases) {
+    Converted log = export_dlbench_log(one);
+    std::ranges::for_each(log.notes, print_error);
+    if (!log.text.empty()) {
+      logs.emplace_back(one.id, std::move(log.text));
+    }
+  }
+  if (logs.empty()) {
+    throw std::runtime_error("no case in " + results.file.string() + " has a rate");
+  }
+  if (results.quick) {
+    print_error("these results are from --quick, and unfit for comparisons");
+  }
+  if (std::error_code fault; to && (!to->has_filename() || fs::is_directory(*to, fault))) {
+    if (!fs::create_directories(*to, fault) && fault) {
+      throw Refusal("--to " + in_quotes(to->string()) + " is no folder: " + fault.message());
+    }
+    CaseNames names;
+    for (const auto& [id, text] : logs) {
+      const fs::path file = *to / (names.take(id) + ".log");
+      write_to(file, text, results);
+      print_result(printable(file.string()) + "\n");
+    }
+    return;
+  }
+  std::string all;
+  for (const auto& [id, text] : logs) {
+    all += text;
+  }
+  if (logs.size() > 1) {
+    print_error("dlbench reads only the last case of a log; --to FOLDER/ gives each its own");
+  }
+  to ? write_to(*to, all, results) : print_result(all);
+}
+
 }  // namespace
 
 int export_command(const Arguments& arguments) {
-  if (arguments.format != "npy" && arguments.format != "tcnn") {
+  if (arguments.format != "npy" && arguments.format != "dlbench" && arguments.format != "tcnn") {
     throw Refusal(arguments.format.empty()
-                      ? "export needs --format npy or tcnn\nSee `plugbench export --help`."
-                      : "--format takes 'npy' or 'tcnn', not " + in_quotes(arguments.format));
+                      ? "export needs --format npy, dlbench or tcnn\nSee `plugbench export --help`."
+                      : "--format takes 'npy', 'dlbench' or 'tcnn', not " +
+                            in_quotes(arguments.format));
   }
   const StoredResults results = read_results(arguments.operand);
   if (arguments.format == "npy") {
     export_npy(results, arguments.to.value_or(fs::absolute(results.file).parent_path() / ""));
+  } else if (arguments.format == "dlbench") {
+    export_dlbench(results, arguments.to);
   } else {
     export_tcnn(results, arguments.to);
   }

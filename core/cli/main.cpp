@@ -36,6 +36,10 @@ int dispatch(const std::vector<std::string>& words) {
   switch (arguments.command) {
     case Command::run: return run_command(arguments, search());
     case Command::diagnose: return diagnose_command(arguments, search());
+    case Command::profile: return profile_command(arguments, search());
+    case Command::compare: return compare_command(arguments);
+    case Command::ab: return ab_command(arguments);
+    case Command::report: return report_command(arguments);
     case Command::list: return list_command(arguments, search());
     case Command::describe: return describe_command(arguments, search());
     case Command::doctor: return doctor_command(search());

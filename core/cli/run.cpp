@@ -7,6 +7,7 @@
 #include "core/report/results_table.hpp"
 #include "core/run/placement.hpp"
 #include "core/run/supervisor.hpp"
+#include "core/views/views.hpp"
 
 namespace plugbench {
 namespace {
@@ -30,15 +31,22 @@ int dry_run(Results& results, const Arguments& arguments, const Host& host) {
 }
 
 int real_run(Results& results, const Arguments& arguments, const Host& host) {
-  OutputFolder output(arguments.out, results.name);
+  OutputFolder output(arguments.out, results.name,
+                      arguments.resume ? EarlierResults::resumed : EarlierResults::refused);
+  if (arguments.resume && !std::filesystem::exists(output.results_file())) {
+    print_message(paragraph("note: ", output.path().string() + " holds no results yet"));
+  }
   int exit_code = 0;
   try {
     ProgressView view;
     run_cases(results, host, output, view);
     exit_code = exit_code_of(results, arguments);
   } catch (const Interrupted&) {
-    print_error("interrupted; the repeats that finished are kept");
+    print_error("interrupted; the repeats that finished are kept, and `--resume --out " +
+                output.path().string() + "` runs the rest");
     exit_code = interrupted_exit_code;
+  } catch (const Refusal&) {
+    throw;
   } catch (const std::exception& fault) {
     print_error(std::string(fault.what()) + "; the run stops here, and what was saved is kept");
     exit_code = failed_exit_code;
@@ -48,6 +56,12 @@ int real_run(Results& results, const Arguments& arguments, const Host& host) {
   if (std::error_code ignored; std::filesystem::exists(output.results_file(), ignored)) {
     text += "\n" + paragraph("Results: ", output.results_file().string());
     text += artifacts_text(results, output.path());
+    try {
+      text += paragraph("Report: ", write_run_report(output.path()).string());
+    } catch (const std::exception& fault) {
+      print_error(std::string("no report: ") + fault.what());
+      exit_code = std::max(exit_code, failed_exit_code);
+    }
   }
   try {
     print_result(text);
@@ -61,6 +75,10 @@ int real_run(Results& results, const Arguments& arguments, const Host& host) {
 }  // namespace
 
 int run_command(const Arguments& arguments, const Search& search) {
+  if (arguments.resume && (!arguments.out || arguments.dry_run)) {
+    throw Refusal(arguments.dry_run ? "give either --resume or --dry-run"
+                                    : "--resume needs --out, with the folder of the run");
+  }
   const Registry registry = discover(search);
   const Machine machine = read_machine();
   const Experiment experiment = read_experiment_file(arguments, registry, machine);
