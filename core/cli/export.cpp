@@ -3,12 +3,12 @@
 
 #include "core/cli/commands.hpp"
 #include "core/cli/console.hpp"
-#include "core/cli/output_file.hpp"
 #include "core/exchange/dlbench_log.hpp"
 #include "core/exchange/npy.hpp"
 #include "core/exchange/tcnn_results.hpp"
 #include "core/experiment/printable.hpp"
 #include "core/experiment/suggestion.hpp"
+#include "core/report/output_file.hpp"
 #include "core/report/units.hpp"
 #include "core/run/output_folder.hpp"
 

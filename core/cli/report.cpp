@@ -2,7 +2,7 @@
 
 #include "core/cli/commands.hpp"
 #include "core/cli/console.hpp"
-#include "core/cli/output_file.hpp"
+#include "core/report/output_file.hpp"
 #include "core/views/views.hpp"
 
 namespace plugbench {

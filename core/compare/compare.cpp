@@ -4,7 +4,7 @@
 
 #include "core/compare/pairing.hpp"
 #include "core/compare/views.hpp"
-#include "core/report/view_file.hpp"
+#include "core/report/output_file.hpp"
 
 namespace plugbench {
 namespace {
@@ -13,15 +13,19 @@ namespace fs = std::filesystem;
 
 CompareOutcome publish(const Comparison& comparison, const std::vector<StoredResults>& sources) {
   const CompareOptions& options = comparison.options;
+  std::vector<std::pair<OutputFile, std::string>> files;
   for (const auto& [option, file, view] :
        {std::tuple("--json", options.json, &comparison_json),
         std::tuple("--junit", options.junit, &comparison_junit),
         std::tuple("--markdown", options.markdown, &comparison_markdown)}) {
     if (file) {
+      files.emplace_back(OutputFile(option, *file, sources), view(comparison));
       std::error_code ignored;  // writing reports whatever is in the way
       fs::create_directories(file->parent_path(), ignored);
-      write_view(option, *file, view(comparison), sources);
     }
+  }
+  for (const auto& [file, text] : files) {
+    file.write(text);
   }
   return {comparison_text(comparison), exit_code_of(comparison)};
 }

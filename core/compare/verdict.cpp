@@ -132,8 +132,7 @@ void judge_interval(std::span<const Estimate> estimates, const Comparison& compa
     return;
   }
   result.interval = {share_of(change - *half), share_of(change + *half)};
-  result.detectable =
-      share_of(*half + half_width(baselines, candidate, four_in_five).value_or(0));
+  result.detectable = share_of(*half + half_width(baselines, candidate, four_in_five).value_or(0));
   // Rounding must not turn a change of exactly the threshold into one beyond it.
   const double threshold = std::log1p(comparison.options.threshold) + 1e-12;
   if (change - *half > threshold) {
