@@ -78,7 +78,7 @@ TEST_CASE("the published figures follow from the repeats") {
   CHECK(run.results.at("quick") == false);
   const Json& one = run.at(0);
   CHECK(one.at("error").is_null());
-  CHECK(one.at("verified").is_null());
+  CHECK(one.at("verified") == true);
   CHECK(one.at("parameters") == 6 * 8 + 8 + 8 * 3 + 3);
   CHECK(one.at("forward_macs") == 6 * 8 + 8 * 3);
   CHECK(one.at("config").at("model").at("classes") == 3);
@@ -111,7 +111,8 @@ TEST_CASE("the published figures follow from the repeats") {
   const Json& plugins = run.results.at("environment").at("plugins");
   CHECK(plugins.size() == 4);
   CHECK(plugins.at(0).at("sha256").get<std::string>().size() == 64);
-  CHECK(std::distance(fs::directory_iterator(run.folder), {}) == 1);
+  // results.json, report.html and resume/, and nothing that a worker left.
+  CHECK(std::distance(fs::directory_iterator(run.folder), {}) == 3);
 }
 
 TEST_CASE("the table goes to standard output and the step log to standard error") {

@@ -5,37 +5,13 @@
 #include <set>
 
 #include "core/process/files.hpp"
+#include "tests/cli/diary.hpp"
 #include "tests/cli/experiments.hpp"
 
 namespace testing {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Each row is a process id and a batch size.
-std::vector<std::pair<pid_t, int>> read_diary(const Program& program) {
-  std::ifstream diary(program.home.path() / "diary");
-  std::vector<std::pair<pid_t, int>> rows;
-  for (std::pair<pid_t, int> row; diary >> row.first >> row.second;) {
-    rows.push_back(row);
-  }
-  return rows;
-}
-
-template <class Condition>
-bool eventually(const Condition& condition) {
-  for (int tries = 0; tries < 6000 && !condition(); ++tries) {
-    usleep(10'000);
-  }
-  return condition();
-}
-
-// An orphan stays a zombie in a container whose first process reaps nothing.
-bool is_gone(pid_t process) {
-  const std::string state =
-      plugbench::read_if_present("/proc/" + std::to_string(process) + "/stat");
-  return state.empty() || contains(state, ") Z ");
-}
 
 // Starts a run, and returns once its third repeat is on its way to hanging.
 Running start_and_hang(Program& program) {
@@ -188,7 +164,8 @@ TEST_CASE("a file that can grow no further stops the run and keeps what was save
   CHECK(run.statuses() == "pending");
   CHECK(run.at(0).at("repeats").size() >= 2);
   for (const fs::directory_entry& entry : fs::directory_iterator(run.folder)) {
-    CHECK((entry.is_directory() || entry.path().filename() == "results.json"));
+    const fs::path name = entry.path().filename();
+    CHECK((entry.is_directory() || name == "results.json" || name == "report.html"));
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include <random>
 
+#include "core/run/interleave.hpp"
 #include "core/run/output_folder.hpp"
 #include "core/run/transcript.hpp"
 #include "tests/support/temporary_folder.hpp"
@@ -50,6 +51,17 @@ TEST_CASE("a cause that is known from outside is not called a crash") {
   CHECK(outcome_of("", {.exit = {.signal = SIGKILL}, .out_of_memory = true}).status == Status::oom);
   CHECK(outcome_of("", {.exit = {.code = 1}, .disk_full = true}).status == Status::failed);
   CHECK(outcome_of(encode(End{"diverged", "NaN"}) + "\n", {.timed_out = true}).error == "NaN");
+}
+
+TEST_CASE("two sides take the same kernel unless they disagree in both of their tunings") {
+  Properties a{{"same", "x"}, {"a wavers", "x"}, {"b wavers", "x"}, {"firm", "x"}, {"own", "x"}};
+  Properties b{{"same", "x"}, {"a wavers", "y"}, {"b wavers", "y"}, {"firm", "y"}};
+  const Properties a_again{{"same", "y"}, {"a wavers", "y"}, {"b wavers", "x"}, {"firm", "z"}};
+  const Properties b_again{{"same", "y"}, {"a wavers", "y"}, {"b wavers", "x"}};
+  CHECK(reconcile(a, a_again, b, b_again) == 1);
+  CHECK(a == Properties{
+                 {"same", "x"}, {"a wavers", "y"}, {"b wavers", "x"}, {"firm", "x"}, {"own", "x"}});
+  CHECK(b == Properties{{"same", "x"}, {"a wavers", "y"}, {"b wavers", "x"}, {"firm", "y"}});
 }
 
 TEST_CASE("any text gives a folder name that is one plain component") {

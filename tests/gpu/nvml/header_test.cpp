@@ -1,0 +1,73 @@
+// Our declarations of NVML against NVIDIA's, where the toolkit has nvml.h.
+#include <doctest/doctest.h>
+
+#include <cstddef>
+#include <string>
+#include <type_traits>
+
+#include "plugins/backends/cuda/nvml.hpp"
+
+#if __has_include(<nvml.h>)
+#include <nvml.h>
+
+namespace {
+
+using namespace gpu::nvml;
+
+// Whether the two are passed, and pointed at, in the same way.
+template <class Ours, class Theirs>
+constexpr bool alike() {
+  if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
+    return alike<std::remove_pointer_t<Ours>, std::remove_pointer_t<Theirs>>();
+  } else if constexpr (std::is_same_v<Ours, Card>) {
+    return std::is_same_v<Theirs*, nvmlDevice_t>;
+  } else if constexpr (std::is_same_v<Ours, Process>) {
+    return std::is_same_v<Theirs, nvmlProcessInfo_t>;
+  } else {
+    return sizeof(Ours) == sizeof(Theirs) && std::is_signed_v<Ours> == std::is_signed_v<Theirs> &&
+           std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>;
+  }
+}
+
+template <class Wanted = Status, class... Ours, class Result, class... Theirs>
+bool fits(Function<Ours...> ours, std::type_identity<Result(Theirs...)> /*theirs*/,
+          const std::string& name) {
+  return name == ours.name && alike<Wanted, Result>() && (alike<Ours, Theirs>() && ...);
+}
+
+#define THEIRS(function) std::type_identity<decltype(function)>(), #function
+
+TEST_CASE("our declarations agree with nvml.h") {
+  CHECK(fits(start, THEIRS(nvmlInit_v2)));
+  CHECK(fits(stop, THEIRS(nvmlShutdown)));
+  CHECK(fits<const char*>(error_text, THEIRS(nvmlErrorString)));
+  CHECK(fits(card_at, THEIRS(nvmlDeviceGetHandleByPciBusId_v2)));
+  CHECK(fits(link_width, THEIRS(nvmlDeviceGetCurrPcieLinkWidth)));
+  CHECK(fits(max_link_width, THEIRS(nvmlDeviceGetMaxPcieLinkWidth)));
+  CHECK(fits(limit_milliwatts, THEIRS(nvmlDeviceGetEnforcedPowerLimit)));
+  CHECK(fits(max_clock_mhz, THEIRS(nvmlDeviceGetMaxClockInfo)));
+  CHECK(fits(millijoules, THEIRS(nvmlDeviceGetTotalEnergyConsumption)));
+  CHECK(fits(fields, THEIRS(nvmlDeviceGetFieldValues)));
+  CHECK(fits(compute_processes, THEIRS(nvmlDeviceGetComputeRunningProcesses_v3)));
+  CHECK_FALSE(alike<uint32_t*, unsigned long long*>());
+
+  CHECK(success == NVML_SUCCESS);
+  CHECK(insufficient_size == NVML_ERROR_INSUFFICIENT_SIZE);
+  CHECK(sm_clock == NVML_CLOCK_SM);
+  CHECK(memory_clock == NVML_CLOCK_MEM);
+  CHECK(power_throttling == NVML_FI_DEV_PERF_POLICY_POWER);
+  CHECK(thermal_throttling == NVML_FI_DEV_PERF_POLICY_THERMAL);
+  CHECK(unsigned_long_type == NVML_VALUE_TYPE_UNSIGNED_LONG);
+  CHECK(unsigned_long_long_type == NVML_VALUE_TYPE_UNSIGNED_LONG_LONG);
+  CHECK(offsetof(Field, id) == offsetof(nvmlFieldValue_t, fieldId));
+  CHECK(offsetof(Field, type) == offsetof(nvmlFieldValue_t, valueType));
+  CHECK(offsetof(Field, status) == offsetof(nvmlFieldValue_t, nvmlReturn));
+  CHECK(offsetof(Field, value) == offsetof(nvmlFieldValue_t, value));
+}
+
+}  // namespace
+#else
+TEST_CASE("our declarations agree with nvml.h") {
+  MESSAGE("SKIPPED: this toolkit has no nvml.h; conda-forge's is in cuda-nvml-dev");
+}
+#endif
