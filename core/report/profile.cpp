@@ -20,11 +20,11 @@ LayerProfile profile_layer(const pb::KernelInfo& kernel, double seconds,
   const double memory_seconds = kernel.bytes / roof->bytes_per_second;
   // The roof is measured too, so a kernel that streams at full speed may pass it by a little.
   constexpr double beyond_doubt = 1.1;
-  if (compute_seconds >= memory_seconds) {
-    layer.bound = "compute";
-  } else {
-    layer.bound = memory_seconds > beyond_doubt * seconds ? "cache" : "memory";
+  if (memory_seconds > std::max(compute_seconds, beyond_doubt * seconds)) {
+    layer.bound = "cache";
+    return layer;
   }
+  layer.bound = compute_seconds >= memory_seconds ? "compute" : "memory";
   layer.share_of_roof = std::max(compute_seconds, memory_seconds) / seconds;
   return layer;
 }

@@ -16,7 +16,8 @@ struct LayerProfile {
   // "compute" or "memory", whichever allows the less; "cache" for a kernel that outran the memory.
   // Empty with no roof, or with no work to count.
   std::string bound;
-  std::optional<double> share_of_roof;  // the least time that the roof allows, over `seconds`
+  // The least time that the roof allows, over `seconds`. No roof is measured for the caches.
+  std::optional<double> share_of_roof;
 };
 
 LayerProfile profile_layer(const pb::KernelInfo& kernel, double seconds,

@@ -88,6 +88,7 @@ TEST_CASE("a kernel is bound by the roof that allows it less") {
   CHECK(streaming.bound == "memory");
   CHECK(streaming.share_of_roof.value_or(0) == Approx(0.75));
   CHECK(profile_layer({"", "", "", 100, 30}, 2, roof).bound == "cache");
+  CHECK_FALSE(profile_layer({"", "", "", 100, 30}, 2, roof).share_of_roof);
   CHECK(profile_layer({"", "", "", 100, 30}, 2, std::nullopt).bound.empty());
   CHECK_FALSE(profile_layer({}, 2, roof).share_of_roof);
 }
