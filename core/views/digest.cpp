@@ -274,8 +274,12 @@ void gather_remarks(Digest& digest) {
     for (const std::string& note : stored.notes) {
       notes.add("", note, one.name);
     }
-    for (const auto& [name, reason] : stored.unmeasured) {
-      notes.add("", joined({name, reason}, " was not measured: "), one.name);
+  }
+  for (const RunCase& one : digest.cases) {
+    for (const auto& [name, reason] : one.stored->unmeasured) {
+      if (one.stored->samples_per_second) {
+        notes.add("", joined({name, reason}, " was not measured: "), one.name);
+      }
     }
   }
   for (Remark& note : digest.notes) {

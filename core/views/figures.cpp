@@ -230,8 +230,9 @@ Figures step_figures(const StoredCase& stored, size_t points) {
   if (stored.step_seconds.size() < 2 || !median) {
     return {};
   }
-  const double per_second = *median >= 1 ? 1 : *median >= 1e-3 ? 1e3 : 1e6;
-  const std::string unit = *median >= 1 ? "s" : *median >= 1e-3 ? "ms" : "µs";
+  const double slowest_seconds = std::ranges::max(stored.step_seconds);
+  const double per_second = slowest_seconds >= 1 ? 1 : slowest_seconds >= 1e-3 ? 1e3 : 1e6;
+  const std::string unit = slowest_seconds >= 1 ? "s" : slowest_seconds >= 1e-3 ? "ms" : "µs";
   // Each stretch keeps its fastest and its slowest step, so that thinning hides no stall.
   const size_t stride = stride_for(stored.step_seconds.size(), points / 2);
   std::array<Trace, 2> shades{{{Mark::line, colour_class(0)}, {Mark::line, "pale"}}};

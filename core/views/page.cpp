@@ -1,5 +1,6 @@
 // Lays out the HTML report. Whatever grows with the number of cases is folded or capped.
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "core/experiment/suggestion.hpp"
@@ -33,7 +34,9 @@ constexpr std::array<ChartKind, 4> chart_kinds{{
      step_figures},
     {"learning", "Loss and quality", "Over the timed steps of the last repeat.", learning_figures},
     {"layers", "Layers",
-     "Each layer’s share of a step, from a profile taken after the timed steps.", layer_figures},
+     "Each layer’s share of a step, from a profile taken after the timed steps. A kernel that "
+     "fuses two passes counts under one of them.",
+     layer_figures},
     {"roofline", "Roofline",
      "Each dot is a kernel, against the peak and the memory bandwidth measured on this device. A "
      "ring counts a fast algorithm’s work the direct way, so it can lie above the roof, as can "
@@ -177,11 +180,11 @@ class Page {
   [[nodiscard]] Html answer() const {
     constexpr std::array moods{"good", "unfinished", "bad"};
     Html cautions;
+    if (!digest_.failures.empty()) {
+      cautions.add(R"(See the <a href="#failures">reasons</a>. )");
+    }
     for (const std::string& caution : digest_.cautions) {
       cautions.add("{} ", {caution});
-    }
-    if (!digest_.failures.empty()) {
-      cautions.add(R"(<a href="#failures">See why</a>. )");
     }
     if (!digest_.notes.empty()) {
       cautions.add(
@@ -201,16 +204,20 @@ class Page {
                 {moods.at(static_cast<size_t>(digest_.mood)), digest_.answer, cautions, tiles});
   }
 
+  // Where there is a target, the time to it is what was asked for.
   static Html tile(const CaseGroup& group, const std::vector<const RunCase*>& ranked) {
-    const RunCase& best = *ranked[0];
-    const StoredCase& stored = *best.stored;
-    const std::optional<double> to_target = number_at(stored.metrics, "seconds_to_target");
-    return html(
-        "<div><h2>{}</h2><p><b>{}</b> samples/s {}</p><p>{}{}</p></div>",
-        {group.name, rate_text(best.rate()), margin_text(stored),
-         ranked.size() > 1 ? "highest of " + count_text(std::ssize(ranked)) + ": " + best.name
-                           : "batch " + count_text(stored.batch_size),
-         to_target ? "; " + time_text(*to_target) + " to its target" : ""});
+    const auto to_target = [](const RunCase* one) {
+      return number_at(one->stored->metrics, "seconds_to_target").value_or(HUGE_VAL);
+    };
+    const RunCase* best = std::ranges::min(ranked, {}, to_target);
+    const StoredCase& stored = *best->stored;
+    const bool arrived = std::isfinite(to_target(best));
+    return html("<div><h2>{}</h2><p><b>{}</b> {}</p><p>{}</p></div>",
+                {group.name, arrived ? time_text(to_target(best)) : rate_text(best->rate()),
+                 arrived ? "to the target " + text_at(stored.config, "measure.until.metric")
+                         : "samples/s " + margin_text(stored),
+                 ranked.size() > 1 ? "best of " + count_text(std::ssize(ranked)) + ": " + best->name
+                                   : "batch " + count_text(stored.batch_size)});
   }
 
   static Html rate_bar(const RunCase& one, double full_rate) {
@@ -232,7 +239,7 @@ class Page {
     Html name = others_.contains(one.number)
                     ? html(R"(<a href="#case-{}">{}</a>)", {one.number, one.stored->id})
                     : Html(one.stored->id);
-    if (one.stored->verified.value_or(false)) {
+    if (one.stored->samples_per_second && one.stored->verified.value_or(false)) {
       name.add(R"(<span class="verified" title="verified">✓</span>)");
     }
     if (digest_.runs.size() > 1) {

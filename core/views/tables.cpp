@@ -87,7 +87,8 @@ std::string rates_markdown(const Digest& digest) {
   for (const CaseGroup& group : digest.groups) {
     for (const RunCase& one : group.cases) {
       Row row{one.stored->id, digest.runs.size() > 1 ? digest.run_names[one.run] : "",
-              one.stored->status + (one.stored->verified.value_or(false) ? ", verified" : "")};
+              one.stored->status +
+                  (one.rate() > 0 && one.stored->verified.value_or(false) ? ", verified" : "")};
       for (const FigureColumn& column : digest.columns) {
         row.push_back(column.cells[one.number - 1]);
       }
