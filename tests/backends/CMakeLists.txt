@@ -1,5 +1,5 @@
 plugbench_add_plugin(rounding rounding.cpp)
-target_link_libraries(rounding PRIVATE reference_kernels)
+target_link_libraries(rounding PRIVATE backend_entry reference_kernels)
 
 add_library(test_backends STATIC agreement.cpp op_table.cpp session.cpp)
 target_link_libraries(test_backends PUBLIC test_main ${CMAKE_DL_LIBS})
@@ -12,9 +12,13 @@ plugbench_add_test(engine
 
 if(TARGET cpu)
   plugbench_add_plugin(own_bf16 own_bf16.cpp)
-  target_link_libraries(own_bf16 PRIVATE cpu_device reference_kernels)
-  plugbench_add_test(cpu cpu_test.cpp custom_layer_test.cpp
-    LIBRARIES test_backends PLUGINS cpu own_bf16)
+  target_link_libraries(own_bf16 PRIVATE backend_entry cpu_device reference_kernels)
+  plugbench_add_plugin(planted planted.cpp)
+  target_link_libraries(planted PRIVATE backend_entry cpu_device)
+  set_target_properties(planted PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/planted)
+  plugbench_add_test(cpu cpu_test.cpp custom_layer_test.cpp verification_test.cpp
+    LIBRARIES test_backends PLUGINS cpu own_bf16 planted)
   plugbench_add_test(cpu_kernels real_layers_test.cpp winograd_test.cpp
     LIBRARIES test_backends cpu_device cpu_vectors PLUGINS cpu)
 endif()

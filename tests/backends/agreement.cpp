@@ -72,7 +72,31 @@ class Comparison {
   std::string failures;
 };
 
+std::string complaints_of(Session& session) {
+  try {
+    const Reported reported = session.verify();
+    std::string notes;
+    for (const std::string& note : reported.notes) {
+      notes += note + "\n";
+    }
+    return reported.metrics.at("checked_kernels") > 0 ? notes : notes + "nothing was verified\n";
+  } catch (const pb::Error& error) {
+    if (error.status() != PB_WRONG) {
+      throw;
+    }
+    return std::string(error.what()) + "\n";
+  }
+}
+
 }  // namespace
+
+std::string verify_step(Backend& backend, const Network& network, const Setup& setup) {
+  Session session(backend, network, setup);
+  if (setup.phase == PB_PHASE_TRAIN) {
+    session.train();
+  }
+  return complaints_of(session);
+}
 
 std::string compare_step(Backend& backend, const Network& network, const Setup& setup) {
   Comparison both(backend, network, setup);
@@ -85,7 +109,7 @@ std::string compare_step(Backend& backend, const Network& network, const Setup& 
   both.check("the gradient of ", both.actual.gradients(), both.expected.gradients());
   both.check("", both.actual.weights(), both.expected.weights());
   both.check("the output ", both.actual.infer(), both.expected.infer());
-  return both.failures;
+  return both.failures + complaints_of(both.actual);
 }
 
 std::string compare_training(Backend& backend, const Network& network, const Setup& setup,
@@ -115,7 +139,7 @@ std::string compare_training(Backend& backend, const Network& network, const Set
     }
     both.check("the output ", both.actual.infer(), both.expected.infer());
   }
-  return both.failures;
+  return both.failures + complaints_of(both.actual);
 }
 
 std::string compare_table(Backend& backend, Setup setup) {

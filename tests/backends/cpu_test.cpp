@@ -44,6 +44,27 @@ TEST_CASE("three updates agree with the reference") {
   }
 }
 
+TEST_CASE("updates in pieces, whole and clipped agree with the reference") {
+  Backend cpu("cpu", 3);
+  const Network wide = around(
+      {5}, [](pb::Graph& g, pb::Node x) { return g.tanh(g.dense(g.tanh(g.dense(x, 2100)), 29)); });
+  for (const char* candidate : {"0", "1", "2"}) {
+    const Setup setup{.choices = pb::Options().set("*", candidate), .optimizer = sgd(0.1, 0.9)};
+    CHECK(compare_training(cpu, wide, setup, false) == "");
+  }
+  CHECK(compare_training(cpu, small_conv_net(), {.optimizer = sgd(0.5, 0.9), .clip_norm = 0.2},
+                         true) == "");
+}
+
+TEST_CASE("the roofline is that of some computer") {
+  Backend cpu("cpu");
+  double flops = 0;
+  double bytes = 0;
+  pb::call(cpu.table.measure_roof, cpu.device, PB_PRECISION_FP32, &flops, &bytes);
+  CHECK((flops > 1e8 && flops < 2e12));
+  CHECK((bytes > 1e7 && bytes < 2e12));
+}
+
 TEST_CASE("our own kernels and the 16-bit weights agree with the reference in bf16") {
   Backend own(test_plugins() + "/own_bf16.so", "own_bf16");
   CHECK(compare_table(own, {.precision = PB_PRECISION_BF16}) == "");

@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <numeric>
 #include <plugbench/layer.hpp>
 
 #include "tests/backends/agreement.hpp"
@@ -95,12 +96,47 @@ struct WithoutExpansion {
   static void forward(const pb::Context& /*context*/, const pb::LayerCall& /*call*/) {}
 };
 
-Network network() {
-  return {{{"input", pb::float32, {2, 3, 3}}, {"target", pb::float32, {4}}}, [](pb::Graph& g) {
+// Loses the last of its results, and of its weight's gradient.
+template <bool Loss>
+class Hasty : public Squash<Loss> {
+ public:
+  void forward(const pb::Context& context, const pb::LayerCall& call) const {
+    Squash<Loss>::forward(context, call);
+    const pb::Tensor y(*call.output);
+    y.data<float>()[y.count() - 1] = 0;
+  }
+  void backward(const pb::Context& context, const pb::LayerCall& call) const {
+    Squash<Loss>::backward(context, call);
+    const pb::Tensor dw(call.parameter_gradients[0]);
+    dw.data<float>()[dw.count() - 1] = 0;
+  }
+};
+
+// x less its mean over the batch, in any type, and with no expansion.
+struct Centre {
+  static pb::LayerPlan plan(const pb::LayerRequest& request) {
+    return {"centre", {request.inputs[0].shape[0], 1}};
+  }
+  static void forward(const pb::Context& /*context*/, const pb::LayerCall& call) {
+    const pb::Tensor x(call.inputs[0]);
+    pb::dispatch<float, double>(x.type(), [&]<class T>(T) {
+      const std::span values(x.data<T>(), x.count());
+      const T mean = std::accumulate(values.begin(), values.end(), T{0}) / T(values.size());
+      std::ranges::transform(values, pb::Tensor(*call.output).data<T>(),
+                             [mean](T value) { return value - mean; });
+    });
+  }
+};
+
+template <class Inner = Squash<false>, class Last = Squash<true>>
+Network network(int64_t batch = 3) {
+  return {{{"input", pb::float32, {2, 3, 3}}, {"target", pb::float32, {4}}},
+          [](pb::Graph& g) {
             const pb::Node x =
-                pb::add_layer(g, Squash<false>(), {g.conv(g.input("input"), 3, {2, 2})}, "inner");
-            g.minimize(pb::add_layer(g, Squash<true>(), {x, g.input("target")}), 3);
-          }};
+                pb::add_layer(g, Inner(), {g.conv(g.input("input"), 3, {2, 2})}, "inner");
+            g.minimize(pb::add_layer(g, Last(), {x, g.input("target")}), 3);
+          },
+          batch};
 }
 
 int64_t custom_kernels(const Session& session) {
@@ -118,6 +154,34 @@ TEST_CASE("custom layers agree with their expansions") {
   CHECK(custom_kernels(session) == 3);
   CHECK(session.weights().contains("inner.fc.weight"));
   CHECK(session.weights().contains("fc.weight"));
+}
+
+TEST_CASE("custom layers are verified on batches that their oracles could not afford") {
+  Backend cpu("cpu");
+  for (const int64_t batch : {1, 251, 252, 502, 20001}) {
+    INFO(batch);
+    CHECK(verify_step(cpu, network(batch), {.optimizer = sgd(0.1, 0.9)}) == "");
+    CHECK(verify_step(cpu, network(batch), {.phase = PB_PHASE_INFER}) == "");
+    CHECK(verify_step(cpu, network<Hasty<false>>(batch), {})
+              .starts_with("layer 'inner', forward: 'squash' gave 0 for the result at [" +
+                           std::to_string(batch - 1) + ", 3]"));
+    CHECK(verify_step(cpu, network<Squash<false>, Hasty<true>>(batch), {}) ==
+          doctest::Contains("backward: 'squash' gave a gradient of fc.weight"));
+  }
+}
+
+TEST_CASE("a layer whose rows depend on one another is verified only on a small batch") {
+  Backend cpu("cpu");
+  const auto centred = [](int64_t batch) {
+    return Network{{{"input", pb::float32, {1}}},
+                   [](pb::Graph& g) {
+                     g.output("y", g.tanh(pb::add_layer(g, Centre(), {g.input("input")}, "odd")));
+                   },
+                   batch};
+  };
+  CHECK(verify_step(cpu, centred(100), {.phase = PB_PHASE_INFER}) == "");
+  CHECK(verify_step(cpu, centred(1000), {.phase = PB_PHASE_INFER})
+            .starts_with("layer 'odd' was not verified, for want of an oracle: its rows depend"));
 }
 
 TEST_CASE("an expansion runs without fusion and a note says when it had to") {

@@ -3,14 +3,14 @@
 
 #include <cmath>
 
-#include "tests/backends/session.hpp"
+#include "tests/backends/op_table.hpp"
 
 using namespace testing;
 
 namespace {
 
 // The weight, which decays, after two steps; or the bias, which does not.
-double after_two_steps(const Optimizer& optimizer, bool bias = false) {
+double after_two_steps(const Optimizer& optimizer, bool bias = false, double clip_norm = 0) {
   Backend reference("reference");
   Session session(reference,
                   {{{"input", pb::float32, {1}}, {"target", pb::float32, {1}}},
@@ -20,7 +20,7 @@ double after_two_steps(const Optimizer& optimizer, bool bias = false) {
                      g.minimize(g.l2_loss(y, g.input("target")));
                    },
                    1},
-                  {.optimizer = optimizer});
+                  {.optimizer = optimizer, .clip_norm = clip_norm});
   const std::string name = bias ? "fc.bias" : "fc.weight";
   session.set_field(0, {bias ? 0.0 : 1.0});
   session.set_field(1, {0});
@@ -69,4 +69,22 @@ TEST_CASE("adam follows the formulas of PyTorch") {
   // With both betas 0 an update is g / (|g| + epsilon), which shows the decay inside g.
   const Optimizer plain = with(with(with(decayed, "beta1", 0.0), "beta2", 0.0), "epsilon", 2.5);
   CHECK(after_two_steps(plain) == about(0.95 - 0.1 * 2.375 / 4.875));
+}
+
+TEST_CASE("clipping scales all gradients to the norm, and leaves smaller ones alone") {
+  // The gradients are 2 and then 1.8, or unclipped 2 and 1.6.
+  CHECK(after_two_steps(sgd(0.1, 0), false, 1) == about(0.8));
+  CHECK(after_two_steps(sgd(0.1, 0), false, 5) == about(0.64));
+
+  Backend reference("reference");
+  Session session(reference, small_conv_net(), {.optimizer = sgd(1, 0), .clip_norm = 0.125});
+  const Tensors before = session.weights();
+  session.train();
+  double squares = 0;
+  for (const auto& [name, values] : session.weights()) {
+    for (size_t i = 0; name.find("running_") == std::string::npos && i < values.size(); ++i) {
+      squares += std::pow(values[i] - before.at(name)[i], 2);
+    }
+  }
+  CHECK(std::sqrt(squares) == doctest::Approx(0.125).epsilon(1e-5));
 }

@@ -1,6 +1,6 @@
 // The CPU back end in bf16 on any CPU: its own kernels, with the reference's in place of oneDNN's.
 #include "plugins/backends/cpu/cpu_device.hpp"
-#include "plugins/backends/engine/backend.hpp"
+#include "plugins/backends/entry/backend.hpp"
 #include "plugins/backends/reference/kernels.hpp"
 
 namespace {

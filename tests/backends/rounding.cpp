@@ -1,5 +1,5 @@
 // Back ends that exist only for tests, made of the reference's kernels.
-#include "plugins/backends/engine/backend.hpp"
+#include "plugins/backends/entry/backend.hpp"
 #include "plugins/backends/host/host_device.hpp"
 #include "plugins/backends/reference/kernels.hpp"
 

@@ -139,6 +139,8 @@ struct Session::State {
   Network network;
   pb::PackedDatasetInfo data;
   pb::PackedOptions options;
+  std::string optimizer_name;
+  std::optional<pb::PackedOptions> optimizer_options;
   PbContext context;
   PbModelRequest request{};
   void* model = nullptr;
@@ -166,8 +168,14 @@ Session::Session(Backend& backend, Network network, const Setup& setup)
   if (setup.optimizer) {
     state.request.optimizer_table = static_cast<const PbOptimizerInterface*>(
         load_interface(setup.optimizer->file, setup.optimizer->name, PB_OPTIMIZER_ID));
-    pb::call(state.request.optimizer_table->create,
-             pb::PackedOptions(setup.optimizer->options).get(), &state.request.optimizer);
+    state.optimizer_name =
+        setup.optimizer->alias.empty() ? setup.optimizer->name : setup.optimizer->alias;
+    state.request.optimizer_name = state.optimizer_name.c_str();
+    state.request.optimizer_options =
+        state.optimizer_options.emplace(setup.optimizer->options).get();
+    state.request.clip_norm = setup.clip_norm;
+    pb::call(state.request.optimizer_table->create, state.request.optimizer_options,
+             &state.request.optimizer);
   }
   pb::call(backend.table.compile, backend.device, &network_table, &state.request,
            pb::PackedOptions(setup.choices).get(), &state.model);
@@ -258,6 +266,15 @@ Reported Session::report() {
   Reported reported;
   const PbReport sink = reporting_to(reported);
   pb::call(state_->table.report, state_->model, &sink);
+  return reported;
+}
+
+Reported Session::verify(int64_t step) {
+  Reported reported;
+  const PbReport sink = reporting_to(reported);
+  const PbStep request{PB_STEP_SIZE, state_->context.phase, step, state_->fields.data(), 1,
+                       state_->loss};
+  pb::call(state_->table.verify, state_->model, &request, &sink);
   return reported;
 }
 

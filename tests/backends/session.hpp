@@ -43,6 +43,7 @@ struct Optimizer {
   std::string file;
   std::string name;
   pb::Options options;
+  std::string alias;  // what the model is told in place of the name
 };
 Optimizer sgd(double rate, double momentum, const std::string& folder = bundled_plugins());
 Optimizer adam(double rate, const std::string& folder = bundled_plugins());
@@ -57,6 +58,7 @@ struct Setup {
   pb::Options choices;
   std::optional<Optimizer> optimizer;  // with none, the gradients are kept
   bool prepare = true;
+  double clip_norm = 0;
 };
 
 struct Reported {
@@ -82,6 +84,8 @@ class Session {
   Tensors weights();
   Tensors gradients();
   Reported report();
+  // One more step, in the model's own phase. Throws for a mismatch.
+  Reported verify(int64_t step = 1);
   // What a tuning worker would choose for this model.
   Reported tune();
 

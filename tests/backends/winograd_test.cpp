@@ -124,6 +124,16 @@ TEST_CASE("direct algorithms leave Winograd out") {
   }
 }
 
+TEST_CASE("Winograd reports a quarter of the direct count as executed") {
+  Backend cpu("cpu");
+  int passes = 0;
+  for (const pb::KernelInfo& kernel : Session(cpu, pooled()).info().kernels) {
+    passes += kernel.layer == "conv" ? 1 : 0;
+    CHECK(kernel.executed_flops == (kernel.layer == "conv" ? kernel.flops / 4 : 0));
+  }
+  CHECK(passes == 3);
+}
+
 TEST_CASE("a folded pool's input is never stored") {
   Backend cpu("cpu");
   constexpr uint64_t input_bytes = uint64_t{32} * 64 * 32 * 32 * sizeof(float);

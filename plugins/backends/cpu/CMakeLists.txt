@@ -30,4 +30,4 @@ target_link_libraries(cpu_device PUBLIC host_device PRIVATE cpu_vectors DNNL::dn
 target_compile_options(cpu_device PRIVATE -fno-math-errno -fno-trapping-math)
 
 plugbench_add_plugin(cpu plugin.cpp)
-target_link_libraries(cpu PRIVATE cpu_device)
+target_link_libraries(cpu PRIVATE backend_entry cpu_device)

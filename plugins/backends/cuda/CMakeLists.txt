@@ -8,9 +8,10 @@ set_property(GLOBAL PROPERTY PLUGBENCH_CUDA_SOURCES ${sources})
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/plugin.cpp)
 
 add_library(cuda_device STATIC ${sources})
-target_link_libraries(cuda_device PUBLIC engine CUDA::cudart_static CUDA::cublasLt CUDA::cudnn)
+target_link_libraries(cuda_device PUBLIC engine CUDA::cudart_static CUDA::cublasLt CUDA::cudnn
+  ${CMAKE_DL_LIBS})
 
 # A target named "cuda" would be taken for the driver's library by anything that links -lcuda.
 plugbench_add_plugin(cuda_backend plugin.cpp)
 set_target_properties(cuda_backend PROPERTIES OUTPUT_NAME cuda)
-target_link_libraries(cuda_backend PRIVATE cuda_device)
+target_link_libraries(cuda_backend PRIVATE backend_entry cuda_device)

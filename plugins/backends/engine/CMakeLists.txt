@@ -1,5 +1,5 @@
 add_library(engine STATIC
-  backend.cpp builder.cpp compiled_model.cpp definition.cpp fusion.cpp initializer.cpp lowering.cpp
+  builder.cpp compiled_model.cpp definition.cpp fusion.cpp initializer.cpp lowering.cpp
   memory_plan.cpp roof.cpp scratch.cpp tensor.cpp tuner.cpp weight_update.cpp
   ops/batch_norm.cpp ops/custom.cpp ops/elementwise.cpp ops/endpoints.cpp ops/linear.cpp
   ops/loss.cpp ops/pool.cpp ops/rearrange.cpp ops/sliding.cpp)

@@ -90,6 +90,21 @@ class Builder {
     return std::move(graph_);
   }
 
+  CapturedLayer capture(const PbNetworkInterface& network, size_t ordinal) {
+    wanted_ = ordinal;
+    try {
+      build(network);
+    } catch (const pb::Error&) {
+      if (captured_.table == nullptr) {
+        throw;
+      }
+    }
+    if (captured_.table == nullptr) {
+      throw pb::Error("the network was described differently the second time");
+    }
+    return captured_;
+  }
+
  private:
   static Builder& of(void* self) { return *static_cast<Builder*>(self); }
   static std::string text_of(const char* text) { return text != nullptr ? text : ""; }
@@ -136,10 +151,16 @@ class Builder {
 
   PbNode add_layer(const PbLayerInterface& table, const std::shared_ptr<void>& layer,
                    const std::string& name, std::span<const PbNode> inputs) {
+    const size_t ordinal = layers_++;
+    if (ordinal == wanted_) {
+      captured_ = {&table, layer};
+      throw pb::Error("the description stops at the layer that was wanted");
+    }
     if (table.expand == nullptr || (request_.flags & PB_MODEL_FUSION) != 0) {
       try {
         return append("layer", name, inputs, nullptr, [&](Definition& definition) {
-          define_custom(definition, table, layer, name.empty() ? scope_ : scope_ + name + ".");
+          define_custom(definition, table, layer, name.empty() ? scope_ : scope_ + name + ".",
+                        ordinal);
         });
       } catch (const pb::Error& error) {
         if (error.status() != PB_UNSUPPORTED || table.expand == nullptr) {
@@ -162,6 +183,9 @@ class Builder {
   Graph graph_;
   std::map<std::string, int> counts_;
   std::string scope_;  // the names of the custom layers that are being expanded
+  size_t layers_ = 0;
+  std::optional<size_t> wanted_;
+  CapturedLayer captured_;
 };
 
 }  // namespace
@@ -169,6 +193,11 @@ class Builder {
 Graph describe(const PbNetworkInterface& network, const PbModelRequest& request,
                const Formats& formats) {
   return Builder(request, formats).build(network);
+}
+
+CapturedLayer capture_layer(const PbNetworkInterface& network, const PbModelRequest& request,
+                            const Formats& formats, size_t ordinal) {
+  return Builder(request, formats).capture(network, ordinal);
 }
 
 }  // namespace engine

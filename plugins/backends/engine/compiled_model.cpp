@@ -1,6 +1,5 @@
 #include "plugins/backends/engine/compiled_model.hpp"
 
-#include <array>
 #include <cmath>
 #include <format>
 
@@ -10,19 +9,6 @@
 #include "plugins/backends/engine/transfer.hpp"
 
 namespace engine {
-namespace {
-
-const char* name_of(Pass pass) {
-  constexpr std::array names{"forward", "backward", "backward_data", "backward_weights", "update"};
-  return names.at(static_cast<size_t>(pass));
-}
-
-pb::Error in_step(const Step& step, const pb::Error& error) {
-  return pb::Error(std::format("layer '{}', {}: {}", step.layer, name_of(step.pass), error.what()),
-                   error.status());
-}
-
-}  // namespace
 
 CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
                              const PbNetworkInterface& network, Choices& choices)
@@ -189,8 +175,7 @@ CompiledModel::Plan& CompiledModel::plan_for(int32_t phase) {
   throw pb::Error("the model was not compiled for this phase");
 }
 
-void CompiledModel::run(const Plan& plan, const PbHook* hook,
-                        std::function<void(const Frame&)> Kernel::* action) {
+void CompiledModel::run(const Plan& plan, const Runner& runner, const PbHook* hook) {
   Frame current = frame();
   current.context.phase = plan.program.phase;
   for (int64_t i = 0; i < std::ssize(plan.kernels); ++i) {
@@ -203,9 +188,7 @@ void CompiledModel::run(const Plan& plan, const PbHook* hook,
       hook->before(hook->self, i);
     }
     try {
-      if (kernel.*action) {
-        (kernel.*action)(current);
-      }
+      runner ? runner(step, kernel, current) : kernel.run(current);
     } catch (const pb::Error& error) {
       throw in_step(step, error);
     }
@@ -215,7 +198,7 @@ void CompiledModel::run(const Plan& plan, const PbHook* hook,
   }
 }
 
-void CompiledModel::step(const PbStep& step) {
+CompiledModel::Plan& CompiledModel::begin(const PbStep& step) {
   StepBlock* block = frame().block;
   Plan& plan = plan_for(step.phase);
   const bool training = step.phase == PB_PHASE_TRAIN;
@@ -224,27 +207,39 @@ void CompiledModel::step(const PbStep& step) {
     addresses_[fields_[i].buffer] = step.fields[i].data;
   }
   if (!training && caches_are_stale_) {
-    run(plan, nullptr, &Kernel::refresh);
+    run(plan, [](const Step& /*step*/, const Kernel& kernel, const Frame& current) {
+      if (kernel.refresh) {
+        kernel.refresh(current);
+      }
+    });
   }
   caches_are_stale_ = training;
   outputs_are_valid_ = !training;
-
   device_.begin_step(block, step.index, static_cast<float>(step.learning_rate_factor), training);
+  return plan;
+}
+
+void CompiledModel::step_through(const PbStep& step, const Runner& runner) {
+  run(begin(step), runner);
+}
+
+void CompiledModel::step(const PbStep& step) {
+  Plan& plan = begin(step);
   const bool replayable = replays_ && step.hook == nullptr;
   const auto recorded = plan.replays.find(field_addresses_);
   if (replayable && recorded != plan.replays.end()) {
     recorded->second();
   } else {
     // A real run comes first, because libraries set themselves up on their first call.
-    run(plan, step.hook, &Kernel::run);
+    run(plan, {}, step.hook);
     if (replayable) {
-      auto replay = device_.record([&] { run(plan, nullptr, &Kernel::run); });
+      auto replay = device_.record([&] { run(plan, {}); });
       replays_ = replay != nullptr;
       plan.replays.emplace(field_addresses_, std::move(replay));
     }
   }
-  if (training && step.loss != nullptr) {
-    device_.fetch_loss(block, step.loss);
+  if (step.phase == PB_PHASE_TRAIN && step.loss != nullptr) {
+    device_.fetch_loss(frame().block, step.loss);
   }
 }
 

@@ -21,6 +21,12 @@ class CompiledModel {
   void write(int64_t index, const float* values);
   void report(const pb::Report& report);
 
+ protected:
+  // Stands in for a kernel's run. What it is given lasts as long as the model, the frame aside.
+  using Runner = std::function<void(const Step&, const Kernel&, const Frame&)>;
+  void step_through(const PbStep& step, const Runner& runner);
+  [[nodiscard]] const Formats& formats() const { return formats_; }
+
  private:
   struct Plan {
     Program program;
@@ -34,8 +40,8 @@ class CompiledModel {
   void compile(Plan& plan, Settings settings, Choices& choices);
   [[nodiscard]] Plan& plan_for(int32_t phase);
   [[nodiscard]] Frame frame() const;
-  void run(const Plan& plan, const PbHook* hook,
-           std::function<void(const Frame&)> Kernel::* action);
+  Plan& begin(const PbStep& step);
+  void run(const Plan& plan, const Runner& runner, const PbHook* hook = nullptr);
 
   Device& device_;
   PbContext context_;

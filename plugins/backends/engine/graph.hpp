@@ -4,6 +4,7 @@
 #include <plugbench/abi/model.h>
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <plugbench/dataset.hpp>
 #include <plugbench/graph.hpp>
@@ -74,6 +75,14 @@ struct Graph {
 // Runs the plugin's description, checks it, and infers every shape.
 Graph describe(const PbNetworkInterface& network, const PbModelRequest& request,
                const Formats& formats);
+
+struct CapturedLayer {
+  const PbLayerInterface* table = nullptr;
+  std::shared_ptr<void> self;
+};
+// Runs the description as far as the custom layer of that ordinal, and returns it, not yet planned.
+CapturedLayer capture_layer(const PbNetworkInterface& network, const PbModelRequest& request,
+                            const Formats& formats, size_t ordinal);
 
 // Folds each activation into the layer before it. A max pool joins the convolution before it where
 // `folds_tail` accepts that one's window, and otherwise takes over its input's epilogue.

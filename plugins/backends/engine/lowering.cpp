@@ -124,7 +124,7 @@ WeightUpdate Lowering::take_update(WeightId id) {
 void Lowering::emit_update(WeightId id) {
   const WeightUpdate update = update_of(id);
   const Tensor& gradient = weight(id).gradient;
-  emit(kernel_of(update, gradient), update.operands({gradient}), 0);
+  emit(kernel_of(update, gradient), update.operands({gradient}), 0, UpdateCall{update, gradient});
 }
 
 Tensor Lowering::value(NodeId id, PbType type, Layout layout) {
@@ -161,9 +161,11 @@ void Lowering::emit(Pass pass, Operation operation, double flops) {
   program_.steps.push_back(std::move(step));
 }
 
-void Lowering::emit(Kernel kernel, Tensors operands, double flops) {
+void Lowering::emit(Kernel kernel, Tensors operands, double flops,
+                    decltype(Step::subject) subject) {
   std::erase_if(operands, std::logical_not<>());
   program_.steps.push_back({layer_, pass_, std::move(kernel), std::move(operands), {}, flops});
+  program_.steps.back().subject = std::move(subject);
 }
 
 void Lowering::add_gradient(NodeId id, const Tensor& gradient) {

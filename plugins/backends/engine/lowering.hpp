@@ -47,7 +47,7 @@ class Lowering {
   // These add a step to the layer that is being lowered.
   void emit(Operation operation, double flops = 0) { emit(pass_, std::move(operation), flops); }
   void emit(Pass pass, Operation operation, double flops);
-  void emit(Kernel kernel, Tensors operands, double flops);
+  void emit(Kernel kernel, Tensors operands, double flops, decltype(Step::subject) subject);
 
   // Called with the gradient of the node's value, in the compute type and the device's layout, if
   // it has one. A loss's is called with an absent tensor.

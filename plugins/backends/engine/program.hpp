@@ -1,6 +1,9 @@
 // A graph in one phase, as a list of steps over numbered buffers.
 #pragma once
 
+#include <array>
+#include <plugbench/dataset.hpp>
+
 #include "plugins/backends/engine/device.hpp"
 
 namespace engine {
@@ -49,6 +52,33 @@ struct WeightTensors {
 
 enum class Pass { forward, backward, backward_data, backward_weights, update };
 
+inline const char* name_of(Pass pass) {
+  constexpr std::array names{"forward", "backward", "backward_data", "backward_weights", "update"};
+  return names.at(static_cast<size_t>(pass));
+}
+
+struct UpdateCall {
+  WeightUpdate update;
+  Tensor gradient;
+};
+
+// As in PbLayerCall.
+struct LayerOperands {
+  Tensors inputs, parameters, copies, input_gradients, parameter_gradients;
+  Tensor output, output_gradient, saved;
+};
+
+struct LayerCall {
+  size_t ordinal = 0;  // among the custom layers that the network adds
+  bool ends_in_loss = false;
+  std::vector<pb::Field> inputs;  // unnamed; also those that this call lacks
+  std::vector<std::string> parameter_names;
+  int64_t macs = 0;
+  double loss_weight = 0;
+  bool backward = false;
+  LayerOperands operands;
+};
+
 struct Step {
   std::string layer;
   Pass pass;
@@ -59,7 +89,14 @@ struct Step {
   double flops = 0;
   Tensor workspace;
   Tensor cache;
+  // What a plugin's own code is called on.
+  std::variant<std::monostate, UpdateCall, LayerCall> subject;
 };
+
+inline pb::Error in_step(const Step& step, const pb::Error& error) {
+  return pb::Error("layer '" + step.layer + "', " + name_of(step.pass) + ": " + error.what(),
+                   error.status());
+}
 
 struct Program {
   int32_t phase = PB_PHASE_TRAIN;

@@ -3,4 +3,4 @@ add_library(reference_kernels STATIC
 target_link_libraries(reference_kernels PUBLIC host_device)
 
 plugbench_add_plugin(reference plugin.cpp)
-target_link_libraries(reference PRIVATE reference_kernels)
+target_link_libraries(reference PRIVATE backend_entry reference_kernels)

@@ -19,7 +19,7 @@ add_library(emulated_kernels OBJECT ${kernels} remembered_engines.cpp)
 target_link_libraries(emulated_kernels PRIVATE cuda_kernel_harness engine cuda_library_doubles)
 list(REMOVE_ITEM sources ${kernels})
 add_emulated_plugin(cuda ${sources})
-target_link_libraries(emulated_cuda PRIVATE emulated_kernels engine cuda_library_doubles)
+target_link_libraries(emulated_cuda PRIVATE emulated_kernels backend_entry cuda_library_doubles)
 set(cudnn ${PROJECT_SOURCE_DIR}/plugins/backends/cuda/cudnn)
 set_source_files_properties(${cudnn}/engines.cpp
   PROPERTIES COMPILE_DEFINITIONS likely_engines=ask_for_likely_engines)

@@ -10,14 +10,9 @@ struct Layer {
   const PbLayerInterface* table;
   std::shared_ptr<void> self;
   const PbLayerPlan* plan;
-  std::vector<PbType> input_types;
+  LayerCall call;  // what all of its calls share
 
   [[nodiscard]] bool ends_in_loss() const { return (table->flags & PB_LAYER_ENDS_IN_LOSS) != 0; }
-};
-
-struct Operands {
-  Tensors inputs, parameters, copies, input_gradients, parameter_gradients;
-  Tensor output, output_gradient, saved;
 };
 
 PbTensor view_of(const Tensor& tensor, PbDevice device, void* data) {
@@ -25,14 +20,14 @@ PbTensor view_of(const Tensor& tensor, PbDevice device, void* data) {
           tensor.shape.data()};
 }
 
-void emit_call(Lowering& lowering, const Node& node, const Layer& layer, const Operands& operands,
-               bool backward) {
+void emit_call(Lowering& lowering, const Node& node, const Layer& layer,
+               const LayerOperands& operands, bool backward) {
   const auto function = backward ? layer.table->backward : layer.table->forward;
   if (function == nullptr) {
     throw pb::Unsupported("layer '" + node.name + "' has no " +
                           (backward ? "backward" : "forward") + " pass");
   }
-  // One list, in the order of the groups in Operands, so that a call only fills in addresses.
+  // One list, in the order of the groups in LayerOperands, so that a call only fills in addresses.
   Tensors all;
   for (const Tensors& group :
        {operands.inputs, operands.parameters, operands.copies, operands.input_gradients,
@@ -64,17 +59,22 @@ void emit_call(Lowering& lowering, const Node& node, const Layer& layer, const O
     pb::call(function, layer.self.get(), &frame.context, &call);
   };
   const double passes = !backward ? 1 : (layer.ends_in_loss() ? 3 : 2);
+  LayerCall subject = layer.call;
+  subject.loss_weight = node.loss_weight;
+  subject.backward = backward;
+  subject.operands = operands;
   lowering.emit(std::move(kernel), all,
-                2 * passes * static_cast<double>(node.macs) * static_cast<double>(node.shape[0]));
+                2 * passes * static_cast<double>(node.macs) * static_cast<double>(node.shape[0]),
+                subject);
 }
 
 void lower(Lowering& lowering, const Node& node, const Layer& layer) {
   const PbType compute = lowering.formats().compute;
-  Operands operands;
+  LayerOperands operands;
   operands.inputs.resize(node.inputs.size());
   const bool skips_target = layer.ends_in_loss() && !lowering.training();
   for (size_t i = 0; i + (skips_target ? 1 : 0) < node.inputs.size(); ++i) {
-    operands.inputs[i] = lowering.value(node.inputs[i], layer.input_types[i], Layout::planar);
+    operands.inputs[i] = lowering.value(node.inputs[i], layer.call.inputs[i].type, Layout::planar);
   }
   for (const WeightId id : node.weights) {
     operands.parameters.push_back(lowering.weight(id).master);
@@ -120,9 +120,11 @@ PbType input_type(const Definition& definition, const Layer& layer, size_t index
 }  // namespace
 
 void define_custom(Definition& definition, const PbLayerInterface& table,
-                   const std::shared_ptr<void>& self, const std::string& weight_prefix) {
+                   const std::shared_ptr<void>& self, const std::string& weight_prefix,
+                   size_t ordinal) {
   Node& added = definition.node;
   Layer layer{&table, self};
+  layer.call = {ordinal, layer.ends_in_loss()};
   if (layer.ends_in_loss() && added.inputs.empty()) {
     throw pb::Error("a layer that ends in the loss needs the target as its last input");
   }
@@ -133,9 +135,13 @@ void define_custom(Definition& definition, const PbLayerInterface& table,
   std::vector<PbTensor> inputs;
   for (size_t i = 0; i < added.inputs.size(); ++i) {
     const Shape& shape = definition.input(i).shape;
-    layer.input_types.push_back(input_type(definition, layer, i));
+    const std::optional<size_t> field = definition.input(i).field;
+    layer.call.inputs.push_back({"",
+                                 input_type(definition, layer, i),
+                                 {shape.begin() + 1, shape.end()},
+                                 field ? definition.graph.fields[*field].classes : 0});
     inputs.push_back({nullptr, context.device, static_cast<int32_t>(shape.size()),
-                      layer.input_types.back(), shape.data()});
+                      layer.call.inputs.back().type, shape.data()});
   }
   const PbLayerRequest request{PB_LAYER_REQUEST_SIZE, &context, std::ssize(inputs), inputs.data(),
                                definition.formats.compute};
@@ -152,6 +158,7 @@ void define_custom(Definition& definition, const PbLayerInterface& table,
                     " must start with the batch and must not be empty");
   }
   for (const PbLayerParameter* each : std::span(plan.parameters, plan.parameter_count)) {
+    layer.call.parameter_names.emplace_back(each->name);
     definition.add_weight({weight_prefix + each->name,
                            {each->shape, each->shape + each->rank},
                            {each->init, each->init_scale},
@@ -159,7 +166,7 @@ void define_custom(Definition& definition, const PbLayerInterface& table,
                            true},
                           true);
   }
-  added.macs = plan.forward_macs;
+  added.macs = layer.call.macs = plan.forward_macs;
   if (layer.ends_in_loss()) {
     added.prediction = added.id;
   }

@@ -27,7 +27,8 @@ void define_softmax_loss(Definition& definition);
 void define_element_loss(Definition& definition, Distance distance);
 // Throws pb::Unsupported, before it has changed the graph, when the layer declines the device.
 void define_custom(Definition& definition, const PbLayerInterface& table,
-                   const std::shared_ptr<void>& self, const std::string& weight_prefix);
+                   const std::shared_ptr<void>& self, const std::string& weight_prefix,
+                   size_t ordinal);
 
 // The number of spatial axes of the first input, which must be 1, 2 or 3.
 size_t spatial_rank(const Definition& definition);

@@ -1,12 +1,12 @@
-#include "plugins/backends/engine/backend.hpp"
+#include "plugins/backends/entry/backend.hpp"
 
-#include "plugins/backends/engine/compiled_model.hpp"
 #include "plugins/backends/engine/roof.hpp"
+#include "plugins/backends/verification/verified_model.hpp"
 
 namespace engine {
 namespace {
 
-using Adapter = pb::ModelAdapter<CompiledModel>;
+using Adapter = pb::ModelAdapter<verification::VerifiedModel>;
 
 Device& of(void* device) {
   return *static_cast<Device*>(device);

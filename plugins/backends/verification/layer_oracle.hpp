@@ -1,0 +1,40 @@
+// A custom layer in fp64 on a few rows: its expansion into other ops or, if it has none, its own
+// fp64 form. It is a network of that one layer, on the reference's kernels.
+#pragma once
+
+#include <plugbench/abi/model.h>
+#include <plugbench/abi/network.h>
+
+#include "plugins/backends/engine/program.hpp"
+
+namespace verification {
+
+using Floats = std::vector<float>;
+
+// What is needed to describe the model's network again.
+struct Origin {
+  const PbNetworkInterface& network;
+  const PbModelRequest& request;
+  const engine::Formats& formats;
+};
+
+struct LayerInputs {
+  int64_t rows = 0;
+  std::vector<Floats> inputs;
+  Floats output_gradient;  // empty for a loss, and for a layer with no backward pass
+  std::vector<Floats> parameters;
+};
+
+// Those that the layer's calls do not make are empty. A loss is the mean over the rows.
+struct LayerResults {
+  double loss = 0;
+  Floats output;
+  std::vector<Floats> input_gradients;
+  std::vector<Floats> parameter_gradients;
+};
+
+// `call` is the layer's last in a step. Throws pb::Error where there is no such oracle.
+LayerResults evaluate_layer(const Origin& origin, const engine::LayerCall& call, int32_t phase,
+                            const LayerInputs& given);
+
+}  // namespace verification

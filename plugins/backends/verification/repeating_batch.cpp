@@ -1,0 +1,86 @@
+#include "plugins/backends/verification/repeating_batch.hpp"
+
+#include <cmath>
+
+namespace verification {
+namespace {
+
+LayerInputs rows_of(LayerInputs all, int64_t first, int64_t end) {
+  const auto cut = [&](Floats& values) {
+    const int64_t width = std::ssize(values) / all.rows;
+    values = Floats(values.begin() + first * width, values.begin() + end * width);
+  };
+  std::ranges::for_each(all.inputs, cut);
+  cut(all.output_gradient);
+  all.rows = end - first;
+  return all;
+}
+
+void append(const Floats& values, double factor, Floats& to) {
+  for (const float value : values) {
+    to.push_back(static_cast<float>(factor * value));
+  }
+}
+
+// The batch holds the rows before a split once more than the others, or as often.
+LayerResults in_two_parts(const Origin& origin, const engine::LayerCall& call, int32_t phase,
+                          const LayerInputs& period, int64_t batch) {
+  const int64_t left_over = batch % period.rows;
+  const int64_t split = left_over > 0 ? left_over : period.rows / 2;
+  LayerResults total;
+  for (const bool first : {true, false}) {
+    const LayerInputs part = rows_of(period, first ? 0 : split, first ? split : period.rows);
+    const LayerResults results = evaluate_layer(origin, call, phase, part);
+    const int64_t copies = batch / period.rows + (first && left_over > 0 ? 1 : 0);
+    // A loss is a mean over the rows that it is given.
+    const double row_share =
+        call.ends_in_loss ? static_cast<double>(part.rows) / static_cast<double>(batch) : 1;
+    const double share = row_share * static_cast<double>(copies);
+    total.loss += share * results.loss;
+    append(results.output, 1, total.output);
+    total.input_gradients.resize(results.input_gradients.size());
+    for (size_t i = 0; i < results.input_gradients.size(); ++i) {
+      append(results.input_gradients[i], row_share, total.input_gradients[i]);
+    }
+    total.parameter_gradients.resize(results.parameter_gradients.size());
+    for (size_t i = 0; i < results.parameter_gradients.size(); ++i) {
+      Floats& sum = total.parameter_gradients[i];
+      sum.resize(results.parameter_gradients[i].size());
+      std::ranges::transform(sum, results.parameter_gradients[i], sum.begin(),
+                             [share](float before, float value) {
+                               return static_cast<float>(before + share * value);
+                             });
+    }
+  }
+  return total;
+}
+
+}  // namespace
+
+int64_t period_of(int64_t batch, int64_t macs) {
+  constexpr int64_t affordable_macs = 10'000'000;
+  const int64_t most = std::clamp<int64_t>(affordable_macs / std::max<int64_t>(macs, 1), 5, 251);
+  return std::min(batch, most | 1);
+}
+
+LayerResults results_on_repeats(const Origin& origin, const engine::LayerCall& call, int32_t phase,
+                                const LayerInputs& period) {
+  const int64_t batch = origin.request.batch_size;
+  return batch == period.rows ? evaluate_layer(origin, call, phase, period)
+                              : in_two_parts(origin, call, phase, period, batch);
+}
+
+void require_independent_rows(const Origin& origin, const engine::LayerCall& call, int32_t phase,
+                              const LayerInputs& period) {
+  if (origin.request.batch_size == period.rows) {
+    return;
+  }
+  const LayerResults whole = evaluate_layer(origin, call, phase, period);
+  const LayerResults parts = in_two_parts(origin, call, phase, period, period.rows);
+  if (whole.output != parts.output ||
+      std::abs(whole.loss - parts.loss) > 1e-9 * std::abs(whole.loss)) {
+    throw pb::Error("its rows depend on one another, and the whole batch is too much for fp64");
+  }
+}
+
+}  // namespace verification

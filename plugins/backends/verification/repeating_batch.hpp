@@ -1,0 +1,21 @@
+// What a custom layer must give on a batch that repeats a few rows. Its oracle needs only those
+// rows, however large the batch, and the kernel that is checked is still the one that was timed.
+#pragma once
+
+#include "plugins/backends/verification/layer_oracle.hpp"
+
+namespace verification {
+
+// The rows that are repeated: as many as the oracle can do quickly, and no multiple of a tile.
+int64_t period_of(int64_t batch, int64_t macs);
+
+// Rows of results are given for one period. Gradients and the loss are those of the whole batch.
+// Throws pb::Error where there is no oracle.
+LayerResults results_on_repeats(const Origin& origin, const engine::LayerCall& call, int32_t phase,
+                                const LayerInputs& period);
+
+// Throws pb::Error unless each row's results are the same whatever other rows are there.
+void require_independent_rows(const Origin& origin, const engine::LayerCall& call, int32_t phase,
+                              const LayerInputs& period);
+
+}  // namespace verification

@@ -1,0 +1,25 @@
+// A compiled model that can check its own kernels: docs/verification.md has the method.
+#pragma once
+
+#include "plugins/backends/engine/compiled_model.hpp"
+
+namespace verification {
+
+class VerifiedModel : public engine::CompiledModel {
+ public:
+  VerifiedModel(const PbModelRequest& request, engine::Device& device,
+                const PbNetworkInterface& network, engine::Choices& choices)
+      : CompiledModel(request, device, network, choices),
+        request_(request),
+        device_(device),
+        network_(network) {}
+
+  void verify(const PbStep& step, const pb::Report& report);
+
+ private:
+  PbModelRequest request_;
+  engine::Device& device_;
+  PbNetworkInterface network_;
+};
+
+}  // namespace verification

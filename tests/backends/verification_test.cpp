@@ -1,0 +1,116 @@
+// That sound kernels pass is part of every comparison with the reference: see agreement.hpp.
+#include <doctest/doctest.h>
+
+#include <cstdlib>
+
+#include "tests/backends/agreement.hpp"
+#include "tests/backends/op_table.hpp"
+
+using namespace testing;
+using doctest::Contains;
+using pb::Spec;
+
+namespace {
+
+std::string planted() {
+  return test_plugins() + "/planted/planted.so";
+}
+
+Network picture_net() {
+  return {{{"input", pb::float32, {3, 30, 34}}, pb::labels("target", 5)},
+          [](pb::Graph& g) {
+            pb::Node x = g.relu(g.conv(g.input("input"), 24, {3, 3}, Spec("conv1").same_padding()));
+            x = g.max_pool(g.relu(g.conv(x, 20, {3, 3}, Spec("conv2").same_padding())), {2, 2});
+            g.minimize(g.softmax_cross_entropy(g.dense(x, 5, "fc"), g.input("target")));
+          },
+          6};
+}
+
+std::string complaint_of(const std::string& fault,
+                         const Setup& setup = {.optimizer = sgd(1e-3, 0)}) {
+  Backend faulty(planted(), fault);
+  return verify_step(faulty, picture_net(), setup);
+}
+
+}  // namespace
+
+TEST_CASE("a wrong edge tile is named by layer, pass and implementation") {
+  const std::string found = complaint_of("edge_tile");
+  CHECK(found.starts_with("layer 'conv1', forward: 'Winograd"));
+  CHECK(found == Contains("with a fault' gave "));
+  CHECK(found == Contains(", 29, 33]"));
+  CHECK(complaint_of("edge_tile", {.phase = PB_PHASE_INFER}) == Contains("'conv1', forward"));
+}
+
+TEST_CASE("a dropped bias gradient is found, folded or not") {
+  CHECK(complaint_of("dropped_bias_gradient") == Contains("layer 'fc', backward: "));
+  Backend faulty(planted(), "dropped_bias_gradient");
+  const Network conv{{{"input", pb::float32, {2, 50, 50}}, {"target", pb::float32, {70, 48, 48}}},
+                     [](pb::Graph& g) {
+                       const pb::Node y = g.conv(g.input("input"), 70, {3, 3}, "conv");
+                       g.minimize(g.l2_loss(y, g.input("target")));
+                     }};
+  CHECK(verify_step(faulty, conv, {}) == Contains("'conv', backward_weights: 'Winograd"));
+}
+
+TEST_CASE("a pool that loses its winners is found") {
+  CHECK(complaint_of("lost_winners") == Contains("the pool's winner"));
+}
+
+TEST_CASE("a skipped update is found under either optimizer") {
+  for (const Optimizer& optimizer : {sgd(1e-4, 0), sgd(1e-3, 0.9), adam(1e-5)}) {
+    CHECK(complaint_of("skipped_update", {.optimizer = optimizer}) ==
+          Contains("layer 'fc', backward_weights: "));
+  }
+}
+
+TEST_CASE("a plugin that passes for sgd is held to its rule") {
+  Backend cpu("cpu");
+  Optimizer impostor{planted(), "forgetful", sgd(0.01, 0).options, "sgd"};
+  CHECK(verify_step(cpu, picture_net(), {.optimizer = impostor}) ==
+        Contains("layer 'fc', update: 'sgd on fc.bias' gave"));
+}
+
+TEST_CASE("a note says how far another optimizer was verified") {
+  Backend cpu("cpu");
+  const Optimizer elementwise{planted(), "forgetful", sgd(0.01, 0).options};
+  CHECK(verify_step(cpu, picture_net(), {.optimizer = elementwise}) ==
+        "the optimizer's updates were verified only against its own code on the host\n");
+  CHECK(complaint_of("skipped_update", {.optimizer = elementwise}) == Contains("new fc.weight"));
+  CHECK(verify_step(cpu, picture_net(),
+                    {.optimizer = Optimizer{planted(), "whole", elementwise.options}})
+            .starts_with("the optimizer's updates were not verified"));
+}
+
+TEST_CASE("an error of 1% is found in every kind of operation, in every case of the table") {
+  Backend faulty(planted(), "slightly_off");
+  // The kinds in engine::Operation that have a tensor for a result.
+  for (int kind = 0; kind < 20; ++kind) {
+    setenv("PLUGBENCH_TEST_OPERATION", std::to_string(kind).c_str(), 1);
+    int found = 0;
+    for (const OpCase& each : op_table()) {
+      const Setup setup{.prepare = false};
+      const auto kernels = Session(faulty, each.network, setup).info().kernels;
+      if (std::ranges::any_of(kernels, [](const pb::KernelInfo& kernel) {
+            return kernel.implementation.ends_with("with a fault");
+          })) {
+        INFO(each.name, ", kind ", kind);
+        CHECK(verify_step(faulty, each.network, {}) == Contains("with a fault' gave"));
+        ++found;
+      }
+    }
+    CHECK(found > 0);
+  }
+}
+
+TEST_CASE("sound kernels pass on inputs that are nearly all zero, or far from it") {
+  Backend cpu("cpu");
+  for (const double background : {0.0, 255.0}) {
+    Session session(cpu, picture_net(), {.optimizer = adam(1e-5)});
+    std::vector<double> picture(size_t{6} * 3 * 30 * 34, background);
+    picture[2] = picture[picture.size() - 3] = 1e4;
+    session.set_field(0, picture);
+    session.write("conv1.bias", std::vector<float>(24));
+    CHECK(session.verify().metrics.at("closest_call") < 0.5);
+  }
+}
