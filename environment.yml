@@ -12,6 +12,7 @@ dependencies:
   - cmake>=3.25
   - ninja
   - ccache
+  - patchelf  # makes the libraries of a package find each other
   # Libraries
   - libboost-devel=1.91
   - yaml-cpp=0.8
@@ -25,6 +26,7 @@ dependencies:
   - openexr=3
   - ffmpeg=8.*=lgpl_*
   - libcurl=8
+  - openmpi=5
   - doctest=2.5
   # To see that the fused MLP's kernels hold tensor-core instructions
   - cuda-cuobjdump

@@ -57,6 +57,7 @@ void refuse_unlike(const std::vector<Case>& a, const std::vector<Case>& b) {
   for (size_t i = 0; i < a.size(); ++i) {
     const char* key = a[i].model.type != b[i].model.type   ? "model"
                       : a[i].batch_size != b[i].batch_size ? "batch_size"
+                      : a[i].replicas != b[i].replicas     ? "replicas"
                       : a[i].phase != b[i].phase           ? "phase"
                                                            : nullptr;
     if (key != nullptr) {
@@ -101,8 +102,8 @@ int ab_command(const Arguments& arguments) {
   warn_of_no_effect(arguments, a, b);
 
   const Signals signals;
-  const Host a_host{this_program(), a.registry, a.machine, signals};
-  const Host b_host{this_program(), b.registry, b.machine, signals};
+  const Host a_host{this_program(), a.registry, a.machine, signals, arguments.launching};
+  const Host b_host{this_program(), b.registry, b.machine, signals, arguments.launching};
   Results a_results = pending_results(a.experiment, false, a_host);
   Results b_results = pending_results(b.experiment, false, b_host);
   const OutputFolder output(arguments.out, a.experiment.name);

@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "core/cli/compare_options.hpp"
+#include "core/cli/launching.hpp"
 #include "core/experiment/printable.hpp"
 #include "core/experiment/suggestion.hpp"
 #include "core/report/layout.hpp"
@@ -96,6 +97,13 @@ po::options_description options_of(Command command) {
     add("only", each("KEY=VALUE"), "keep only the cases with this value in A; may be repeated");
     add_compare_options(options);
     add("allow", each("unsupported"), "do not count unsupported cases in the exit code");
+  }
+  if (command == Command::run || command == Command::diagnose || command == Command::profile ||
+      command == Command::ab) {
+    add("hostfile", po::value<std::string>()->value_name("FILE"),
+        "deal the replicas to the machines in this file, one a line, through mpirun");
+    add("launcher", po::value<std::string>()->value_name("CMD"),
+        "start replicas as `CMD -n COUNT PROGRAM...`, as with srun");
   }
   if (command == Command::report) {
     const auto file = [] { return po::value<std::string>()->value_name("FILE"); };
@@ -219,6 +227,11 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
   }
   arguments.overrides = {all("set"), all("only"), values.contains("quick")};
   arguments.overrides.side_b = all("b");
+  const auto given = [&](const char* name) {
+    return values.contains(name) ? std::optional(values[name].as<std::string>()) : std::nullopt;
+  };
+  arguments.launching = read_launching(given("hostfile"), given("launcher"));
+  arguments.overrides.machines = arguments.launching.machines;
   arguments.b_env = all("b-env");
   arguments.b_plugin_dirs = all("b-plugin-dir");
   arguments.resume = values.contains("resume");

@@ -8,6 +8,7 @@
 
 #include "core/compare/compare.hpp"
 #include "core/experiment/experiment.hpp"
+#include "core/worker/job.hpp"
 
 namespace plugbench {
 
@@ -38,6 +39,7 @@ struct Arguments {
   std::string format;
   std::map<std::string, std::string> views;  // of `report`: html, csv or markdown, and its file
   Overrides overrides;
+  Launching launching;
   CompareOptions compare;
   std::optional<std::string> across;
   std::vector<std::string> b_env;  // NAME=value

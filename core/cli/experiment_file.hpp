@@ -14,6 +14,7 @@ inline Experiment read_experiment_file(const Arguments& arguments, const Registr
                                        const Machine& machine) {
   Overrides overrides = arguments.overrides;
   overrides.default_threads = default_threads(machine);
+  overrides.replicas_share_threads = !machine.variables.contains("OMP_NUM_THREADS");
   overrides.gpus = [&] {
     const Signals signals;
     const Host host{this_program(), registry, machine, signals};

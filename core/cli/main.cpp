@@ -6,6 +6,7 @@
 #include "core/cli/console.hpp"
 #include "core/process/child.hpp"
 #include "core/registry/probe.hpp"
+#include "core/run/warden.hpp"
 #include "core/run/worker_process.hpp"
 
 namespace plugbench {
@@ -27,6 +28,12 @@ int dispatch(const std::vector<std::string>& words) {
       probe_main(words[2]);
     }
     return worker_main(words[2]);
+  }
+  if (words.size() == 3 && words[0] == launcher_command) {
+    launcher_main(std::stoi(words[1]), words[2]);
+  }
+  if (words.size() == 2 && words[0] == warden_command) {
+    return warden_main(words[1]);
   }
 
   fill_standard_streams();

@@ -36,7 +36,7 @@ int profile_command(const Arguments& arguments, const Search& search) {
   const Machine machine = read_machine();
   const Experiment experiment = read_experiment_file(arguments, registry, machine);
   const Signals signals;
-  const Host host{search.program, registry, machine, signals};
+  const Host host{search.program, registry, machine, signals, arguments.launching};
   Results results = pending_results(experiment, arguments.overrides.quick, host);
   OutputFolder output(arguments.out, results.name);
   const std::vector<Profile> profiles = profile_cases(results, host, output);

@@ -83,7 +83,7 @@ int run_command(const Arguments& arguments, const Search& search) {
   const Machine machine = read_machine();
   const Experiment experiment = read_experiment_file(arguments, registry, machine);
   const Signals signals;
-  const Host host{search.program, registry, machine, signals};
+  const Host host{search.program, registry, machine, signals, arguments.launching};
   Results results = pending_results(experiment, arguments.overrides.quick, host);
   return arguments.dry_run ? dry_run(results, arguments, host) : real_run(results, arguments, host);
 }

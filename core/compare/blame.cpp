@@ -128,9 +128,11 @@ double step_seconds(const std::vector<Side>& sides) {
   std::vector<double> logs;
   for (const Side& side : sides) {
     for (const StoredRepeat& repeat : side.stored->repeats) {
-      const double steps = repeat.steps > 0 ? static_cast<double>(repeat.steps)
-                                            : static_cast<double>(repeat.samples) /
-                                                  static_cast<double>(side.stored->batch_size);
+      const double steps =
+          repeat.steps > 0
+              ? static_cast<double>(repeat.steps)
+              : static_cast<double>(repeat.samples) /
+                    static_cast<double>(side.stored->batch_size * side.stored->replicas);
       logs.push_back(std::log(repeat.seconds / steps));
     }
   }

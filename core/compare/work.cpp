@@ -9,7 +9,7 @@ namespace {
 
 bool defines_work(const std::string& key, ComparedMetric metric) {
   return (key.starts_with("model.") && key != "model.sha256") || key == "dataset.shape" ||
-         key == "batch_size" || key == "phase" ||
+         key == "batch_size" || key == "replicas" || key == "phase" ||
          (metric == ComparedMetric::seconds_to_target && key.starts_with("measure.until."));
 }
 

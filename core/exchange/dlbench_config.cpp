@@ -181,7 +181,7 @@ class Importer {
       }
     }
     if (const Line* hosts = config_.find("host_file")) {
-      leave_out(hosts->place, "'host_file'; every case runs on this machine alone");
+      leave_out(hosts->place, "'host_file'; to use several machines, give it to `run --hostfile`");
     }
   }
 
@@ -210,8 +210,13 @@ class Importer {
     if (gpus.empty()) {
       settings.emplace_back("device", "cpu");
       settings.emplace_back("threads", threads_of(row, how_many));
-    } else {
+    } else if (gpus.size() == 1) {
       settings.emplace_back("device", yaml_text("cuda:" + gpus[0]));
+    } else {
+      // The row's batch is for each GPU, as ours is.
+      settings.emplace_back("device", "cuda");
+      settings.emplace_back("replicas", how_many);
+      settings.emplace_back("devices", "[" + joined(gpus, ", ") + "]");
     }
     settings.emplace_back("batch_size", checked(field(batch), "batch_size", "batch size"));
     settings.emplace_back("measure.epochs", checked(field(epochs), "measure.epochs", "epochs"));
@@ -222,11 +227,8 @@ class Importer {
                             "; give a whole number, such as 60000");
     }
 
-    // On one GPU it would be another experiment, and its time would pass for the row's.
-    if (!gpus.empty() && (gpus.size() > 1 || how_many != "1")) {
-      leave_out(row.place, subject +
-                               ": it trains on several GPUs at once, and 'replicas' above 1 "
-                               "is not supported");
+    if (!gpus.empty() && how_many != std::to_string(gpus.size())) {
+      leave_out(row.place, subject + ": its device count is not the number of its device ids");
       return;
     }
     if (const auto same = std::ranges::find(cases_, settings, &Imported::settings);

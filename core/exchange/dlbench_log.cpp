@@ -61,7 +61,7 @@ Converted export_dlbench_log(const StoredCase& stored) {
   const double step_seconds =
       mean != stored.step_summary.end()
           ? mean->second
-          : static_cast<double>(stored.batch_size) / *stored.samples_per_second;
+          : static_cast<double>(stored.batch_size * stored.replicas) / *stored.samples_per_second;
   const std::vector<std::string> epochs = epoch_entries(stored.repeats.back());
   Converted log{comment_text(stored.id) + "average_batch_time: " + real_to_text(step_seconds) +
                 "\nepoch_info: " + joined(epochs, ",") + "\n"};

@@ -89,6 +89,8 @@ struct Case {
   int32_t precision = PB_PRECISION_FP32;
   int32_t phase = PB_PHASE_TRAIN;
   int32_t layout = PB_LAYOUT_AUTO;
+  int32_t replicas = 1;
+  std::vector<int64_t> devices;  // the GPUs of each machine's replicas; empty for the first ones
   uint64_t seed = 0;
   bool fusion = true;
   bool cuda_graph = true;
@@ -98,6 +100,8 @@ struct Case {
   Pipeline pipeline;
   Measure measure;
   Weights weights;
+
+  [[nodiscard]] int64_t samples_per_step() const { return batch_size * replicas; }
 };
 
 }  // namespace plugbench

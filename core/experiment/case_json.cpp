@@ -151,7 +151,8 @@ Json config_to_json(const Case& resolved) {
   config["device"] = name_of(resolved.device);
   config["precision"] = name_of(precision_names, resolved.precision);
   config["phase"] = name_of(phase_names, resolved.phase);
-  config["replicas"] = 1;
+  config["replicas"] = resolved.replicas;
+  config["devices"] = resolved.devices.empty() ? Json() : Json(resolved.devices);
   config["seed"] = resolved.seed;
   config["layout"] = name_of(layout_names, resolved.layout);
   config["fusion"] = resolved.fusion;
@@ -184,6 +185,10 @@ Case config_from_json(const Json& config) {
   resolved.device = device_named(text("device"));
   resolved.precision = value_named(precision_names, text("precision"));
   resolved.phase = value_named(phase_names, text("phase"));
+  resolved.replicas = config.at("replicas").get<int32_t>();
+  if (const Json& devices = config.at("devices"); !devices.is_null()) {
+    devices.get_to(resolved.devices);
+  }
   resolved.seed = config.at("seed").get<uint64_t>();
   resolved.layout = value_named(layout_names, text("layout"));
   resolved.fusion = config.at("fusion").get<bool>();

@@ -1,7 +1,10 @@
 #include "core/experiment/combinations.hpp"
 
 #include <array>
+#include <set>
 #include <utility>
+
+#include "core/experiment/names.hpp"
 
 namespace plugbench {
 namespace {
@@ -65,11 +68,31 @@ void check_target(const Values& values, const Origins& origins) {
   }
 }
 
+void check_devices(const Values& values, const Origins& origins) {
+  const bool picks = values.contains("devices");
+  if (picks) {
+    const auto& devices = std::get<std::vector<int64_t>>(values.at("devices"));
+    if (devices.empty() || std::set(devices.begin(), devices.end()).size() != devices.size()) {
+      refuse(origins.at("devices").place,
+             "'devices' must name a different GPU for each replica, as in [0, 2]");
+    }
+  }
+  const auto& device = std::get<std::string>(values.at("device"));
+  if ((picks || std::get<int64_t>(values.at("replicas")) > 1) &&
+      (device == all_gpus || device_named(device).index)) {
+    refuse(origins.at(picks ? "devices" : "replicas").place,
+           in_quotes("device: " + device) + " gives a case one GPU, so it cannot go with " +
+               (picks ? "'devices'" : "'replicas' above 1") +
+               "; write 'device: cuda', and pick the GPUs as in 'devices: [0, 2]'");
+  }
+}
+
 }  // namespace
 
 void check_combinations(Values& values, const Origins& origins) {
   check_schedule(values, origins);
   check_target(values, origins);
+  check_devices(values, origins);
 }
 
 }  // namespace plugbench

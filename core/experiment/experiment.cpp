@@ -103,7 +103,11 @@ Experiment read_experiment(const std::filesystem::path& file, const Overrides& o
   const Outline outline = read_outline(*parse_yaml(read_text_file(file, start), start), overrides);
   const std::string stem = file.stem().string();
   Experiment experiment{.name = outline.name.value_or(is_utf8(stem) ? stem : printable(stem))};
-  Resolver resolver(components, overrides.default_threads);
+  Resolver resolver(components, [&](int64_t replicas) {
+    const int64_t shares =
+        overrides.replicas_share_threads ? replicas_per_machine(replicas, overrides.machines) : 1;
+    return std::max<int64_t>(1, overrides.default_threads / shares);
+  });
   Selection selection(overrides.only);
   const Layer side_b = read_side_b(overrides.side_b);
   DeviceLayers devices(overrides);

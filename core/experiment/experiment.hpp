@@ -28,11 +28,18 @@ struct Overrides {
   std::vector<std::string> only;  // key=value
   bool quick = false;
   int32_t default_threads = 1;
+  bool replicas_share_threads = true;  // those on one machine divide the default among them
+  int32_t machines = 1;
   // key.path=value, for side B of `ab`: over all else, and with no effect on the ids or on `only`.
   std::vector<std::string> side_b;
   // Names the GPUs, as in "cuda:0", for `device: all`. With none, such a case keeps that device.
   std::function<std::vector<std::string>()> gpus;
 };
+
+// The most that one machine gets, when they are dealt in turn.
+constexpr int64_t replicas_per_machine(int64_t replicas, int64_t machines) {
+  return (replicas + machines - 1) / machines;
+}
 
 struct Experiment {
   std::string name;

@@ -53,12 +53,14 @@ std::span<const OptionSchema> host_keys() {
       share("optimizer.schedule.gamma", PB_OPTION_EXCLUDES_MINIMUM, "what a drop leaves"),
       integer("optimizer.schedule.total_steps", no_default, 1, largest_count, "to a cosine's end"),
       share("optimizer.schedule.final_factor", 0, "what is left at a cosine's end"),
-      integer("batch_size", "32", 1, largest_count, "samples in a step"),
+      integer("batch_size", "32", 1, largest_count, "samples in each replica's step"),
       integer("threads", no_default, 1, 4096, "compute threads"),
       plain(PB_VALUE_TEXT, "device", "auto", "auto, or a back end with an optional :N"),
       choice("precision", "fp32", precision_names, "of the arithmetic"),
       choice("phase", "train", phase_names, "what a step does"),
-      integer("replicas", "1", 1, largest_count, "copies of the model that train together"),
+      integer("replicas", "1", 1, 65536, "copies of the model that train together"),
+      {"devices", "the GPUs of each machine's replicas", PB_VALUE_INTEGERS, bounded, no_default, 0,
+       4095},
       {"seed", "of weights, data and dropout", PB_VALUE_INTEGER, PB_OPTION_HAS_MINIMUM, "0"},
       choice("layout", "auto", layout_names, "of images in memory"),
       plain(PB_VALUE_BOOLEAN, "fusion", "true", "run neighbouring ops as one kernel"),
@@ -103,7 +105,7 @@ std::string_view rivals_of(std::string_view key) {
 }
 
 bool is_reserved_key(std::string_view key) {
-  constexpr std::array<std::string_view, 4> reserved{"devices", "model.sha256", "dataset.sha256",
+  constexpr std::array<std::string_view, 3> reserved{"model.sha256", "dataset.sha256",
                                                      "optimizer.sha256"};
   return std::ranges::any_of(reserved, [key](std::string_view name) {
     return key.starts_with(name) && (key.size() == name.size() || key[name.size()] == '.');

@@ -106,14 +106,6 @@ std::string file_name(const Node& node) {
   return name;
 }
 
-void check_switched_off(const Setting& setting, const Value& value, const OptionSchema& schema) {
-  if (setting.key == "replicas" && value_to_text(value) != schema.default_value) {
-    refuse(setting.place, in_quotes(setting.key + ": " + setting.value->text) +
-                              " is not supported in this version; set it to " +
-                              schema.default_value.value_or(""));
-  }
-}
-
 }  // namespace
 
 const OptionSchema* Resolved::schema(const std::string& key) const {
@@ -125,8 +117,8 @@ const OptionSchema* Resolved::schema(const std::string& key) const {
   return component == components.end() ? nullptr : find_option(component->second->options, rest);
 }
 
-Resolver::Resolver(std::span<const ComponentInfo> components, int32_t default_threads)
-    : catalog_(components), default_threads_(default_threads) {
+Resolver::Resolver(std::span<const ComponentInfo> components, DefaultThreads default_threads)
+    : catalog_(components), default_threads_(std::move(default_threads)) {
   const Place place = place_in({"the built-in defaults"});
   const auto add = [&](const std::string& key, const std::string& text) {
     add_entry(host_defaults_, {key, place, parse_value(text, place)});
@@ -218,13 +210,12 @@ void Resolver::resolve_host_keys(Resolved& resolved,
     });
     const Setting* setting = last == layers.rend() ? nullptr : find_setting(**last, schema.name);
     if (std::optional<Value> value = setting != nullptr ? read(*setting, schema) : std::nullopt) {
-      check_switched_off(*setting, *value, schema);
       values[schema.name] = std::move(*value);
       origins[schema.name] = {setting->place, layers.rend() - last};
     }
   }
   check_combinations(values, origins);
-  values.try_emplace("threads", default_threads_);
+  values.try_emplace("threads", default_threads_(std::get<int64_t>(values.at("replicas"))));
   if (!values.contains("measure.steps") && !values.contains("measure.epochs")) {
     values.try_emplace("measure.seconds", default_seconds);
   }

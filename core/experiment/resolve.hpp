@@ -1,6 +1,7 @@
 // Stacks layers of settings on the defaults, to give each key of one case its value.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -21,7 +22,8 @@ struct Resolved {
 
 class Resolver {
  public:
-  Resolver(std::span<const ComponentInfo> components, int32_t default_threads);
+  using DefaultThreads = std::function<int64_t(int64_t replicas)>;
+  Resolver(std::span<const ComponentInfo> components, DefaultThreads default_threads);
 
   // Later layers win. `place` is the case's own, for what no layer gives.
   Resolved resolve(std::vector<const Layer*> layers, const Place& place);
@@ -40,7 +42,7 @@ class Resolver {
 
   Catalog catalog_;
   Layer host_defaults_;
-  int64_t default_threads_;
+  DefaultThreads default_threads_;
 };
 
 }  // namespace plugbench

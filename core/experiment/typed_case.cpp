@@ -69,6 +69,8 @@ Case typed_case(const pb::Options::Map& values) {
       .precision = value_named(precision_names, text("precision")),
       .phase = value_named(phase_names, text("phase")),
       .layout = value_named(layout_names, text("layout")),
+      .replicas = static_cast<int32_t>(integer("replicas")),
+      .devices = if_set<std::vector<int64_t>>(values, "devices").value_or(std::vector<int64_t>()),
       .seed = static_cast<uint64_t>(integer("seed")),
       .fusion = flag("fusion"),
       .cuda_graph = flag("cuda_graph"),

@@ -92,6 +92,13 @@ void Device::queue_wait(int32_t queue, const Handle& event) const {
   call_as(name_, queues_.queue_wait, handle(), queue, event.get());
 }
 
+void* Device::stream(int32_t queue) const {
+  if (queues_.stream == nullptr) {
+    throw pb::Unsupported(name_ + ": it has no queue on which replicas could exchange gradients");
+  }
+  return queues_.stream(handle(), queue);
+}
+
 void Device::host_wait(const Handle& event) const {
   call_as(name_, queues_.host_wait, handle(), event.get());
 }

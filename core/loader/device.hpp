@@ -36,6 +36,8 @@ class Device {
   void upload(int32_t queue, void* target, const void* source, uint64_t bytes) const;
   void record(int32_t queue, const Handle& event) const;
   void queue_wait(int32_t queue, const Handle& event) const;
+  // Fails as PB_UNSUPPORTED in a back end that does not give it.
+  [[nodiscard]] void* stream(int32_t queue) const;
   void host_wait(const Handle& event) const;
   [[nodiscard]] double seconds_between(const Handle& first, const Handle& second) const;
 

@@ -36,7 +36,9 @@ Feed::Feed(const Device& device, const Dataset& dataset, const PbContext& contex
       fill_context_(serial_twin(context)),
       pipeline_(fitted_to(use, pipeline)),
       use_(use),
-      order_{dataset.info().length, batch_size, pipeline_.shuffle, context.seed},
+      order_{dataset.info().length, batch_size,
+             pipeline_.shuffle,     context.seed,
+             context.replica,       use == FeedUse::steps ? context.replica_count : 1},
       layout_(dataset.info(), batch_size),
       generates_(use == FeedUse::steps && pipeline_.mode != LoadMode::prefetch &&
                  !pipeline_.shuffle && dataset.generates_on(context.device)) {}
@@ -96,6 +98,9 @@ void Feed::prepare(FeedObserver* observer) {
         filled_.size(), pipeline_.workers,
         [this](int64_t number, size_t slot, size_t thread) { fill(number, filled_[slot], thread); },
         watch);
+  } else if (generates_) {
+    // A dataset may set itself up in its first call, which is no part of any step.
+    dataset_.generate(device_context_, request(0, targets_[0]));
   }
 }
 

@@ -13,6 +13,7 @@
 #include <system_error>
 
 #include "core/process/descriptor.hpp"
+#include "core/process/signals.hpp"
 
 namespace plugbench {
 namespace {
@@ -83,7 +84,7 @@ std::string last_words(std::string_view output) {
   return output.empty() ? "" : "; its last output:\n" + std::string(output.substr(start));
 }
 
-Child::Child(const Launch& launch) {
+Child::Child(const Launch& launch) : grace_seconds_(launch.grace_seconds) {
   SpawnSettings settings;
   // Copies above every target, so that giving the child one number cannot close another's source.
   constexpr int above_targets = 10;
@@ -121,18 +122,26 @@ Child::~Child() {
   kill();
 }
 
-std::optional<Exit> Child::poll() {
-  if (exit_) {
-    return exit_;
-  }
-  // Left unreaped for now, which keeps its group's id from being given to another process.
+// Left unreaped for now, which keeps its group's id from being given to another process.
+bool Child::has_ended() const {
   siginfo_t state{};
   const int result = waitid(P_PID, static_cast<id_t>(id_), &state, WEXITED | WNOHANG | WNOWAIT);
-  return result == 0 && state.si_pid == 0 ? std::nullopt : std::optional(kill());
+  return result != 0 || state.si_pid != 0;
+}
+
+std::optional<Exit> Child::poll() {
+  return exit_ || has_ended() ? std::optional(kill()) : std::nullopt;
 }
 
 Exit Child::kill() {
   if (!exit_) {
+    if (grace_seconds_ > 0) {
+      ::kill(id_, SIGTERM);
+      for (const double until = now_seconds() + grace_seconds_;
+           !has_ended() && now_seconds() < until;) {
+        usleep(10'000);
+      }
+    }
     ::kill(-id_, SIGKILL);
     ::kill(id_, SIGKILL);  // in case it has left its group
     int status = 0;
@@ -146,12 +155,17 @@ Exit Child::kill() {
   return *exit_;
 }
 
-void die_with_parent(pid_t parent) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+void die_with_parent(pid_t parent, int signal) {
+  prctl(PR_SET_PDEATHSIG, signal);
   // It may have ended before the line above.
   if (getppid() != parent) {
     _exit(1);
   }
+}
+
+void become(std::vector<std::string> words) {
+  execvp(words.at(0).c_str(), pointers_to(words).data());
+  throw std::system_error(errno, std::generic_category(), "cannot start " + words.front());
 }
 
 std::filesystem::path this_program() {

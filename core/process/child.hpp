@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <filesystem>
 #include <map>
 #include <optional>
@@ -18,6 +19,8 @@ struct Launch {
   std::map<std::string, std::string> environment;  // over this process's own
   // Our descriptor for each of the child's numbers. Its standard input is empty.
   std::map<int, int> descriptors;
+  // Above 0, it is asked to stop, and has this long to do so before it is killed.
+  double grace_seconds = 0;
 };
 
 struct Exit {
@@ -46,12 +49,17 @@ class Child {
   Exit kill();
 
  private:
+  [[nodiscard]] bool has_ended() const;
+
   pid_t id_ = 0;
+  double grace_seconds_;
   std::optional<Exit> exit_;
 };
 
-// For the child's side: has the kernel kill this process when `parent` ends, however it ends.
-void die_with_parent(pid_t parent);
+// For the child's side: has the kernel signal this process when `parent` ends, however it ends.
+void die_with_parent(pid_t parent, int signal = SIGKILL);
+// Replaces this process with a command, looked up on the PATH. Throws std::system_error.
+[[noreturn]] void become(std::vector<std::string> words);
 
 std::filesystem::path this_program();
 

@@ -2,6 +2,7 @@
 
 #include <plugbench/abi/downloads.h>
 #include <plugbench/draft/backend.h>
+#include <plugbench/draft/collective.h>
 
 #include <algorithm>
 #include <cctype>
@@ -65,7 +66,8 @@ void require_interface(const ComponentInfo& component) {
       {PB_KIND_MODEL, {PB_NETWORK_ID, PB_MODEL_ID}},
       {PB_KIND_DATASET, {PB_DATASET_ID}},
       {PB_KIND_OPTIMIZER, {PB_OPTIMIZER_ID}},
-      {PB_KIND_BACKEND, {PB_BACKEND_ID}}};
+      {PB_KIND_BACKEND, {PB_BACKEND_ID}},
+      {PB_KIND_COLLECTIVE, {PB_COLLECTIVE_ID}}};
   const auto found = served.find(component.kind);
   if (found == served.end()) {
     return;

@@ -26,6 +26,7 @@ struct CaseResult {
   std::optional<Plan> plan;
   std::optional<Tuned> tuned;
   std::vector<RepeatResult> repeats;
+  std::optional<double> scaling_efficiency;
   Properties artifacts;  // relative to the output folder
 };
 

@@ -93,6 +93,21 @@ void add_metrics(const Metrics& metrics, const Properties& unmeasured, Json& jso
   json["unmeasured"] = unmeasured;
 }
 
+Json replicas_json(const std::vector<ReplicaTimes>& replicas) {
+  Json json = Json::array();
+  for (const ReplicaTimes& replica : replicas) {
+    Json& entry = json.emplace_back();
+    entry["rank"] = json.size() - 1;
+    entry["host"] = replica.host;
+    entry["gpu"] = or_null(replica.gpu);
+    entry["step_seconds"] = replica.step_seconds;
+    entry["waiting_seconds"] = replica.waiting_seconds;
+    entry["communication_seconds"] = replica.communication_seconds;
+    entry["peak_host_bytes"] = replica.peak_host_bytes;
+  }
+  return json;
+}
+
 Json repeat_json(const RepeatResult& repeat) {
   const Repeat& measured = repeat.measured;
   Json json;
@@ -107,6 +122,7 @@ Json repeat_json(const RepeatResult& repeat) {
   json["peak_memory_bytes"]["device"] = or_null(measured.peak_device_bytes);
   add_metrics(measured.metrics, measured.unmeasured, json);
   json["properties"] = measured.properties;
+  json["replicas"] = replicas_json(measured.replicas);
   Json& disturbance = json["disturbance"];
   disturbance["steal_fraction"] = or_null(repeat.disturbance.steal_fraction);
   disturbance["other_busy_cores"] = or_null(repeat.disturbance.other_busy_cores);
@@ -148,6 +164,7 @@ void add_summary(const Summary& summary, Json& json) {
   add_metrics(summary.metrics, summary.unmeasured, json);
   json["setup_seconds"] = summary.setup_seconds;
   json["load_seconds"] = summary.load_seconds;
+  json["replicas"] = replicas_json(summary.replicas);
   json["notes"] = summary.notes;
 }
 

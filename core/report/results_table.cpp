@@ -28,6 +28,10 @@ class CaseTable {
             [](const CaseResult& one) { return "batch " + count_text(one.config.batch_size); });
     setting("threads", "threads",
             [](const CaseResult& one) { return counted(one.config.threads, "thread"); });
+    if (std::ranges::any_of(results.cases, [](auto& one) { return one.config.replicas > 1; })) {
+      setting("replicas", "replicas",
+              [](const CaseResult& one) { return counted(one.config.replicas, "replica"); });
+    }
   }
 
   template <class Cell>
@@ -186,6 +190,23 @@ std::string times_text(const char* opening, const Metrics& seconds_by_name) {
   return times.empty() ? "" : paragraph(opening, times);
 }
 
+std::string replicas_text(const std::vector<ReplicaTimes>& replicas) {
+  std::vector<Row> rows;
+  rows.reserve(replicas.size());
+  for (const ReplicaTimes& replica : replicas) {
+    rows.push_back({std::to_string(rows.size()), replica.host,
+                    replica.gpu ? std::to_string(*replica.gpu) : "",
+                    duration_text(replica.step_seconds), duration_text(replica.waiting_seconds)});
+  }
+  return rows.empty() ? ""
+                      : table_text({{"replica"},
+                                    {"machine"},
+                                    {"GPU"},
+                                    {"own step", Align::right},
+                                    {"waiting", Align::right}},
+                                   rows, 2);
+}
+
 }  // namespace
 
 std::string remarks_text(const Results& results) {
@@ -224,6 +245,10 @@ std::string results_table(const Results& results) {
   figure("GFLOP/s", [](const Summary& one) {
     return one.achieved_flops ? number_text(*one.achieved_flops / 1e9) : "";
   });
+  metric("scaling", "scaling_efficiency", percent_text);
+  metric("exchange", "communication_seconds", duration_text);
+  metric("hidden", "communication_hidden_fraction", percent_text);
+  metric("bus GB/s", "bus_bytes_per_second", [](double rate) { return number_text(rate / 1e9); });
   metric("J/sample", "joules_per_sample", number_text);
   figure("input wait", [](const Summary& one) {
     const auto wait = one.metrics.find("input_wait_fraction");
@@ -272,6 +297,7 @@ std::string details_text(const Results& results) {
     text += paragraph("", result.config.id);
     text += table_text({{"layer"}, {"pass"}, {"implementation"}}, rows, 2);
     const Summary summary = summarize(result, results.environment.machine);
+    text += replicas_text(summary.replicas);
     text += times_text("  outside the timed steps: ", summary.setup_seconds) +
             times_text("  loading a batch: ", summary.load_seconds) + "\n";
   }

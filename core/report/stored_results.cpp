@@ -138,6 +138,7 @@ StoredCase read_case(const Field& field) {
                     .config = config.settings(),
                     .model = config["model"]["type"].text(),
                     .batch_size = config["batch_size"].positive_count(),
+                    .replicas = config["replicas"].maybe(&Field::positive_count).value_or(1),
                     .trains = phase.text() == "train",
                     .swept = read_swept(field["swept"], id),
                     .error = field["error"].or_blank(&Field::text),

@@ -72,6 +72,7 @@ struct StoredCase {
   StoredTexts config;
   std::string model;
   int64_t batch_size = 0;
+  int64_t replicas = 1;
   bool trains = false;
   std::vector<std::pair<std::string, std::string>> swept;  // the last key varies fastest
   std::string error;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/report/scaling.hpp"
 #include "core/report/time_to_target.hpp"
 #include "core/report/units.hpp"
 #include "core/stats/histogram.hpp"
@@ -150,10 +151,17 @@ std::vector<std::string> notes_of(const CaseResult& result, const Machine& machi
       }
     }
   }
-  for (std::string& note : disturbance_notes(machine, result.config.threads, spans)) {
+  const std::vector<ReplicaTimes> replicas = mean_replica_times(result.repeats);
+  const auto here =
+      static_cast<int32_t>(std::ranges::count(replicas, machine.host, &ReplicaTimes::host));
+  for (std::string& note :
+       disturbance_notes(machine, result.config.threads * std::max(1, here), spans)) {
     notes.push_back(std::move(note));
   }
   add_device_notes(result.repeats, notes);
+  if (std::string note = straggler_note(replicas); !note.empty()) {
+    notes.push_back(std::move(note));
+  }
   if (result.status == Status::ok && count_misses(result.repeats) > 0) {
     notes.emplace_back("one repeat missed the target, and was dropped as the slowest");
   }
@@ -181,6 +189,10 @@ Summary summarize(const CaseResult& result, const Machine& machine) {
     summary.step_seconds = step_seconds_of(result.repeats);
     summary.metrics = metrics_of(result.repeats);
     summary.load_seconds = mean_of(result.repeats, &Repeat::load_seconds);
+    summary.replicas = mean_replica_times(result.repeats);
+    if (result.scaling_efficiency) {
+      summary.metrics["scaling_efficiency"] = *result.scaling_efficiency;
+    }
   }
   for (const RepeatResult& repeat : result.repeats) {
     summary.peak_host_bytes =

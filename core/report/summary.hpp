@@ -21,6 +21,7 @@ struct Summary {
   std::vector<double> layer_seconds;     // for each of the plan's kernels, or for none
   Metrics metrics;
   Metrics load_seconds;
+  std::vector<ReplicaTimes> replicas;
 
   std::optional<bool> verified;  // none where no kernel was checked
   std::optional<Roof> roof;

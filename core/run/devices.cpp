@@ -2,6 +2,9 @@
 
 #include <plugbench/draft/backend.h>
 
+#include <format>
+
+#include "core/experiment/experiment.hpp"
 #include "core/experiment/names.hpp"
 #include "core/report/units.hpp"
 
@@ -34,6 +37,39 @@ FoundDevice Devices::find(const DeviceChoice& wanted) {
     return explain_no_gpu(wanted);
   }
   return wanted.backend == "auto" ? find_best() : find_named(wanted);
+}
+
+FoundDevice Devices::find_for(const Case& config) {
+  FoundDevice found = find(config.device);
+  const auto unsupported = [&](std::string error) {
+    return FoundDevice{Status::unsupported, std::move(error), found.device};
+  };
+  const auto outcome = surveyed_.find(found.device.backend);
+  const std::optional<Survey> known =
+      outcome != surveyed_.end() ? outcome->second.survey : std::nullopt;
+  if (!known || (!known->accelerator && config.devices.empty())) {
+    return found;
+  }
+  if (!known->accelerator) {
+    return unsupported("'devices' picks GPUs, and the device here is " + found.device.backend);
+  }
+  const int64_t needed = replicas_per_machine(config.replicas, host_.launching.machines);
+  const int64_t present = std::ssize(known->devices);
+  const bool picks = !config.devices.empty() && present > 0;
+  if (const int64_t offered = picks ? std::ssize(config.devices) : present;
+      needed > offered && config.replicas > 1) {
+    return unsupported(std::format("{} on this machine {} a GPU each, and {} {}{}",
+                                   counted(needed, "replica"), needed == 1 ? "needs" : "need",
+                                   picks ? "'devices' names" : "it has", counted(offered, "GPU"),
+                                   present == 0 ? ": " + known->unavailable : ""));
+  }
+  // Backwards, to end with the first.
+  for (int64_t place = needed - 1; picks && place >= 0 && found.status == Status::ok; --place) {
+    const DeviceChoice unnumbered{found.device.backend};
+    found = find_named({unnumbered.backend, config.devices[static_cast<size_t>(place)]});
+    found.device = unnumbered;
+  }
+  return found;
 }
 
 void Devices::survey_all() {

@@ -22,6 +22,8 @@ class Devices {
 
   const Outcome& survey(const ComponentInfo& backend);
   FoundDevice find(const DeviceChoice& wanted);
+  // With a device for each of this machine's replicas. The description is the first one's.
+  FoundDevice find_for(const Case& config);
   // The devices of every back end that has queues and memory of its own, as in "cuda:0".
   std::vector<std::string> gpus();
 

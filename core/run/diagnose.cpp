@@ -17,9 +17,9 @@ class Examination {
   Examination(Supervisor& supervisor, const Results& results, size_t index)
       : supervisor_(supervisor), results_(results), index_(index), config_(result().config) {
     evidence_.id = config_.id;
-    evidence_.batch_size = config_.batch_size;
+    evidence_.batch_size = config_.samples_per_step();
     evidence_.shares_cores = std::ranges::count(results.environment.gpus, result().device) == 0;
-    evidence_.cores = usable_cores(results.environment.machine);
+    evidence_.cores = std::max(1, usable_cores(results.environment.machine) / config_.replicas);
   }
 
   std::optional<Evidence> run() {

@@ -2,6 +2,7 @@
 
 #include <plugbench/abi/plugin.h>
 #include <plugbench/draft/backend.h>
+#include <plugbench/draft/collective.h>
 
 #include <algorithm>
 #include <array>
@@ -25,8 +26,9 @@ std::string utc_now() {
   return text.data();
 }
 
-std::array<fs::path, 4> files_of(const Job& job) {
-  return {job.backend_file, job.model_file, job.dataset_file, job.optimizer_file};
+std::array<fs::path, 5> files_of(const Job& job) {
+  return {job.backend_file, job.model_file, job.dataset_file, job.optimizer_file,
+          job.collective_file};
 }
 
 Placement place(CaseResult& result, const Registry& registry, Devices& devices) {
@@ -41,7 +43,7 @@ Placement place(CaseResult& result, const Registry& registry, Devices& devices) 
     return component != nullptr ? component->file : fs::path();
   };
   Case& config = result.config;
-  FoundDevice found = devices.find(config.device);
+  FoundDevice found = devices.find_for(config);
   config.device = found.device;
   result.device = std::move(found.description);
   if (found.status != Status::ok) {
@@ -54,6 +56,14 @@ Placement place(CaseResult& result, const Registry& registry, Devices& devices) 
   job.model_file = file_of(PB_KIND_MODEL, config.model.type);
   job.dataset_file = file_of(PB_KIND_DATASET, config.dataset.type);
   job.optimizer_file = file_of(PB_KIND_OPTIMIZER, config.optimizer.type);
+  if (config.replicas > 1) {
+    job.collective_file = file_of(PB_KIND_COLLECTIVE, collective_name);
+    if (job.collective_file.empty() && result.status == Status::pending) {
+      result.status = Status::unsupported;
+      result.error = "'replicas' above 1 needs the " + title_of("collective", collective_name) +
+                     ", which is not installed or cannot find Open MPI" + registry.broken_hint();
+    }
+  }
   // A whole model brings its own engine, which leaves the back end nothing to choose.
   const ComponentInfo* model = registry.find(PB_KIND_MODEL, config.model.type);
   const bool network =

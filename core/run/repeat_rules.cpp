@@ -7,7 +7,8 @@ namespace plugbench {
 namespace {
 
 bool share_a_roof(const Case& a, const Case& b) {
-  return a.threads == b.threads && a.precision == b.precision && a.device.index == b.device.index &&
+  return a.threads == b.threads && a.replicas == b.replicas && a.devices == b.devices &&
+         a.precision == b.precision && a.device.index == b.device.index &&
          a.device.backend == b.device.backend;
 }
 

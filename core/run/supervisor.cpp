@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "core/process/files.hpp"
+#include "core/report/scaling.hpp"
 #include "core/report/units.hpp"
 #include "core/run/repeat_rules.hpp"
+#include "core/run/replicas.hpp"
 
 namespace plugbench {
 namespace {
@@ -26,9 +28,10 @@ Outcome work_on(const Job& job, const WorkerFiles& files, const Host& host, Obse
   if (std::string change = changed_plugin(job, host.registry); !change.empty()) {
     return {.status = Status::failed, .error = std::move(change), .cut_short = true};
   }
-  return run_worker(
-      host, job, files,
-      {[&](const Record& record) { observer.heard(record); }, [&] { observer.tick(); }});
+  const WorkerListener listener{[&](const Record& record) { observer.heard(record); },
+                                [&] { observer.tick(); }};
+  return job.config.replicas > 1 && takes_steps(job.task) ? run_replicas(host, job, files, listener)
+                                                          : run_worker(host, job, files, listener);
 }
 
 // Puts into the case whatever a worker found. A resumed run rebuilds its cases through this alone.
@@ -109,6 +112,7 @@ void Supervisor::resume(JournalHead head) {
   for (JournalEntry& entry : journal_->take_entries()) {
     enter(std::move(entry));
   }
+  set_scaling_efficiencies(results_.cases);
   int64_t kept = 0;
   for (size_t index = 0; index < results_.cases.size(); ++index) {
     kept += std::ssize(results_.cases[index].repeats);
@@ -242,7 +246,9 @@ void Supervisor::perform(size_t index, Job job, const std::string& stem) {
   }
   enter(std::move(entry));
   observer_.finished();
-  output_.save(results_, index);
+  const bool rescaled =
+      result.status != Status::pending && set_scaling_efficiencies(results_.cases);
+  output_.save(results_, rescaled ? std::nullopt : std::optional(index));
   // Only now: until the save, the records are the one copy of this repeat on the disk. After a
   // failure they stay, with the job, for whoever looks into it.
   if (result.error.empty()) {

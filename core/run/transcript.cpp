@@ -1,10 +1,29 @@
 #include "core/run/transcript.hpp"
 
+#include <fcntl.h>
+
 #include <utility>
 
+#include "core/process/files.hpp"
 #include "core/report/units.hpp"
 
 namespace plugbench {
+namespace {
+
+std::string tail_of(const std::filesystem::path& log) {
+  constexpr off_t tail_bytes = 4096;
+  const Descriptor source = open_file(log, O_RDONLY);
+  lseek(source.get(), -tail_bytes, SEEK_END);  // fails, and stays at the start, in a shorter file
+  return read_available(source, tail_bytes);
+}
+
+bool disk_is_full(const std::filesystem::path& file) {
+  constexpr uintmax_t little_bytes = 1 << 16;
+  std::error_code ignored;
+  return std::filesystem::space(file, ignored).available < little_bytes;
+}
+
+}  // namespace
 
 Transcript::Transcript(std::function<void(const Record&)> on_record)
     : on_record_(std::move(on_record)) {}
@@ -23,6 +42,9 @@ bool Transcript::add(std::string_view bytes) {
     }
     if (on_record_) {
       on_record_(record);
+    }
+    if (std::holds_alternative<Waiting>(record)) {
+      continue;
     }
     if (!std::holds_alternative<Progress>(record) && !std::holds_alternative<StepLog>(record)) {
       found_.records.append(line).append("\n");
@@ -76,7 +98,8 @@ std::string Transcript::suspect(const Job& job) const {
        {std::pair{title_of("model", config.model.type), job.model_file},
         std::pair{title_of("dataset", config.dataset.type), job.dataset_file},
         std::pair{title_of("optimizer", config.optimizer.type), job.optimizer_file},
-        std::pair{title_of("back end", config.device.backend), job.backend_file}}) {
+        std::pair{title_of("back end", config.device.backend), job.backend_file},
+        std::pair{title_of("collective", collective_name), job.collective_file}}) {
     // The others in "model 'a' with optimizer 'b' on back end 'c'" are lesser suspects.
     if (culprit_.starts_with(title)) {
       text = " in " + title + " (" + file.string() + ")" + culprit_.substr(title.size());
@@ -128,6 +151,18 @@ Outcome Transcript::outcome(Status status, std::string error) const {
     whole.repeat->evaluations = evaluations_;
   }
   return whole;
+}
+
+Outcome conclude_worker(const Transcript& transcript, const Job& job, const WorkerFiles& files,
+                        Ending ending) {
+  ending.disk_full = disk_is_full(files.records);
+  ending.output = tail_of(files.log);
+  Outcome outcome = transcript.conclude(job, ending);
+  const int signal = ending.exit.signal;
+  const bool stopped = signal == SIGKILL || signal == SIGTERM || signal == SIGHUP;
+  outcome.cut_short = (outcome.status == Status::crashed && stopped) ||
+                      (outcome.status == Status::failed && ending.disk_full);
+  return outcome;
 }
 
 }  // namespace plugbench

@@ -21,7 +21,8 @@ class Transcript {
  public:
   explicit Transcript(std::function<void(const Record&)> on_record = {});
 
-  // Takes the next bytes of the record file. Returns whether they completed a record.
+  // Takes the next bytes of the record file. Returns whether they completed a record that shows
+  // progress.
   bool add(std::string_view bytes);
   [[nodiscard]] Outcome conclude(const Job& job, const Ending& ending) const;
   // What the records amount to, once the status is known.
@@ -42,5 +43,9 @@ class Transcript {
   std::string culprit_;
   std::optional<End> end_;
 };
+
+// Completes `ending` from the worker's files, and concludes.
+Outcome conclude_worker(const Transcript& transcript, const Job& job, const WorkerFiles& files,
+                        Ending ending);
 
 }  // namespace plugbench

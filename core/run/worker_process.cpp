@@ -23,19 +23,6 @@ std::map<std::string, std::string> worker_environment(const Case& config) {
   return environment;
 }
 
-std::string tail_of(const std::filesystem::path& log) {
-  constexpr off_t tail_bytes = 4096;
-  const Descriptor source = open_file(log, O_RDONLY);
-  lseek(source.get(), -tail_bytes, SEEK_END);  // fails, and stays at the start, in a shorter file
-  return read_available(source, tail_bytes);
-}
-
-bool disk_is_full(const std::filesystem::path& file) {
-  constexpr uintmax_t little_bytes = 1 << 16;
-  std::error_code ignored;
-  return std::filesystem::space(file, ignored).available < little_bytes;
-}
-
 }  // namespace
 
 WorkerFiles::WorkerFiles(const std::filesystem::path& stem)
@@ -66,6 +53,14 @@ void WorkerFiles::keep_earlier_log() const {
   }
 }
 
+Launch worker_launch(const std::filesystem::path& program, const Job& job, const WorkerFiles& files,
+                     int log) {
+  return {program,
+          {worker_command, std::to_string(getpid()), files.job.string()},
+          worker_environment(job.config),
+          {{STDOUT_FILENO, log}, {STDERR_FILENO, log}}};
+}
+
 Outcome run_worker(const Host& host, Job job, const WorkerFiles& files,
                    const WorkerListener& listener) {
   job.record_file = files.records;
@@ -75,10 +70,7 @@ Outcome run_worker(const Host& host, Job job, const WorkerFiles& files,
 
   const Counters before = read_counters(host.machine);
   const double start_seconds = now_seconds();
-  Child child({host.program,
-               {worker_command, std::to_string(getpid()), files.job.string()},
-               worker_environment(job.config),
-               {{STDOUT_FILENO, log.get()}, {STDERR_FILENO, log.get()}}});
+  Child child(worker_launch(host.program, job, files, log.get()));
   Transcript transcript(listener.on_record);
   Ending ending;
   for (double advanced_seconds = start_seconds;;) {
@@ -100,13 +92,7 @@ Outcome run_worker(const Host& host, Job job, const WorkerFiles& files,
 
   const Counters after = read_counters(host.machine);
   ending.out_of_memory = ending.exit.signal == SIGKILL && after.oom_kills > before.oom_kills;
-  ending.disk_full = disk_is_full(files.records);
-  ending.output = tail_of(files.log);
-  Outcome outcome = transcript.conclude(job, ending);
-  const int signal = ending.exit.signal;
-  const bool stopped = signal == SIGKILL || signal == SIGTERM || signal == SIGHUP;
-  outcome.cut_short = (outcome.status == Status::crashed && stopped) ||
-                      (outcome.status == Status::failed && ending.disk_full);
+  Outcome outcome = conclude_worker(transcript, job, files, ending);
   if (outcome.repeat) {
     outcome.repeat->disturbance =
         disturbance_between(before, after, now_seconds() - start_seconds, ending.exit.cpu_seconds);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "core/process/child.hpp"
 #include "core/process/signals.hpp"
 #include "core/registry/registry.hpp"
 #include "core/report/results.hpp"
@@ -20,6 +21,7 @@ struct Host {
   const Registry& registry;
   const Machine& machine;
   const Signals& signals;
+  Launching launching;
 };
 
 // When it is ok, the record that answers the job's task is there.
@@ -52,6 +54,10 @@ struct WorkerListener {
   std::function<void(const Record&)> on_record;
   std::function<void()> on_tick;  // a few times a second
 };
+
+// For a worker that is a child of this process, and writes its output to `log`.
+Launch worker_launch(const std::filesystem::path& program, const Job& job, const WorkerFiles& files,
+                     int log);
 
 // Sets the job's record file. Throws Interrupted, and on failures of our own, such as a full disk.
 Outcome run_worker(const Host& host, Job job, const WorkerFiles& files,

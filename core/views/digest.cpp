@@ -48,7 +48,7 @@ Words names_of(std::span<const StoredResults> runs) {
 
 std::optional<double> change_from(const StoredCase& first, const StoredCase& later) {
   const bool same_work = first.model == later.model && first.trains == later.trains &&
-                         first.batch_size == later.batch_size &&
+                         first.batch_size == later.batch_size && first.replicas == later.replicas &&
                          first.forward_macs == later.forward_macs;
   if (!same_work || !first.samples_per_second || !later.samples_per_second) {
     return std::nullopt;

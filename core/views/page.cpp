@@ -217,7 +217,7 @@ class Page {
                  arrived ? "to the target " + text_at(stored.config, "measure.until.metric")
                          : "samples/s " + margin_text(stored),
                  ranked.size() > 1 ? "best of " + count_text(std::ssize(ranked)) + ": " + best->name
-                                   : "batch " + count_text(stored.batch_size)});
+                                   : "batch " + count_text(stored.batch_size * stored.replicas)});
   }
 
   static Html rate_bar(const RunCase& one, double full_rate) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <plugbench/draft/backend.h>
+#include <plugbench/draft/collective.h>
 
 #include <filesystem>
 #include <string>
@@ -32,10 +33,14 @@ struct Components {
   Component model;
   Component dataset;
   Component optimizer;
+  Component collective;
   // Those whose code runs within one call of the model, which the host cannot tell apart.
   std::string step_culprit;
 };
 
+// Says so in the records first, since loading can kill the process.
+Component load_component(const std::string& kind, const std::string& type,
+                         const std::filesystem::path& file, RecordFile& records);
 // Call it before any thread starts.
 Components load_components(const Job& job, RecordFile& records);
 

@@ -33,12 +33,14 @@ void Heartbeat::exit_after(std::chrono::milliseconds patience) {
   deadline_ = std::chrono::steady_clock::now() + patience;
 }
 
-void Heartbeat::write_if_changed() {
+bool Heartbeat::write_if_changed() {
   const State now{stage_, culprit_, advances_};
-  if (now != written_) {
-    written_ = now;
-    records_.write(Progress{now.stage, now.culprit, fraction_});
+  if (now == written_) {
+    return false;
   }
+  written_ = now;
+  records_.write(Progress{now.stage, now.culprit, fraction_});
+  return true;
 }
 
 void Heartbeat::beat() {
@@ -49,7 +51,9 @@ void Heartbeat::beat() {
       std::_Exit(EXIT_SUCCESS);
     }
     try {
-      write_if_changed();
+      if (!write_if_changed() && waiting_) {
+        records_.write(Waiting{});
+      }
     } catch (const std::exception& error) {
       // No result could be delivered either, and the supervisor would take silence for a hang.
       std::fprintf(stderr, "%s\n", error.what());

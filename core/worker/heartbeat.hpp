@@ -29,6 +29,8 @@ class Heartbeat {
     culprit_.store(culprit.c_str(), std::memory_order_release);
   }
   void set_fraction(double fraction) { fraction_.store(fraction, std::memory_order_relaxed); }
+  // While it is set, and nothing advances, Waiting records are written.
+  void set_waiting(bool waiting) { waiting_.store(waiting, std::memory_order_relaxed); }
   void advance() { advances_.fetch_add(1, std::memory_order_relaxed); }
 
   // Ends the process if this object still exists after so long.
@@ -44,13 +46,14 @@ class Heartbeat {
   };
 
   void beat();
-  void write_if_changed();
+  bool write_if_changed();
 
   RecordFile& records_;
   std::atomic<const char*> stage_;
   std::atomic<const char*> culprit_;
   std::atomic<double> fraction_ = 0;
   std::atomic<uint64_t> advances_ = 0;
+  std::atomic<bool> waiting_ = false;
 
   std::mutex mutex_;
   std::condition_variable stop_;

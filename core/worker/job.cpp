@@ -24,11 +24,20 @@ void members(Job& job, const auto& visit) {
   visit("model_file", job.model_file);
   visit("dataset_file", job.dataset_file);
   visit("optimizer_file", job.optimizer_file);
+  visit("collective_file", job.collective_file);
+  visit("launching", job.launching);
+  visit("rank", job.rank);
   visit("choices", job.choices);
   visit("artifact_folder", job.artifact_folder);
   visit("roof", job.roof);
   visit("measures_roof", job.measures_roof);
   visit("record_file", job.record_file);
+}
+
+void members(Launching& launching, const auto& visit) {
+  visit("host_file", launching.host_file);
+  visit("command", launching.command);
+  visit("machines", launching.machines);
 }
 
 void members(Roof& roof, const auto& visit) {
@@ -100,6 +109,15 @@ void members(Evaluation& evaluation, const auto& visit) {
   visit("metrics", evaluation.metrics);
 }
 
+void members(ReplicaTimes& times, const auto& visit) {
+  visit("host", times.host);
+  visit("gpu", times.gpu);
+  visit("step_seconds", times.step_seconds);
+  visit("waiting_seconds", times.waiting_seconds);
+  visit("communication_seconds", times.communication_seconds);
+  visit("peak_host_bytes", times.peak_host_bytes);
+}
+
 void members(Repeat& repeat, const auto& visit) {
   visit("steps", repeat.steps);
   visit("samples", repeat.samples);
@@ -125,7 +143,10 @@ void members(Repeat& repeat, const auto& visit) {
   visit("artifacts", repeat.artifacts);
   visit("notes", repeat.notes);
   visit("loaded_libraries", repeat.loaded_libraries);
+  visit("replicas", repeat.replicas);
 }
+
+void members(Waiting& /*waiting*/, const auto& /*visit*/) {}
 
 void members(End& end, const auto& visit) {
   visit("status", end.status);

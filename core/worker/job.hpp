@@ -28,12 +28,26 @@ enum class Task {
   load,     // answers with a Plan and with a Repeat of the loader alone, for `measure.seconds`
 };
 
+// The others run in one process, whatever the case's replicas.
+constexpr bool takes_steps(Task task) {
+  return task == Task::measure || task == Task::trace || task == Task::profile;
+}
+
+inline constexpr const char* collective_name = "mpi";
 inline constexpr const char* trace_file_name = "trace.json";  // in the artifact folder
 
 // What a device can do at best, as measured.
 struct Roof {
   double flops_per_second = 0;
   double bytes_per_second = 0;
+};
+
+// How the replicas of a case are started. It comes from the command line alone, because an
+// experiment file must not be able to start a program.
+struct Launching {
+  std::optional<std::filesystem::path> host_file;
+  std::vector<std::string> command;  // empty for the collective's own
+  int32_t machines = 1;
 };
 
 struct Job {
@@ -43,6 +57,9 @@ struct Job {
   std::filesystem::path model_file;
   std::filesystem::path dataset_file;
   std::filesystem::path optimizer_file;
+  std::filesystem::path collective_file;  // empty for one replica
+  Launching launching;
+  int32_t rank = 0;
   std::optional<Properties> choices;  // from a tuning worker
   // Where weights and other artifacts go. Only a case's first repeat has one.
   std::optional<std::filesystem::path> artifact_folder;
@@ -100,6 +117,16 @@ struct Evaluation {
   Metrics metrics;               // the evaluator's, and "mean_loss" since the last evaluation
 };
 
+// One replica's part in a repeat. The times are means for a step.
+struct ReplicaTimes {
+  std::string host;
+  std::optional<int64_t> gpu;
+  double step_seconds = 0;           // of its own work
+  double waiting_seconds = 0;        // for the others and for averages: the rest of a whole step
+  double communication_seconds = 0;  // in which an average was under way
+  uint64_t peak_host_bytes = 0;
+};
+
 struct Repeat {
   int64_t steps = 0;
   int64_t samples = 0;
@@ -128,6 +155,7 @@ struct Repeat {
   Properties artifacts;  // file names in the artifact folder
   std::vector<std::string> notes;
   std::vector<std::string> loaded_libraries;  // real paths
+  std::vector<ReplicaTimes> replicas;         // by rank; empty for one
 };
 
 // The last record of a worker that did not crash, exit early or hang.
@@ -136,7 +164,11 @@ struct End {
   std::string error;
 };
 
-using Record = std::variant<Survey, Tuned, Plan, Progress, StepLog, Evaluation, Repeat, End>;
+// A replica's sign of life, a few times a second while it does nothing but wait for the others.
+struct Waiting {};
+
+using Record =
+    std::variant<Survey, Tuned, Plan, Progress, StepLog, Evaluation, Repeat, End, Waiting>;
 
 void write_job(const Job& job, const std::filesystem::path& file);
 Job read_job(const std::filesystem::path& file);

@@ -19,8 +19,8 @@ constexpr size_t handler_stack_bytes = size_t{128} * 1024;
 
 std::string names_in(const std::filesystem::path& file, const Components& components) {
   std::string names;
-  for (const Component* component :
-       {&components.model, &components.dataset, &components.optimizer, &components.backend}) {
+  for (const Component* component : {&components.model, &components.dataset, &components.optimizer,
+                                     &components.backend, &components.collective}) {
     std::error_code ignored;
     if (component->raw != nullptr && std::filesystem::equivalent(component->file, file, ignored)) {
       names += (names.empty() ? "" : " or ") + component->name;

@@ -124,7 +124,8 @@ void add_short_profile(Encore& encore, Heartbeat& heartbeat, Repeat& repeat) {
   profiler.add_to(repeat);
 }
 
-void add_long_profile(Encore& encore, double seconds, Heartbeat& heartbeat, Repeat& repeat) {
+void add_long_profile(Encore& encore, double seconds, Team& team, Heartbeat& heartbeat,
+                      Repeat& repeat) {
   // Long enough to fill a GPU's queue, and short against a machine's drift.
   constexpr double turn_seconds = 0.02;
   constexpr int64_t least_rounds = 2;
@@ -140,7 +141,7 @@ void add_long_profile(Encore& encore, double seconds, Heartbeat& heartbeat, Repe
     const double allowed = (round < wanted_rounds ? patience : 2) * seconds;
     return round < least_rounds || (stopwatch.seconds() < allowed && round * steps < most_steps);
   };
-  for (int64_t round = 0; wants(round); ++round) {
+  for (int64_t round = 0; team.agreed(wants(round)); ++round) {
     // Each kind goes first in every other round, which cancels a steady drift.
     for (const bool profiled : {round % 2 == 0, round % 2 != 0}) {
       profiled ? profiler.run_profiled(steps) : profiler.run_plain(steps);

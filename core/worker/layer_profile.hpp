@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/worker/encore.hpp"
-#include "core/worker/heartbeat.hpp"
+#include "core/worker/team.hpp"
 
 namespace plugbench {
 
@@ -13,6 +13,7 @@ int64_t short_profile_steps(int64_t steps, double seconds);
 void add_short_profile(Encore& encore, Heartbeat& heartbeat, Repeat& repeat);
 // The same, in turns with plain steps, so that drift touches both alike, for about `seconds` of
 // each. Fails as PB_UNSUPPORTED where no kernel can be timed.
-void add_long_profile(Encore& encore, double seconds, Heartbeat& heartbeat, Repeat& repeat);
+void add_long_profile(Encore& encore, double seconds, Team& team, Heartbeat& heartbeat,
+                      Repeat& repeat);
 
 }  // namespace plugbench

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/worker/process.hpp"
+#include "core/worker/replica_times.hpp"
 #include "core/worker/schedule.hpp"
 #include "core/worker/self_check.hpp"
 #include "core/worker/settling.hpp"
@@ -30,6 +31,17 @@ bool counts_epochs(const Case& config, const Dataset& data) {
                                    (data.info().flags & PB_DATASET_RANDOM) == 0);
 }
 
+void check_exchange(const Averages& averages, const std::string& model) {
+  if (!averages.used()) {
+    throw pb::Unsupported(model +
+                          ": it neither uses the optimizer that it is given nor averages its "
+                          "gradients through the request's `replicas`; use 'replicas: 1'");
+  }
+  if (!averages.all_ended()) {
+    throw pb::Error(model + ": its step began an average and did not end it");
+  }
+}
+
 }  // namespace
 
 Measurement::Measurement(const Job& job, const Components& components, Rig& rig,
@@ -40,14 +52,16 @@ Measurement::Measurement(const Job& job, const Components& components, Rig& rig,
       rig_(rig),
       heartbeat_(heartbeat),
       records_(records),
-      timer_(make_step_timer(rig.device(), config_.pipeline.mode != LoadMode::resident)),
-      tally_(config_, components.model.name, records),
+      team_(rig.team()),
+      timer_(make_step_timer(rig.device(), config_.pipeline.mode != LoadMode::resident,
+                             config_.replicas > 1)),
+      tally_(config_, components.model.name, team_, records),
       watch_(rig.device()),
       epoch_steps_(rig.feed().order().batches_per_epoch()),
       total_steps_(total_steps(config_.measure, epoch_steps_)) {
   if (config_.measure.until) {
     evaluation_steps_ = config_.measure.eval_every.value_or(epoch_steps_);
-  } else if (rig.evaluator() != nullptr) {
+  } else if (team_.agreed(rig.evaluator() != nullptr)) {
     evaluation_steps_ = config_.measure.eval_every;
     if (!evaluation_steps_ && total_steps_ && counts_epochs(config_, rig.data())) {
       evaluation_steps_ = epoch_steps_;
@@ -84,8 +98,21 @@ void Measurement::queue_step(bool warming_up) {
   if (tracer != nullptr) {
     tracer->step_queued(next_index_);
   }
+  if (const Averages* averages = rig_.averages()) {
+    check_exchange(*averages, components_.model.name);
+  }
   ++next_index_;
   heartbeat_.advance();
+}
+
+std::optional<FinishedStep> Measurement::collect(bool any) {
+  const Team::Wait wait(team_);
+  return any ? timer_->collect_any() : timer_->collect_due();
+}
+
+void Measurement::synchronize() {
+  const Team::Wait wait(team_);
+  rig_.device().synchronize();
 }
 
 void Measurement::warm_up() {
@@ -96,21 +123,22 @@ void Measurement::warm_up() {
     settling.add(step.seconds);
   };
   const auto drain = [&] {
-    while (const auto step = timer_->collect_any()) {
+    while (const auto step = collect(true)) {
       add(*step);
     }
   };
 
-  rig_.device().synchronize();
+  synchronize();
+  team_.meet();
   timer_->start();
-  while (steps ? next_index_ < *steps : !settling.done()) {
+  while (steps ? next_index_ < *steps : !team_.agreed(settling.done())) {
     rig_.feed().resume();
     queue_step(true);
     // Two steps may be all that a long one gets, so a third is not queued before they are known.
     if (next_index_ <= 2) {
       drain();
     }
-    while (const auto step = timer_->collect_due()) {
+    while (const auto step = collect(false)) {
       add(*step);
     }
   }
@@ -135,10 +163,16 @@ bool Measurement::evaluation_is_due() const {
 
 bool Measurement::run_stretch() {
   heartbeat_.set_stage("measuring");
-  rig_.device().synchronize();
+  synchronize();
   if (rig_.tracer() != nullptr) {
     rig_.tracer()->start();
   }
+  Averages* averages = rig_.averages();
+  if (averages != nullptr) {
+    averages->take_traffic();
+  }
+  team_.meet();
+  team_.take_meeting_seconds();
   watch_.start();
   const Stopwatch stopwatch;
   timer_->start();
@@ -146,23 +180,28 @@ bool Measurement::run_stretch() {
   do {
     queue_step(false);
     ++timed_steps_;
-    while (const auto step = timer_->collect_due()) {
+    while (const auto step = collect(false)) {
       tally_.add_timed(*step);
     }
     const double seconds = stopwatch.seconds();
     watch_.tick(seconds);
-    fraction_ = fraction_done(timed_seconds_ + seconds);
+    fraction_ = team_.agreed(fraction_done(timed_seconds_ + seconds));
     heartbeat_.set_fraction(fraction_);
   } while (fraction_ < 1 && !evaluation_is_due());
-  rig_.device().synchronize();
+  synchronize();
+  team_.meet();
   rig_.feed().pause();
-  timed_seconds_ += stopwatch.seconds();
+  timed_seconds_ += team_.agreed(stopwatch.seconds());
   watch_.stop();
+  meeting_seconds_ += team_.take_meeting_seconds();
+  if (averages != nullptr) {
+    traffic_ += averages->take_traffic();
+  }
 
-  while (const auto step = timer_->collect_any()) {
+  while (const auto step = collect(true)) {
     tally_.add_timed(*step);
   }
-  return fraction_done(timed_seconds_) < 1;
+  return team_.agreed(fraction_done(timed_seconds_) < 1);
 }
 
 Evaluation Measurement::evaluate(Findings& findings) {
@@ -170,7 +209,7 @@ Evaluation Measurement::evaluate(Findings& findings) {
     heartbeat_.set_stage("evaluating");
     const Stopwatch stopwatch;
     evaluator->run(next_index_, findings.sink(), heartbeat_);
-    rig_.device().synchronize();
+    synchronize();
     evaluation_seconds_ += stopwatch.seconds();
   }
   Evaluation evaluation{timed_steps_, std::nullopt, timed_seconds_, findings.metrics()};
@@ -202,8 +241,11 @@ Evaluation Measurement::run_to_target(TargetWatch& target, const Stopwatch& cloc
     const bool more = run_stretch();
     Findings findings;
     Evaluation evaluation = evaluate(findings);
-    target.add(evaluation, rig_.data_seconds() + clock.seconds(), next_index_ * config_.batch_size);
-    if (!more || target.reached()) {
+    if (team_.rank() == 0) {
+      target.add(evaluation, rig_.data_seconds() + clock.seconds(),
+                 next_index_ * config_.samples_per_step());
+    }
+    if (!more || team_.agreed(target.reached())) {
       return evaluation;
     }
     record(evaluation, false);
@@ -257,6 +299,7 @@ Repeat Measurement::run() {
     repeat.peak_device_bytes = rig_.device().peak_bytes();
   }
   watch_.add_to(repeat);
+  add_replica_times(team_, rig_.device(), traffic_, meeting_seconds_, repeat);
   if (target) {
     target->add_to(repeat);
   }

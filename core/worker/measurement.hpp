@@ -27,6 +27,9 @@ class Measurement {
   [[nodiscard]] double expected_updates(bool warming_up) const;
   void queue_step(bool warming_up);
   void warm_up();
+  // These wait for the device, which may be waiting for the other replicas.
+  std::optional<FinishedStep> collect(bool any);
+  void synchronize();
   // Runs timed steps until the last one or the next evaluation. Returns whether more are to come.
   bool run_stretch();
   [[nodiscard]] double fraction_done(double seconds) const;
@@ -46,6 +49,7 @@ class Measurement {
   Rig& rig_;
   Heartbeat& heartbeat_;
   RecordFile& records_;
+  Team& team_;
   std::unique_ptr<StepTimer> timer_;
   Tally tally_;
   DeviceWatch watch_;
@@ -59,6 +63,8 @@ class Measurement {
   double fraction_ = 0;  // of the timed steps
   double timed_seconds_ = 0;
   double evaluation_seconds_ = 0;
+  Traffic traffic_;  // in the timed steps
+  double meeting_seconds_ = 0;
 };
 
 }  // namespace plugbench

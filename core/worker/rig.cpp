@@ -5,6 +5,7 @@
 
 #include "core/experiment/names.hpp"
 #include "core/worker/findings.hpp"
+#include "core/worker/same_weights.hpp"
 #include "core/worker/stopwatch.hpp"
 #include "core/worker/weights.hpp"
 #include "plugins/system/free_memory.hpp"
@@ -12,19 +13,32 @@
 namespace plugbench {
 namespace {
 
-Device open_device(const Component& backend, const Case& config, Heartbeat& heartbeat) {
-  heartbeat.enter("opening the device", backend.name);
-  return {backend.name, backend.table<PbBackendInterface>(PB_BACKEND_ID),
-          config.device.index.value_or(0), config.threads};
+int32_t device_index(const Case& config, const Team& team, bool is_gpu) {
+  const auto place = static_cast<size_t>(team.local_rank());
+  if (config.devices.empty()) {
+    return config.device.index.value_or(is_gpu ? team.local_rank() : 0);
+  }
+  if (place >= config.devices.size()) {
+    throw pb::Unsupported(std::format("this machine has {} replicas, and 'devices' names only {}",
+                                      team.local_count(), config.devices.size()));
+  }
+  return static_cast<int32_t>(config.devices[place]);
 }
 
-PbContext context_for(const Device& device, const Case& config) {
+Device open_device(const Component& backend, const Case& config, const Team& team,
+                   Heartbeat& heartbeat) {
+  heartbeat.enter("opening the device", backend.name);
+  const auto table = backend.table<PbBackendInterface>(PB_BACKEND_ID);
+  return {backend.name, table, device_index(config, team, table.queues != nullptr), config.threads};
+}
+
+PbContext context_for(const Device& device, const Case& config, const Team& team) {
   PbContext context = device.context();
   context.phase = config.phase;
   context.precision = config.precision;
   context.seed = config.seed;
-  context.replica = 0;
-  context.replica_count = 1;
+  context.replica = team.rank();
+  context.replica_count = config.replicas;
   return context;
 }
 
@@ -68,13 +82,14 @@ void require_room(uint64_t needed, uint64_t available, const char* memory, const
 
 }  // namespace
 
-Rig::Rig(const Job& job, const Components& components, Heartbeat& heartbeat)
+Rig::Rig(const Job& job, const Components& components, Team& team, Heartbeat& heartbeat)
     : job_(job),
       config_(job.config),
       components_(components),
+      team_(team),
       heartbeat_(heartbeat),
-      device_(open_device(components.backend, config_, heartbeat)),
-      context_(context_for(device_, config_)),
+      device_(open_device(components.backend, config_, team, heartbeat)),
+      context_(context_for(device_, config_, team)),
       splits_(components, config_, context_.device),
       data_(open_data(config_.phase == PB_PHASE_TRAIN ? PB_SPLIT_TRAIN : PB_SPLIT_TEST)),
       model_choice_(splits_.model_for(*data_)),
@@ -85,6 +100,7 @@ Rig::Rig(const Job& job, const Components& components, Heartbeat& heartbeat)
       feed_(device_, *data_, context_, config_.pipeline, config_.batch_size, FeedUse::steps) {
   if (config_.phase == PB_PHASE_TRAIN) {
     create_optimizer();
+    create_averages();
   }
   create_model_and_evaluator();
   if (config_.weights.load) {
@@ -121,6 +137,20 @@ void Rig::create_optimizer() {
   optimizer_ = Handle(created, table.destroy);
 }
 
+void Rig::create_averages() {
+  if (config_.replicas == 1) {
+    return;
+  }
+  averages_ = make_averages(device_, team_);
+  if (!network_of(components_.model)) {
+    averaging_optimizer_ = std::make_unique<AveragingOptimizer>(
+        optimizer_table_, optimizer_.get(), *averages_, config_.clip_norm.has_value());
+  }
+  if (config_.cuda_graph && device_.asynchronous()) {
+    notes_.emplace_back("replicas that train together do not replay their steps as a CUDA graph");
+  }
+}
+
 PbModelRequest Rig::request() const {
   PbModelRequest request{};
   request.size = PB_MODEL_REQUEST_SIZE;
@@ -130,7 +160,7 @@ PbModelRequest Rig::request() const {
   request.batch_size = config_.batch_size;
   request.layout = config_.layout;
   request.flags = (config_.fusion ? PB_MODEL_FUSION : 0) |
-                  (config_.cuda_graph ? PB_MODEL_REPLAY : 0) |
+                  (config_.cuda_graph && !averages_ ? PB_MODEL_REPLAY : 0) |
                   (config_.fast_algorithms ? PB_MODEL_FAST_ALGORITHMS : 0);
   if (config_.phase == PB_PHASE_TRAIN) {
     request.flags |= evaluates_ ? PB_MODEL_EVALUATES : 0;
@@ -139,6 +169,11 @@ PbModelRequest Rig::request() const {
     request.optimizer_name = config_.optimizer.type.c_str();
     request.optimizer_options = optimizer_options_.get();
     request.clip_norm = config_.clip_norm.value_or(0);
+    request.replicas = averages_ ? averages_->table() : nullptr;
+  }
+  if (averaging_optimizer_) {
+    request.optimizer_table = averaging_optimizer_->table();
+    request.optimizer = averaging_optimizer_.get();
   }
   return request;
 }
@@ -156,7 +191,8 @@ void Rig::create_model(bool evaluates) {
 void Rig::create_model_and_evaluator() {
   const Measure& measure = config_.measure;
   const bool random = (data_->info().flags & PB_DATASET_RANDOM) != 0;
-  const bool wanted = measure.evaluate && (!random || asks_for_evaluation(measure));
+  const bool wanted =
+      measure.evaluate && team_.rank() == 0 && (!random || asks_for_evaluation(measure));
   create_model(wanted && find_interface(*components_.model.raw, PB_EVALUATOR_ID) != nullptr);
   if (const Dataset* data = wanted ? data_to_evaluate() : nullptr) {
     evaluator_ = std::make_unique<Evaluator>(components_, model_options_.get(), *model_, *data,
@@ -236,7 +272,8 @@ void Rig::require_memory() const {
   const char* remedy = feed_.queue_length() > 0
                            ? "lower batch_size, or pipeline.depth and pipeline.workers"
                            : "lower batch_size";
-  const uint64_t host_bytes = host::free_memory_bytes();
+  const uint64_t host_bytes =
+      host::free_memory_bytes() / static_cast<uint64_t>(team_.local_count());
   if (device_.asynchronous()) {
     require_room(need.device_bytes, device_.available_bytes(), "device memory", "lower batch_size");
     require_room(need.host_bytes, host_bytes, "host memory", remedy);
@@ -261,6 +298,9 @@ Tuned Rig::tune() const {
 }
 
 void Rig::prepare() {
+  if (averages_) {
+    team_.attach(context_.device);
+  }
   heartbeat_.enter("allocating", components_.step_culprit);
   const Stopwatch stopwatch;
   model_->prepare();
@@ -269,6 +309,10 @@ void Rig::prepare() {
   if (config_.weights.load) {
     heartbeat_.enter("loading weights", components_.model.name);
     load_weights(*config_.weights.load, *model_);
+  }
+  // A network's weights follow from the seed or the file alone.
+  if (averaging_optimizer_ && model_->can_read()) {
+    share_weights(team_, *model_);
   }
   heartbeat_.enter("allocating", components_.dataset.name);
   const Stopwatch loading;
@@ -299,6 +343,7 @@ void Rig::conclude(Repeat& repeat) {
       repeat.metrics["skipped_samples"] += skipped->second;
     }
   }
+  repeat.properties.insert(team_.libraries().begin(), team_.libraries().end());
   repeat.notes.insert(repeat.notes.end(), notes_.begin(), notes_.end());
 }
 

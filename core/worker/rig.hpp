@@ -4,6 +4,7 @@
 
 #include <memory>
 
+#include "core/worker/averaging_optimizer.hpp"
 #include "core/worker/evaluator.hpp"
 #include "core/worker/splits.hpp"
 #include "core/worker/tracer.hpp"
@@ -13,7 +14,7 @@ namespace plugbench {
 class Rig {
  public:
   // Plans, and refuses all that can be refused cheaply, but allocates nothing large.
-  Rig(const Job& job, const Components& components, Heartbeat& heartbeat);
+  Rig(const Job& job, const Components& components, Team& team, Heartbeat& heartbeat);
 
   [[nodiscard]] Plan plan() const;
   // Fails as PB_OUT_OF_MEMORY, with the bytes needed, when `prepare` would not fit.
@@ -28,7 +29,10 @@ class Rig {
   [[nodiscard]] const Dataset& data() const { return *data_; }
   [[nodiscard]] Model& model() { return *model_; }
   [[nodiscard]] Feed& feed() { return feed_; }
-  // Null when nothing is evaluated.
+  [[nodiscard]] Team& team() { return team_; }
+  // Null unless several replicas train together.
+  [[nodiscard]] Averages* averages() { return averages_.get(); }
+  // Null when nothing is evaluated, and on all replicas but the first.
   [[nodiscard]] Evaluator* evaluator() { return evaluator_.get(); }
   // Null unless the task is to trace.
   [[nodiscard]] Tracer* tracer() { return tracer_.get(); }
@@ -41,6 +45,7 @@ class Rig {
   [[nodiscard]] PbModelRequest request() const;
   [[nodiscard]] MemoryNeed memory() const;
   void create_optimizer();
+  void create_averages();
   void create_model(bool evaluates);
   void create_model_and_evaluator();
   const Dataset* data_to_evaluate();
@@ -48,6 +53,7 @@ class Rig {
   const Job& job_;
   const Case& config_;
   const Components& components_;
+  Team& team_;
   Heartbeat& heartbeat_;
   std::vector<std::string> notes_;
   double compilation_seconds_ = 0;
@@ -65,6 +71,8 @@ class Rig {
   pb::PackedOptions choices_;
   PbOptimizerInterface optimizer_table_{};
   Handle optimizer_;
+  std::unique_ptr<Averages> averages_;
+  std::unique_ptr<AveragingOptimizer> averaging_optimizer_;  // for a whole model
   bool evaluates_ = false;
   std::unique_ptr<Model> model_;
   std::unique_ptr<Tracer> tracer_;

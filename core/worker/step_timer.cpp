@@ -49,9 +49,10 @@ class HostTimer final : public StepTimer {
 // Steps are numbered from 1, so that the event before the first has a place in the ring too.
 class EventTimer final : public StepTimer {
  public:
-  EventTimer(const Device& device, bool loads)
+  EventTimer(const Device& device, bool loads, bool in_step)
       : device_(device),
         loads_(loads),
+        in_step_(in_step),
         losses_(device.allocate(PB_MEMORY_PINNED, ring_length * sizeof(double))) {
     for (size_t slot = 0; slot < ring_length; ++slot) {
       ready_[slot] = device.create_event();
@@ -86,7 +87,7 @@ class EventTimer final : public StepTimer {
                             loads_ ? device_.seconds_between(began, ready_[slot]) : 0,
                             read_loss(loss(slot))};
     const double steps = queued_seconds / std::max(step.seconds, 1e-9);
-    lag_ = static_cast<size_t>(std::clamp<double>(steps, 1, longest_lag));
+    lag_ = in_step_ ? lag_in_step : static_cast<size_t>(std::clamp<double>(steps, 1, longest_lag));
     return step;
   }
 
@@ -94,6 +95,7 @@ class EventTimer final : public StepTimer {
   static constexpr size_t ring_length = 64;
   // The ring also holds the step being queued and the event before the oldest.
   static constexpr size_t longest_lag = ring_length - 2;
+  static constexpr size_t lag_in_step = 2;
   // This much queued work rides out a hiccup of the host. Much more would overshoot a time limit.
   static constexpr double queued_seconds = 0.005;
 
@@ -103,6 +105,7 @@ class EventTimer final : public StepTimer {
 
   const Device& device_;
   bool loads_;
+  bool in_step_;
   std::array<Handle, ring_length> ready_;
   std::array<Handle, ring_length> ended_;
   Handle losses_;
@@ -113,9 +116,9 @@ class EventTimer final : public StepTimer {
 
 }  // namespace
 
-std::unique_ptr<StepTimer> make_step_timer(const Device& device, bool loads) {
+std::unique_ptr<StepTimer> make_step_timer(const Device& device, bool loads, bool in_step) {
   if (device.asynchronous()) {
-    return std::make_unique<EventTimer>(device, loads);
+    return std::make_unique<EventTimer>(device, loads, in_step);
   }
   return std::make_unique<HostTimer>(loads);
 }

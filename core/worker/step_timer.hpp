@@ -30,7 +30,8 @@ class StepTimer {
   virtual std::optional<FinishedStep> collect_any() = 0;
 };
 
-// `loads` is false for a resident batch, for which no step waits.
-std::unique_ptr<StepTimer> make_step_timer(const Device& device, bool loads);
+// `loads` is false for a resident batch, for which no step waits. With `in_step`, when a step is
+// due does not depend on timing, so that replicas collect the same steps at the same points.
+std::unique_ptr<StepTimer> make_step_timer(const Device& device, bool loads, bool in_step);
 
 }  // namespace plugbench

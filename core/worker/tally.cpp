@@ -13,8 +13,8 @@ constexpr double divergence_factor = 1e6;
 
 }  // namespace
 
-Tally::Tally(const Case& config, const std::string& model, RecordFile& records)
-    : config_(config), model_(model), records_(records) {
+Tally::Tally(const Case& config, const std::string& model, Team& team, RecordFile& records)
+    : config_(config), model_(model), team_(team), records_(records) {
   repeat_.step_seconds.reserve(kept_steps);
   repeat_.losses.reserve(kept_steps);
 }
@@ -32,7 +32,6 @@ void Tally::check(const FinishedStep& step, int64_t number, const char* kind) {
   const double loss = *step.loss;
   const double first = first_loss_.value_or(loss);
   first_loss_ = first;
-  last_loss_ = loss;
   if (!std::isfinite(loss) || loss > divergence_factor * std::max(1.0, first)) {
     throw pb::Error(std::format("{}: the loss is {:.6g} in {} {}, and began at {:.6g}; {}", model_,
                                 loss, kind, number, first,
@@ -40,6 +39,7 @@ void Tally::check(const FinishedStep& step, int64_t number, const char* kind) {
                                                      : "check the data and the initial weights"),
                     PB_DIVERGED);
   }
+  last_loss_ = team_.mean(loss);
 }
 
 void Tally::add_warm_up(const FinishedStep& step) {
@@ -64,7 +64,8 @@ void Tally::add_timed(const FinishedStep& step) {
   unlogged_seconds_ += step.seconds;
   if (const std::optional<int64_t> every = config_.measure.log_every;
       every && number % *every == 0) {
-    const double samples = static_cast<double>(*every) * static_cast<double>(config_.batch_size);
+    const double samples =
+        static_cast<double>(*every) * static_cast<double>(config_.samples_per_step());
     records_.write(StepLog{number, last_loss_, samples / std::exchange(unlogged_seconds_, 0)});
   }
 }
@@ -78,7 +79,7 @@ std::optional<double> Tally::take_mean_loss() {
 
 Repeat Tally::repeat(double seconds) const {
   Repeat repeat = repeat_;
-  repeat.samples = repeat.steps * config_.batch_size;
+  repeat.samples = repeat.steps * config_.samples_per_step();
   repeat.seconds = seconds;
   repeat.step_histogram = histogram_.histogram();
   repeat.setup_seconds["first_step"] = first_step_seconds_;

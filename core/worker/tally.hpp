@@ -4,15 +4,17 @@
 #include "core/stats/histogram.hpp"
 #include "core/worker/record_file.hpp"
 #include "core/worker/step_timer.hpp"
+#include "core/worker/team.hpp"
 
 namespace plugbench {
 
 class Tally {
  public:
-  // `model` is the name that errors give. All three must outlive the tally.
-  Tally(const Case& config, const std::string& model, RecordFile& records);
+  // `model` is the name that errors give. All four must outlive the tally.
+  Tally(const Case& config, const std::string& model, Team& team, RecordFile& records);
 
-  // These take the steps in order. They fail as PB_DIVERGED on a loss that has diverged.
+  // These take the steps in order, on every replica. They fail as PB_DIVERGED on a loss of its own
+  // that has diverged, and keep the mean over the replicas.
   void add_warm_up(const FinishedStep& step);
   void add_timed(const FinishedStep& step);
 
@@ -26,6 +28,7 @@ class Tally {
 
   const Case& config_;
   const std::string& model_;
+  Team& team_;
   RecordFile& records_;
   Repeat repeat_;
   HistogramBuilder histogram_;

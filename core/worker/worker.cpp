@@ -9,6 +9,7 @@
 #include "core/worker/measurement.hpp"
 #include "core/worker/process.hpp"
 #include "core/worker/roof.hpp"
+#include "core/worker/same_weights.hpp"
 #include "core/worker/stopwatch.hpp"
 #include "core/worker/survey.hpp"
 #include "core/worker/weights.hpp"
@@ -54,6 +55,7 @@ class Worker {
       // A plugin that crashes or hangs in closing has not ended well.
       heartbeat_.enter("closing", all_components_);
       measurement_.reset();
+      team_->leave();
       rig_.reset();
       records_.write(End{"ok", ""});
     } catch (const std::exception&) {
@@ -65,16 +67,18 @@ class Worker {
 
  private:
   void do_task() {
+    team_ = std::make_unique<Team>(components_.collective, job_, heartbeat_);
     if (job_.task == Task::survey) {
       heartbeat_.enter("surveying", components_.backend.name);
       records_.write(survey(components_.backend));
       return;
     }
-    rig_ = std::make_unique<Rig>(job_, components_, heartbeat_);
+    rig_ = std::make_unique<Rig>(job_, components_, *team_, heartbeat_);
     if (job_.task != Task::tune) {
       records_.write(rig_->plan());
     }
     rig_->require_memory();
+    team_->meet();  // none allocates while another still counts the free memory
     if (job_.task == Task::tune) {
       records_.write(rig_->tune());
     } else if (job_.task == Task::measure || job_.task == Task::profile) {
@@ -95,7 +99,7 @@ class Worker {
     Stopwatch stopwatch;
     heartbeat_.enter("profiling", components_.step_culprit);
     if (job_.task == Task::profile) {
-      add_long_profile(encore, job_.config.measure.seconds.value_or(1), heartbeat_, repeat);
+      add_long_profile(encore, job_.config.measure.seconds.value_or(1), *team_, heartbeat_, repeat);
     } else {
       add_short_profile(encore, heartbeat_, repeat);
     }
@@ -136,6 +140,10 @@ class Worker {
     repeat.setup_seconds["compilation"] = rig_->compilation_seconds();
     repeat.setup_seconds["start_up"] = set_up_seconds - rig_->compilation_seconds();
 
+    if (rig_->averages() != nullptr) {
+      heartbeat_.enter("comparing the replicas' weights", components_.model.name);
+      check_same_weights(*team_, rig_->model(), repeat);
+    }
     const std::optional<std::string>& weights = job_.config.weights.save;
     if (weights && job_.artifact_folder) {
       heartbeat_.enter("saving weights", components_.model.name);
@@ -158,6 +166,7 @@ class Worker {
                                     : components_.dataset.name + " or " + components_.step_culprit;
   LastWords last_words_;
   Heartbeat heartbeat_;  // the first thread, so it comes after the plugins
+  std::unique_ptr<Team> team_;
   std::unique_ptr<Rig> rig_;
   std::unique_ptr<Measurement> measurement_;
 };

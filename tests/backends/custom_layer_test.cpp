@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 #include <plugbench/layer.hpp>
+#include <span>
 
 #include "tests/backends/agreement.hpp"
 

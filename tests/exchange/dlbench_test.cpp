@@ -41,15 +41,15 @@ TEST_CASE("each dlbench row becomes a case, or is named with the reason") {
                          "host_file:\tNone\ncpu_count:\t3\ncuda:\t8.0\ntols: x"));
   for (const char* note :
        {"line 5: left out the epoch size 50000", "line 5: left out 'cpu_count'",
-        "line 7: left out 'cnn; alexnet", "line 8: left out 'fc; fcn5; 0,1", "line 9: left out",
-        "several GPUs", "the case of line 4", "did you mean 'tools'"}) {
+        "line 7: left out 'cnn; alexnet", "line 9: left out", "number of its device ids",
+        "the case of line 4", "did you mean 'tools'"}) {
     CHECK_MESSAGE(contains(import.err, note), note, " is not in ", import.err);
     CHECK(contains(import.out, note));
   }
   CHECK(!contains(import.err, "host_file"));
   const Finished run = resolved(import);
   CHECK(run.results.at("name") == "trial");
-  REQUIRE(run.results.at("cases").size() == 3);
+  REQUIRE(run.results.at("cases").size() == 4);
   const auto row = [&](size_t index) {
     const Json& config = run.at(index).at("config");
     CHECK(config.at("dataset").at("type") == "mnist");
@@ -59,7 +59,10 @@ TEST_CASE("each dlbench row becomes a case, or is named with the reason") {
   };
   CHECK(row(0) == Json{"fcn5", "cpu", 1024, 4, 0.05});
   CHECK(row(1) == Json{"fcn8", "cpu", 342, 40, 0.01});
-  CHECK(row(2) == Json{"fcn5", "cuda:3", 512, 2, 0.05});
+  CHECK(row(2) == Json{"fcn5", "cuda", 2048, 40, 0.05});
+  CHECK(run.at(2).at("config").at("replicas") == 2);
+  CHECK(run.at(2).at("config").at("devices") == Json{0, 1});
+  CHECK(row(3) == Json{"fcn5", "cuda:3", 512, 2, 0.05});
   CHECK(run.at(0).at("config").at("threads") == 3);
   CHECK(run.at(1).at("config").at("threads") == 2);
 }

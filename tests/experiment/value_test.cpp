@@ -120,13 +120,22 @@ TEST_CASE("a slip is refused even where a later layer hides it") {
                 {"yaml:2:", "'beta1' for the optimizer 'sgd'"});
 }
 
-TEST_CASE("features that this version lacks take only their off value") {
-  CHECK(refusal("model: fcn5\nreplicas: 1") == "accepted");
-  for (const std::string line : {"replicas: 2", "devices: [0]",
+TEST_CASE("a pinned hash is refused") {
+  check_line_refused("dataset: {sha256: ab}", {"not supported in this version"});
+}
 
-                                 "dataset: {sha256: ab}", "sweep: {replicas: [1, 2]}"}) {
-    check_line_refused(line, {"not supported in this version"});
+TEST_CASE("replicas take a GPU each, and divide the cores of each machine") {
+  for (const std::string line : {"devices: []", "devices: [1, 1]"}) {
+    check_line_refused(line, {"a different GPU for each"});
   }
+  for (const std::string keys : {"device: 'cuda:1', replicas: 2", "device: all, devices: [0]"}) {
+    CHECK(refusal("{model: fcn5, " + keys + "}").find("gives a case one GPU") != std::string::npos);
+  }
+  const std::string four = "{model: fcn5, replicas: 4}";
+  CHECK(read_case(four, {.default_threads = 9}).threads == 2);
+  CHECK(read_case(four, {.default_threads = 2}).threads == 1);
+  CHECK(read_case(four, {.default_threads = 9, .machines = 3}).threads == 4);
+  CHECK(read_case(four, {.default_threads = 9, .replicas_share_threads = false}).threads == 9);
 }
 
 TEST_CASE("a target or a schedule that is incomplete or has an idle key is refused") {

@@ -38,6 +38,7 @@ CudaDevice::CudaDevice(int32_t index, int32_t /*threads*/)
     : properties_(select_device(index)),
       compute_(make_stream()),
       upload_(make_stream()),
+      exchange_(make_stream()),
       context_(pb::serial_context()),
       convolutions_(compute_.get()) {
   context_.device = {PB_DEVICE_CUDA, index};
@@ -49,17 +50,22 @@ CudaDevice::~CudaDevice() {
 }
 
 cudaStream_t CudaDevice::stream(int32_t queue) const {
-  return queue == PB_QUEUE_UPLOAD ? upload_.get() : compute_.get();
+  return (queue == PB_QUEUE_UPLOAD     ? upload_
+          : queue == PB_QUEUE_EXCHANGE ? exchange_
+                                       : compute_)
+      .get();
 }
 
 void CudaDevice::synchronize() const {
   check(cudaStreamSynchronize(upload_.get()), "waiting for uploads");
+  check(cudaStreamSynchronize(exchange_.get()), "waiting for the other replicas");
   check(cudaStreamSynchronize(compute_.get()), "waiting for the GPU");
 }
 
 // For the way out, on which an error has been reported already or no longer matters.
 void CudaDevice::drain() const noexcept {
   static_cast<void>(cudaStreamSynchronize(upload_.get()));
+  static_cast<void>(cudaStreamSynchronize(exchange_.get()));
   static_cast<void>(cudaStreamSynchronize(compute_.get()));
 }
 

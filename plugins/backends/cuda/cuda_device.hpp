@@ -1,4 +1,4 @@
-// One NVIDIA GPU: its memory, its two streams, and the kernel for each operation.
+// One NVIDIA GPU: its memory, its streams, and the kernel for each operation.
 #pragma once
 
 #include <optional>
@@ -51,6 +51,7 @@ class CudaDevice : public engine::Device, public Inventory {
   cudaDeviceProp properties_;
   Stream compute_;
   Stream upload_;
+  Stream exchange_;
   PbContext context_;
   Convolutions convolutions_;
   DenseLayers dense_layers_;

@@ -59,7 +59,8 @@ const PbQueues& queue_table() {
       .synchronize =
           [](void* device, const PbError* error) {
             return pb::guard(error, [&] { of(device).synchronize(); });
-          }};
+          },
+      .stream = [](void* device, int32_t queue) -> void* { return of(device).stream(queue); }};
   return table;
 }
 

@@ -1,6 +1,6 @@
 add_library(engine STATIC
-  builder.cpp compiled_model.cpp definition.cpp fusion.cpp initializer.cpp lowering.cpp
-  memory_plan.cpp roof.cpp scratch.cpp tensor.cpp tuner.cpp weight_update.cpp
+  builder.cpp compiled_model.cpp definition.cpp fusion.cpp gradient_exchange.cpp initializer.cpp
+  lowering.cpp memory_plan.cpp roof.cpp scratch.cpp tensor.cpp tuner.cpp weight_update.cpp
   ops/batch_norm.cpp ops/custom.cpp ops/elementwise.cpp ops/endpoints.cpp ops/linear.cpp
   ops/loss.cpp ops/pool.cpp ops/rearrange.cpp ops/sliding.cpp)
 target_link_libraries(engine PUBLIC plugbench::sdk)

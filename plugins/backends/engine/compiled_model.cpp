@@ -34,14 +34,18 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
                       buffers_,
                       fields_,
                       weights_,
-                      fuses && device.folds_update(formats_)};
+                      fuses && request.replicas == nullptr && device.folds_update(formats_)};
   plans_.push_back({Lowering::lower(shared, context_.phase)});
   if (context_.phase == PB_PHASE_TRAIN && (request.flags & PB_MODEL_EVALUATES) != 0) {
     plans_.push_back({Lowering::lower(shared, PB_PHASE_INFER)});
   }
   plan_memory();
   // Libraries fail in their own ways on sizes that no machine holds, and tuning would allocate.
-  if (persistent_bytes_ + arena_bytes_ > device.available_bytes()) {
+  auto needed_bytes = static_cast<double>(persistent_bytes_ + arena_bytes_);
+  for (const Tensor& field : fields_) {
+    needed_bytes += static_cast<double>(field.bytes());
+  }
+  if (needed_bytes > static_cast<double>(device.available_bytes())) {
     return;
   }
   for (Plan& plan : plans_) {
@@ -67,14 +71,20 @@ void CompiledModel::add_tensors(const PbModelRequest& request) {
       tensors.copy = add(Storage::persistent, formats_.compute);
     }
     if (weight.trained && context_.phase == PB_PHASE_TRAIN) {
-      tensors.gradient =
-          add(optimizer != nullptr ? Storage::arena : Storage::persistent, pb::float32);
       const int64_t slots = optimizer != nullptr ? optimizer->state_count(request.optimizer) : 0;
       for (int64_t slot = 0; slot < slots; ++slot) {
         tensors.state.push_back(add(Storage::persistent, pb::float32));
       }
     }
     weights_.push_back(std::move(tensors));
+  }
+  // Side by side, as a Bucket needs them.
+  const Storage storage =
+      optimizer == nullptr || request.replicas != nullptr ? Storage::persistent : Storage::arena;
+  for (size_t i = 0; i < weights_.size() && context_.phase == PB_PHASE_TRAIN; ++i) {
+    if (const Weight& weight = graph_.weights[i]; weight.trained) {
+      weights_[i].gradient = buffers_.add(storage, weight.shape, pb::float32, weight.layout);
+    }
   }
 }
 
@@ -112,7 +122,7 @@ pb::ModelInfo CompiledModel::info() const {
   info.memory_bytes = persistent_bytes_ + arena_bytes_;
   for (const Weight& weight : graph_.weights) {
     info.parameters += weight.trained ? pb::element_count(weight.shape) : 0;
-    info.weights.push_back({weight.name, weight.shape});
+    info.weights.push_back({weight.name, weight.shape, weight.trained ? 0 : PB_TENSOR_STATISTIC});
   }
   for (const Node& node : graph_.nodes) {
     info.forward_macs += node.macs;

@@ -1,6 +1,7 @@
 #include "plugins/backends/engine/lowering.hpp"
 
 #include <ranges>
+#include <utility>
 
 namespace engine {
 
@@ -57,7 +58,6 @@ void Lowering::lower_forward() {
 
 void Lowering::lower_backward() {
   const bool updates = shared_.request.optimizer_table != nullptr;
-  std::vector<WeightId> waiting;
   for (const Node& each : shared_.graph.nodes | std::views::reverse) {
     if (!backwards_[each.id] || (!gradients_[each.id] && each.loss_weight == 0)) {
       continue;
@@ -66,37 +66,83 @@ void Lowering::lower_backward() {
     pass_ = Pass::backward;
     backwards_[each.id](gradients_[each.id]);
     pass_ = Pass::update;
+    if (shared_.request.replicas != nullptr) {
+      add_to_buckets(each);
+      continue;
+    }
     for (const WeightId id : each.weights) {
-      if (!updates || !weight(id).gradient || taken_updates_.contains(id)) {
-        continue;
+      if (updates && weight(id).gradient && !taken_updates_.contains(id)) {
+        use_gradient(id);
       }
-      // Updating at once frees the gradient's memory while it is still in cache.
-      if (!updates_wait()) {
-        emit_update(id);
-        continue;
-      }
-      if (formats().scales_loss) {
-        emit(CheckFinite{weight(id).gradient});
-      }
-      if (clip_norm() > 0) {
-        emit(AddSquares{weight(id).gradient});
-      }
-      waiting.push_back(id);
     }
   }
-  if (!waiting.empty() && clip_norm() > 0) {
+  close_bucket();
+  // The updates of one bucket run while the later ones are still under way.
+  for (const Bucket& bucket : begun_buckets_) {
+    program_.steps.push_back(bucket.end_average(layer_of(bucket.weights().back())));
+    for (size_t i = 0; updates && i < bucket.weights().size(); ++i) {
+      layer_ = layer_of(bucket.weights()[i]);
+      use_gradient(bucket.weights()[i]);
+    }
+  }
+  finish_updates();
+}
+
+void Lowering::add_to_buckets(const Node& owner) {
+  for (const WeightId id : owner.weights | std::views::reverse) {
+    if (const Tensor& gradient = weight(id).gradient) {
+      if (open_bucket_ && !open_bucket_->adjoins(gradient)) {
+        close_bucket();
+      }
+      Bucket& open = open_bucket_ ? *open_bucket_ : open_bucket_.emplace(*shared_.request.replicas);
+      open.add(id, gradient);
+    }
+  }
+  if (open_bucket_ && open_bucket_->full()) {
+    close_bucket();
+  }
+}
+
+void Lowering::close_bucket() {
+  if (const std::optional<Bucket> bucket = std::exchange(open_bucket_, std::nullopt)) {
+    program_.steps.push_back(bucket->begin_average(layer_of(bucket->weights().back())));
+    begun_buckets_.push_back(*bucket);
+  }
+}
+
+void Lowering::use_gradient(WeightId id) {
+  // Updating at once frees the gradient's memory while it is still in cache.
+  if (!updates_wait()) {
+    emit_update(id);
+    return;
+  }
+  if (formats().scales_loss) {
+    emit(CheckFinite{weight(id).gradient});
+  }
+  if (clip_norm() > 0) {
+    emit(AddSquares{weight(id).gradient});
+  }
+  waiting_updates_.push_back(id);
+}
+
+void Lowering::finish_updates() {
+  if (!waiting_updates_.empty() && clip_norm() > 0) {
     layer_ = "gradient norm";
     emit(ClipGradients{clip_norm()});
   }
-  for (const WeightId id : waiting) {
-    const std::string& name = shared_.graph.weights[id].name;
-    layer_ = name.substr(0, name.rfind('.'));
+  for (const WeightId id : waiting_updates_) {
+    layer_ = layer_of(id);
     emit_update(id);
   }
-  if (!waiting.empty() && formats().scales_loss) {
+  if (!waiting_updates_.empty() && formats().scales_loss) {
     layer_ = "loss scale";
     emit(AdjustLossScale{});
   }
+}
+
+std::string Lowering::layer_of(WeightId id) const {
+  const std::string& name = shared_.graph.weights[id].name;
+  return name.substr(0, name.rfind('.'));
 }
 
 WeightUpdate Lowering::update_of(WeightId id) const {

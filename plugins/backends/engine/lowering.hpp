@@ -6,8 +6,7 @@
 #include <set>
 #include <tuple>
 
-#include "plugins/backends/engine/graph.hpp"
-#include "plugins/backends/engine/program.hpp"
+#include "plugins/backends/engine/gradient_exchange.hpp"
 
 namespace engine {
 
@@ -75,7 +74,13 @@ class Lowering {
   void lower_forward();
   void lower_backward();
   [[nodiscard]] WeightUpdate update_of(WeightId id) const;
+  [[nodiscard]] std::string layer_of(WeightId id) const;
   void emit_update(WeightId id);
+  void add_to_buckets(const Node& owner);
+  void close_bucket();
+  // For a gradient that is final.
+  void use_gradient(WeightId id);
+  void finish_updates();
 
   const Shared& shared_;
   Program program_;
@@ -86,6 +91,9 @@ class Lowering {
   Tensors gradients_;
   std::vector<bool> wants_gradient_;
   std::set<WeightId> taken_updates_;
+  std::vector<WeightId> waiting_updates_;
+  std::optional<Bucket> open_bucket_;
+  std::vector<Bucket> begun_buckets_;
   std::vector<std::function<void(const Tensor&)>> backwards_;
 };
 

@@ -50,10 +50,11 @@ struct WeightTensors {
   [[nodiscard]] const Tensor& compute() const { return copy ? copy : master; }
 };
 
-enum class Pass { forward, backward, backward_data, backward_weights, update };
+enum class Pass { forward, backward, backward_data, backward_weights, exchange, update };
 
 inline const char* name_of(Pass pass) {
-  constexpr std::array names{"forward", "backward", "backward_data", "backward_weights", "update"};
+  constexpr std::array names{"forward",          "backward", "backward_data",
+                             "backward_weights", "exchange", "update"};
   return names.at(static_cast<size_t>(pass));
 }
 

@@ -24,8 +24,9 @@ void VerifiedModel::verify(const PbStep& step, const pb::Report& report) {
     if (const auto* call = std::get_if<engine::LayerCall>(&each.subject)) {
       layers.try_emplace(call->ordinal, audit, origin).first->second.watch(each, kernel, frame);
       kernel.run(frame);
-    } else if (oracle == UpdateOracle::unavailable &&
-               (update != nullptr || (dense != nullptr && dense->update))) {
+    } else if (each.pass == engine::Pass::exchange ||
+               (oracle == UpdateOracle::unavailable &&
+                (update != nullptr || (dense != nullptr && dense->update)))) {
       kernel.run(frame);
     } else {
       update != nullptr ? check(*update, inspection)

@@ -26,6 +26,7 @@ namespace pb {
 struct TensorInfo {
   std::string name;
   Shape shape;
+  uint64_t flags = 0;  // PB_TENSOR_*
 };
 
 struct KernelInfo {
@@ -51,7 +52,8 @@ inline ModelInfo unpack(const PbModelInfo& raw) {
     std::vector<TensorInfo> result;
     result.reserve(static_cast<size_t>(count));
     for (int64_t i = 0; i < count; ++i) {
-      result.push_back({items[i]->name, Shape(items[i]->shape, items[i]->shape + items[i]->rank)});
+      result.push_back({items[i]->name, Shape(items[i]->shape, items[i]->shape + items[i]->rank),
+                        items[i]->flags});
     }
     return result;
   };
@@ -91,7 +93,7 @@ class PackedModelInfo {
   static void publish(const std::vector<TensorInfo>& tensors, detail::Published<PbTensorInfo>& to) {
     for (const TensorInfo& tensor : tensors) {
       to.add({PB_TENSOR_INFO_SIZE, to.keep(tensor.name), static_cast<int64_t>(tensor.shape.size()),
-              to.keep(tensor.shape)});
+              to.keep(tensor.shape), tensor.flags});
     }
   }
 

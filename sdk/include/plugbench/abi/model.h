@@ -8,6 +8,7 @@
 
 #include <plugbench/abi/dataset.h>
 #include <plugbench/abi/optimizer.h>
+#include <plugbench/abi/replicas.h>
 
 #define PB_MODEL_ID "model/1"
 
@@ -38,22 +39,31 @@ typedef struct PbModelRequest {
   /* 0, or the most that the Euclidean norm of all gradients together may be: before the update,
    * each is multiplied by min(1, clip_norm / (norm + 1e-6)). */
   double clip_norm;
+  /* Null unless several replicas train together. A model may average its gradients through this,
+   * beside its backward pass. If it does not, the host averages, in place, each gradient that the
+   * model gives to the optimizer table; a model that uses neither cannot train as replicas. */
+  const PbReplicas* replicas;
 } PbModelRequest;
-#define PB_MODEL_REQUEST_SIZE PB_SIZE_THROUGH(PbModelRequest, clip_norm)
+#define PB_MODEL_REQUEST_SIZE PB_SIZE_THROUGH(PbModelRequest, replicas)
+
+/* A weight that no gradient trains, such as a running mean. Each replica keeps its own. */
+#define PB_TENSOR_STATISTIC 1u
 
 typedef struct PbTensorInfo {
   uint64_t size;
   const char* name;
   int64_t rank;
   const int64_t* shape;
+  uint64_t flags; /* PB_TENSOR_* */
 } PbTensorInfo;
-#define PB_TENSOR_INFO_SIZE PB_SIZE_THROUGH(PbTensorInfo, shape)
+#define PB_TENSOR_INFO_SIZE PB_SIZE_THROUGH(PbTensorInfo, flags)
 
 /* One entry in the list of work that makes up a step. */
 typedef struct PbKernelInfo {
   uint64_t size;
   const char* layer;
-  const char* pass; /* "forward", "backward_data", "backward_weights", "backward" or "update" */
+  /* "forward", "backward_data", "backward_weights", "backward", "exchange" or "update" */
+  const char* pass;
   const char* implementation;
   double flops;          /* for the batch, counted the direct way */
   double bytes;          /* of its operands */
@@ -68,6 +78,9 @@ typedef struct PbModelInfo {
   uint64_t memory_bytes; /* what `prepare` will allocate on the device; 0 if unknown */
   int64_t weight_count;  /* all that a weights file holds: parameters and running statistics */
   const PbTensorInfo* const* weights;
+  /* In inference, the values of an output named "errors.NAME" add up to the steps so far that the
+   * model itself found wrong. The host reports that as the metric NAME, and fails unless it is 0.
+   */
   int64_t output_count;
   const PbTensorInfo* const* outputs;
   int64_t kernel_count; /* of a step in the requested phase; may be 0 */

@@ -26,7 +26,8 @@ typedef struct PbComponent {
   int64_t interface_count;
   const PbInterface* interfaces;
   /* A YAML map of the experiment keys whose defaults this component sets, or null. A model may set
-   * batch_size, phase, dataset and optimizer; a dataset may set pipeline. */
+   * batch_size, phase, dataset and optimizer; a dataset may set pipeline. A model's
+   * `when: {OPTION: {VALUE: {...}}}` holds defaults that follow one of its own choices. */
   const char* defaults;
   /* A model's usual input, without the batch, for datasets that can take any shape. */
   int64_t usual_rank;

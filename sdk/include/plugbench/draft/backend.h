@@ -16,6 +16,7 @@
 
 #define PB_QUEUE_COMPUTE 0 /* the context's stream */
 #define PB_QUEUE_UPLOAD 1
+#define PB_QUEUE_EXCHANGE 2 /* for what replicas send each other */
 
 /* The queues of a device that runs beside the host. Called from the thread that opened it. */
 typedef struct PbQueues {
@@ -36,6 +37,8 @@ typedef struct PbQueues {
                               const PbError* error);
   /* Makes the host wait for every queue. */
   PbStatus (*synchronize)(void* device, const PbError* error);
+  /* The queue's cudaStream_t. Null in a back end that cannot run replicas. */
+  void* (*stream)(void* device, int32_t queue);
 } PbQueues;
 
 typedef struct PbBackendInterface {
