@@ -1,5 +1,13 @@
 cmake_minimum_required(VERSION 3.25)
-project(plugbench VERSION 0.1.0 LANGUAGES C CXX)
+
+# Another project that fetches this one gets the SDK, and needs none of the program's dependencies.
+if(NOT CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  add_subdirectory(sdk)
+  return()
+endif()
+
+include(sdk/cmake/version.cmake)
+project(plugbench VERSION ${PLUGBENCH_VERSION} LANGUAGES C CXX)
 
 option(PLUGBENCH_TESTS "Build the tests" ON)
 option(PLUGBENCH_WERROR "Treat warnings as errors" OFF)

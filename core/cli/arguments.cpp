@@ -20,12 +20,12 @@ using Words = std::vector<std::string>;
 
 struct CommandInfo {
   Command command;
-  const char* name;
-  const char* operand;  // or empty
+  const char* name;     // of one word or two
+  const char* operand;  // a word for each, or empty
   const char* purpose;
 };
 
-constexpr std::array<CommandInfo, 12> commands{{
+constexpr std::array<CommandInfo, 14> commands{{
     {Command::run, "run", "FILE", "Run the experiment in a YAML file."},
     {Command::diagnose, "diagnose", "FILE",
      "Find out whether an experiment waits for its input, and what would cure it."},
@@ -44,21 +44,30 @@ constexpr std::array<CommandInfo, 12> commands{{
     {Command::import_config, "import", "FILE",
      "Print a dlbench or tiny-cuda-nn config as an experiment file."},
     {Command::export_results, "export", "DIR", "Write a run's results in another tool's format."},
+    {Command::plugin_new, "plugin new", "KIND NAME",
+     "Write the project of a new model, dataset or optimizer into the folder NAME."},
+    {Command::plugin_check, "plugin check", "FILE",
+     "Test a plugin file against the SDK's rules, and say how to fix each failure."},
 }};
 
 std::string synopsis(const CommandInfo& info) {
   return std::string(info.name) + (*info.operand != '\0' ? " " : "") + info.operand;
 }
 
-std::string overview() {
+std::string command_table(std::string_view start) {
   std::vector<Row> rows;
-  rows.reserve(commands.size());
   for (const CommandInfo& info : commands) {
-    rows.push_back({synopsis(info), info.purpose});
+    if (std::string_view(info.name).starts_with(start)) {
+      rows.push_back({synopsis(info), info.purpose});
+    }
   }
+  return table_text({{}, {}}, rows, 2);
+}
+
+std::string overview() {
   return "Usage: plugbench COMMAND [OPTIONS]\n\n"
          "Benchmarks deep-learning workloads that are loaded as plugins.\n\nCommands:\n" +
-         table_text({{}, {}}, rows, 2) +
+         command_table("") +
          "\n`plugbench COMMAND --help` shows a command's options, and `plugbench --version` the "
          "version.\n";
 }
@@ -148,17 +157,22 @@ const CommandInfo& command_named(const std::string& name) {
       "\nSee `plugbench --help`.");
 }
 
-// Moves the command to the front, from behind any --plugin-dir.
-void put_command_first(Words& words) {
+// Takes out the first word that is no part of a --plugin-dir.
+std::optional<std::string> take_command(Words& words) {
   size_t at = 0;
   while (at < words.size() && words[at].starts_with("--plugin-dir")) {
     at += words[at] == "--plugin-dir" ? 2 : 1;
   }
   if (at >= words.size()) {
-    throw Refusal("give a command, such as run or list\nSee `plugbench --help`.");
+    return std::nullopt;
   }
-  const auto command = words.begin() + static_cast<ptrdiff_t>(at);
-  std::rotate(words.begin(), command, command + 1);
+  std::string command = words[at];
+  words.erase(words.begin() + static_cast<ptrdiff_t>(at));
+  return command;
+}
+
+bool asks_for_help(const std::string& word) {
+  return word == "help" || word == "--help" || word == "-h";
 }
 
 Arguments parse_command(const CommandInfo& info, const Words& words) {
@@ -194,12 +208,18 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
          << options;
     return {Command::print, text.str()};
   }
-  const size_t wanted = *info.operand != '\0' ? 1 : 0;
   const bool takes_several = std::string_view(info.operand).find("...") != std::string_view::npos;
+  const size_t wanted = *info.operand != '\0' ? 1 : 0;
+  if (info.command == Command::plugin_new && operands.size() != 2) {
+    throw Refusal(
+        "plugin new needs a kind (model, dataset or optimizer) and a name, as in `plugbench plugin "
+        "new model my_net`" +
+        see_help);
+  }
   if (operands.size() < wanted) {
     throw Refusal(std::string(info.name) + " needs a " + info.operand + see_help);
   }
-  if (operands.size() > wanted && !takes_several) {
+  if (operands.size() > wanted && !takes_several && info.command != Command::plugin_new) {
     throw Refusal("unexpected argument " + in_quotes(operands[wanted]) + see_help);
   }
 
@@ -254,22 +274,38 @@ Arguments parse_command(const CommandInfo& info, const Words& words) {
   return arguments;
 }
 
+Arguments parse_plugin_command(Words words) {
+  const std::optional<std::string> action = take_command(words);
+  if (!action) {
+    throw Refusal("plugin needs a command: new or check\nSee `plugbench plugin --help`.");
+  }
+  if (asks_for_help(*action)) {
+    return {Command::print, "Usage: plugbench plugin COMMAND [OPTIONS]\n\nCommands:\n" +
+                                command_table("plugin ")};
+  }
+  return parse_command(command_named("plugin " + *action), words);
+}
+
 }  // namespace
 
 Arguments parse_arguments(Words words) {
-  put_command_first(words);
-  const std::string first = words.front();
-  words.erase(words.begin());
-  if (first == "--version") {
+  std::optional<std::string> name = take_command(words);
+  if (!name) {
+    throw Refusal("give a command, such as run or list\nSee `plugbench --help`.");
+  }
+  if (name == "--version") {
     return {Command::print, "plugbench " PLUGBENCH_VERSION "\n"};
   }
-  if (first == "help" && !words.empty() && !words.front().starts_with('-')) {
-    return parse_command(command_named(words.front()), {"--help"});
-  }
-  if (first == "help" || first == "--help" || first == "-h") {
+  if (name == "help" && !words.empty() && !words.front().starts_with('-')) {
+    name = words.front();
+    words.erase(words.begin());
+    words.resize(std::min<size_t>(words.size(), name == "plugin" ? 1 : 0));
+    words.emplace_back("--help");
+  } else if (asks_for_help(*name)) {
     return {Command::print, overview()};
   }
-  return parse_command(command_named(first), words);
+  return name == "plugin" ? parse_plugin_command(words)
+                          : parse_command(command_named(*name), words);
 }
 
 }  // namespace plugbench

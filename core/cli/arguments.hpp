@@ -25,7 +25,9 @@ enum class Command {
   doctor,
   fetch,
   import_config,
-  export_results
+  export_results,
+  plugin_new,
+  plugin_check
 };
 
 struct Arguments {

@@ -53,6 +53,8 @@ int dispatch(const std::vector<std::string>& words) {
     case Command::fetch: return fetch_command(arguments, search());
     case Command::import_config: return import_command(arguments, search());
     case Command::export_results: return export_command(arguments);
+    case Command::plugin_new:
+    case Command::plugin_check: throw Refusal("this command is not built yet");
     case Command::print: print_result(arguments.operand);
   }
   return 0;
