@@ -151,6 +151,15 @@ class Builder {
 
   PbNode add_layer(const PbLayerInterface& table, const std::shared_ptr<void>& layer,
                    const std::string& name, std::span<const PbNode> inputs) {
+    constexpr uint64_t known_flags =
+        PB_LAYER_ENDS_IN_LOSS | PB_LAYER_EXACT_FIELDS | PB_LAYER_FLAT_NAMES;
+    if (const uint64_t unknown = table.flags & ~known_flags; unknown != 0) {
+      throw pb::Unsupported(std::format(
+          "layer '{}' has the flags {:#x}, which this plugbench does not know; use a newer one",
+          name, unknown));
+    }
+    const bool flat = name.empty() || (table.flags & PB_LAYER_FLAT_NAMES) != 0;
+    const std::string inner_scope = flat ? scope_ : scope_ + name + ".";
     const size_t ordinal = layers_++;
     if (ordinal == wanted_) {
       captured_ = {&table, layer};
@@ -159,8 +168,7 @@ class Builder {
     if (table.expand == nullptr || (request_.flags & PB_MODEL_FUSION) != 0) {
       try {
         return append("layer", name, inputs, nullptr, [&](Definition& definition) {
-          define_custom(definition, table, layer, name.empty() ? scope_ : scope_ + name + ".",
-                        ordinal);
+          define_custom(definition, table, layer, inner_scope, ordinal);
         });
       } catch (const pb::Error& error) {
         if (error.status() != PB_UNSUPPORTED || table.expand == nullptr) {
@@ -169,7 +177,7 @@ class Builder {
         graph_.notes.push_back(std::format("{}; its expansion into other ops ran", error.what()));
       }
     }
-    const std::string outer = std::exchange(scope_, name.empty() ? scope_ : scope_ + name + ".");
+    const std::string outer = std::exchange(scope_, inner_scope);
     PbNode result = -1;
     pb::call(table.expand, layer.get(), &abi_, inputs.data(), std::ssize(inputs), &result);
     scope_ = outer;

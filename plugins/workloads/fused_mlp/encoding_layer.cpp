@@ -59,7 +59,7 @@ struct Scatter {
 
 class EncodingLayer {
  public:
-  static constexpr uint64_t flags = PB_LAYER_EXACT_FIELDS;
+  static constexpr uint64_t flags = PB_LAYER_EXACT_FIELDS | PB_LAYER_FLAT_NAMES;
 
   explicit EncodingLayer(const Encoding& encoding) : encoding_(encoding) {}
 
@@ -124,7 +124,7 @@ class EncodingLayer {
 }  // namespace
 
 pb::Node encode(pb::Graph& graph, pb::Node points, const Encoding& encoding) {
-  return pb::add_layer(graph, EncodingLayer(encoding), {points});
+  return pb::add_layer(graph, EncodingLayer(encoding), {points}, "encoding");
 }
 
 }  // namespace mlp

@@ -19,7 +19,8 @@ Curve curve_named(const std::string& name) {
 
 class FusedLayer {
  public:
-  static constexpr uint64_t flags = PB_LAYER_ENDS_IN_LOSS | PB_LAYER_EXACT_FIELDS;
+  static constexpr uint64_t flags =
+      PB_LAYER_ENDS_IN_LOSS | PB_LAYER_EXACT_FIELDS | PB_LAYER_FLAT_NAMES;
 
   explicit FusedLayer(const Architecture& architecture) : network_(architecture) {}
 
@@ -102,7 +103,7 @@ void describe(pb::Graph& graph, const pb::Options& options) {
                                   curve_named(options.text("activation")),
                                   curve_named(options.text("output_activation")),
                                   options.text("loss") == "relative_l2"};
-  graph.minimize(pb::add_layer(graph, FusedLayer(architecture), {points, target}));
+  graph.minimize(pb::add_layer(graph, FusedLayer(architecture), {points, target}, "fused_mlp"));
 }
 
 }  // namespace mlp

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <plugbench/growable.hpp>
 
 namespace pb {
 

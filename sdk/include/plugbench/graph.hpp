@@ -110,6 +110,14 @@ class Graph {
   Node average_pool(Node x, Shape window, Spec spec = {}) {
     return op("average_pool", {x}, spec.set("window", std::move(window)));
   }
+  // The mean over all spatial axes, each of which is left 1 long.
+  Node global_average_pool(Node x, const Spec& spec = {}) {
+    const Shape whole = shape(x);
+    if (whole.size() < 3) {
+      throw Error("global_average_pool needs spatial axes, but its input is " + to_string(whole));
+    }
+    return average_pool(x, Shape(whole.begin() + 2, whole.end()), spec);
+  }
   Node batch_norm(Node x, const Spec& spec = {}) { return op("batch_norm", {x}, spec); }
   Node dropout(Node x, double dropped, Spec spec = {}) {
     return op("dropout", {x}, spec.set("rate", dropped));

@@ -41,9 +41,18 @@ inline void require_host(const Context& context) {
 
 }  // namespace detail
 
-// Calls body(index), a const PB_HOST_DEVICE operator, for each index below `count`.
+// Declines a device that this file's functors cannot run on. For a layer's `plan`.
+inline void require_device(const Context& context, uint64_t device_types = compiled_devices) {
+  if ((device_types & PB_DEVICE_BIT(context.device.type)) == 0) {
+    throw Unsupported("this plugin was built without kernels for this device; build it with nvcc");
+  }
+}
+
+// Calls body(index), a const PB_HOST_DEVICE operator, for each index below `count`. On the host a
+// task takes `grain` of them: lower that where one index is much work, such as a whole row.
 template <class Body>
-void for_each_index(const Context& context, int64_t count, const Body& body) {
+void for_each_index(const Context& context, int64_t count, const Body& body,
+                    int64_t grain = detail::host_grain) {
 #ifdef PB_HAS_CUDA
   if (context.device.type == PB_DEVICE_CUDA) {
     cuda::launch(context, detail::for_each_index_kernel<Body>, cuda::grid_for(count), count, body);
@@ -51,7 +60,7 @@ void for_each_index(const Context& context, int64_t count, const Body& body) {
   }
 #endif
   detail::require_host(context);
-  parallel_ranges(context, count, detail::host_grain, [&body](int64_t begin, int64_t end) {
+  parallel_ranges(context, count, grain, [&body](int64_t begin, int64_t end) {
     vectorized([&] {
       const Body local = body;
       for (int64_t i = begin; i < end; ++i) {

@@ -7,17 +7,22 @@
 //     pb::ModelInfo info() const;
 //     void prepare();
 //     void step(const PbStep&);
+//     // Optional:
 //     void read(int32_t what, int64_t index, float* values);
 //     void write(int64_t index, const float* values);
-//     void report(const pb::Report&);                 // optional
-//     void verify(const PbStep&, const pb::Report&);  // optional
+//     void report(const pb::Report&);
+//     void verify(const PbStep&, const pb::Report&);
 //   };
+//
+// It has no evaluator unless it asks for one, as in `.offers(pb::evaluator<pb::Accuracy>())`.
 #pragma once
 
 #include <plugbench/abi/model.h>
 
+#include <plugbench/dataset.hpp>
 #include <plugbench/detail/detect.hpp>
 #include <plugbench/detail/published.hpp>
+#include <plugbench/growable.hpp>
 #include <plugbench/plugin.hpp>
 #include <plugbench/report.hpp>
 
@@ -64,10 +69,9 @@ inline ModelInfo unpack(const PbModelInfo& raw) {
                  tensors(raw.outputs, raw.output_count),
                  {}};
   for (int64_t i = 0; i < raw.kernel_count; ++i) {
-    const PbKernelInfo& kernel = *raw.kernels[i];
-    info.kernels.push_back(
-        {kernel.layer, kernel.pass, kernel.implementation, kernel.flops, kernel.bytes,
-         PB_HAS(PbKernelInfo, &kernel, executed_flops) ? kernel.executed_flops : 0});
+    const PbKernelInfo kernel = copy_of(raw.kernels[i]);
+    info.kernels.push_back({kernel.layer, kernel.pass, kernel.implementation, kernel.flops,
+                            kernel.bytes, kernel.executed_flops});
   }
   return info;
 }
@@ -103,6 +107,15 @@ class PackedModelInfo {
   PbModelInfo raw_{};
 };
 
+namespace detail {
+
+template <class T>
+using ReadMember = decltype(std::declval<T&>().read(int32_t{}, int64_t{}, std::declval<float*>()));
+template <class T>
+using WriteMember = decltype(std::declval<T&>().write(int64_t{}, std::declval<const float*>()));
+
+}  // namespace detail
+
 // The object behind a model's `void*`, and the table that drives it.
 template <class T>
 class ModelAdapter {
@@ -127,12 +140,17 @@ class ModelAdapter {
     result.step = [](void* self, const PbStep* step, const PbError* error) {
       return guard(error, [&] { of(self).step(*step); });
     };
-    result.read = [](void* self, int32_t what, int64_t index, float* values, const PbError* error) {
-      return guard(error, [&] { of(self).read(what, index, values); });
-    };
-    result.write = [](void* self, int64_t index, const float* values, const PbError* error) {
-      return guard(error, [&] { of(self).write(index, values); });
-    };
+    if constexpr (detail::has<detail::ReadMember, T>) {
+      result.read = [](void* self, int32_t what, int64_t index, float* values,
+                       const PbError* error) {
+        return guard(error, [&] { of(self).read(what, index, values); });
+      };
+    }
+    if constexpr (detail::has<detail::WriteMember, T>) {
+      result.write = [](void* self, int64_t index, const float* values, const PbError* error) {
+        return guard(error, [&] { of(self).write(index, values); });
+      };
+    }
     if constexpr (detail::has<detail::ReportMember, T>) {
       result.report = [](void* self, const PbReport* report, const PbError* error) {
         return guard(error, [&] { of(self).report(Report(report)); });
@@ -156,6 +174,8 @@ class ModelAdapter {
 
 template <class T>
 Component model(const char* name, const char* summary) {
+  static_assert(std::is_constructible_v<T, const PbModelRequest&>,
+                "a model needs a public constructor that takes a const PbModelRequest&");
   static const PbModelInterface table = ModelAdapter<T>::table();
   return Component(PB_KIND_MODEL, name, summary).offers({PB_MODEL_ID, &table});
 }

@@ -2,6 +2,7 @@
 // on every device, in every layout and with any number of threads.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <plugbench/portable.hpp>
 #include <string_view>
@@ -29,6 +30,12 @@ class Random {
   // In [0, 1), in steps of 2^-24.
   [[nodiscard]] PB_HOST_DEVICE float uniform(int64_t index) const {
     return static_cast<float>(static_cast<int32_t>(bits(index) >> 40U)) * 0x1p-24F;
+  }
+  // Of mean 0 and sigma 1, from the uniform values 2 * index and 2 * index + 1. Its last bits
+  // depend on the device's logf and cosf.
+  [[nodiscard]] PB_HOST_DEVICE float normal(int64_t index) const {
+    constexpr float turn = 6.2831853F;
+    return sqrtf(-2 * logf(1 - uniform(2 * index))) * cosf(turn * uniform(2 * index + 1));
   }
   // In [0, bound). The bias is bound / 2^64.
   [[nodiscard]] PB_HOST_DEVICE int64_t below(int64_t bound, int64_t index) const {

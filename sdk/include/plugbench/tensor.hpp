@@ -83,6 +83,16 @@ void dispatch(PbType type, Body&& body) {
   }
 }
 
+// The same over the types that a layer is given: those of the precisions, and the oracle's double.
+template <class Body>
+void dispatch_real(PbType type, Body&& body) {
+  dispatch<float, double, Bfloat16, Float16>(type, body);
+}
+
+// The type to compute in, for values that are stored as T.
+template <class T>
+using Arithmetic = std::conditional_t<std::is_same_v<T, double>, double, float>;
+
 // A view of memory that someone else owns, perhaps on a device.
 class Tensor {
  public:

@@ -1,7 +1,7 @@
 // Runs an optimizer's arithmetic, written once, on the host's pool or as a kernel. A rule is:
 //
 //   struct Rule {
-//     static constexpr int state_count = 1;
+//     static constexpr int state_count = 1;  // at most the optimizer's state_count()
 //     // Once on each thread's copy, before its elements: the place for per-step constants.
 //     PB_HOST_DEVICE void begin(const pb::StepState&);
 //     // The gradient is already unscaled.
@@ -181,6 +181,27 @@ void update_spans(const Context& context, int64_t count, const Spans<Rule, Copy>
   });
 }
 
+// Keeps a total for each lane, so that the loop vectorises and its order is the same on every CPU.
+template <class Rule>
+double sum_range(const Spans<Rule>& spans, const Rule& rule, float scale, int64_t begin,
+                 int64_t end) {
+  constexpr int64_t lanes = 64;
+  double total = 0;
+  vectorized([&] {
+    double totals[lanes] = {};
+    for (int64_t first = begin; first < end; first += lanes) {
+      const int64_t width = end - first < lanes ? end - first : lanes;
+      for (int64_t lane = 0; lane < width; ++lane) {
+        totals[lane] += spans.template apply<false>(rule, scale, first + lane);
+      }
+    }
+    for (const double each : totals) {
+      total += each;
+    }
+  });
+  return total;
+}
+
 }  // namespace detail
 
 // Replaces each weight by the rule's value and keeps the state that it leaves. Unscaling, the
@@ -194,8 +215,10 @@ void for_each(const Context& context, const Update& update, const Rule& rule) {
       });
 }
 
-// Adds up the rule's values, in a fixed order, and changes nothing. The result is in device memory:
-// read it in a later rule's `begin`. It lasts until `update` returns or the slot is used again.
+// Adds up the rule's values, in a fixed order, and changes nothing: what the rule writes to its
+// state is dropped. The result is in device memory: read it in a later rule's `begin`. It lasts
+// until `update` returns or the slot, from 0 to 15, is used again. An optimizer that calls this is
+// not PB_OPTIMIZER_ELEMENTWISE.
 template <int Slot, class Rule>
 const double* sum(const Context& context, const Update& update, Rule rule) {
   static_assert(Slot >= 0 && Slot < detail::sum_slots);
@@ -216,11 +239,8 @@ const double* sum(const Context& context, const Update& update, Rule rule) {
   rule.begin(*context.state);
   const int64_t grain = std::max(detail::host_grain, update.count / detail::most_partial_sums + 1);
   parallel_ranges(context, update.count, grain, [&](int64_t begin, int64_t end) {
-    double total = 0;
-    for (int64_t i = begin; i < end; ++i) {
-      total += spans.template apply<false>(rule, context.state->gradient_scale, i);
-    }
-    partials[begin / grain] = total;
+    partials[begin / grain] =
+        detail::sum_range(spans, rule, context.state->gradient_scale, begin, end);
   });
   *result = 0;
   for (int64_t piece = 0; piece * grain < update.count; ++piece) {

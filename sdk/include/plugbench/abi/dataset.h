@@ -79,7 +79,8 @@ typedef struct PbDatasetInterface {
   void (*close)(void* dataset);
   /* Valid, and unchanged, until `close`. */
   const PbDatasetInfo* (*info)(void* dataset);
-  /* Fills host memory. Called from several threads at once, each with a serial context. */
+  /* Writes every value of every field, in host memory. Called from several threads at once, each
+   * with a serial context. A sample may be asked for more than once, in any order. */
   PbStatus (*fill)(void* dataset, const PbContext* context, const PbFill* fill,
                    const PbError* error);
   /* Optional. Gives the same values as `fill`, but straight into the device's memory, with the

@@ -13,7 +13,8 @@
 /* Initial values depend on the seed, the full name and the logical index, and on nothing else. */
 typedef struct PbLayerParameter {
   uint64_t size;
-  const char* name; /* the full name is LAYER.name, or just this where the layer has no name */
+  /* The full name is LAYER.name, or just this where the layer has no name or flat names. */
+  const char* name;
   int64_t rank;
   const int64_t* shape;
   int32_t init; /* PB_INIT_* */
@@ -36,6 +37,9 @@ typedef struct PbLayerRequest {
 #define PB_LAYER_ENDS_IN_LOSS 1u
 /* Real inputs that come straight from the dataset stay fp32 in the 16-bit precisions. */
 #define PB_LAYER_EXACT_FIELDS 2u
+/* The layer's name is for results and messages alone. It is no part of the names of its parameters,
+ * or of the layers of its expansion. For a layer that stands for a whole network. */
+#define PB_LAYER_FLAT_NAMES 4u
 
 typedef struct PbLayerPlan {
   uint64_t size;
@@ -50,13 +54,15 @@ typedef struct PbLayerPlan {
 } PbLayerPlan;
 #define PB_LAYER_PLAN_SIZE PB_SIZE_THROUGH(PbLayerPlan, saved_bytes)
 
+/* `backward` finds the inputs, the output and `saved` as `forward` left them, and changes none of
+ * them. Keep no address from one call to the next. */
 typedef struct PbLayerCall {
   uint64_t size;
   const PbTensor* inputs;
   const PbTensor* parameters;       /* fp32 */
   const PbTensor* parameter_copies; /* in the 16-bit type where there is one, else as above */
   const PbTensor* output;
-  void* saved;
+  void* saved; /* device memory, aligned to 256 bytes */
   /* The rest is for `backward`, which overwrites each gradient that is present. */
   const PbTensor* output_gradient;
   const PbTensor* input_gradients;
@@ -69,10 +75,13 @@ typedef struct PbLayerCall {
 #define PB_LAYER_CALL_SIZE PB_SIZE_THROUGH(PbLayerCall, loss_weight)
 
 /* The `expand` of a layer runs in place of its kernels under `fusion: false`, and, with a note to
- * the user, where `plan` returns PB_UNSUPPORTED. It must give the parameters the same names. */
+ * the user, where `plan` returns PB_UNSUPPORTED. It must give the parameters the same names.
+ *
+ * Verification describes the network again, and checks the timed kernels against that copy of the
+ * layer: its expansion, or else its own kernels on the CPU, in PB_PRECISION_FP64. */
 typedef struct PbLayerInterface {
   uint64_t size;
-  uint64_t flags; /* PB_LAYER_* */
+  uint64_t flags; /* PB_LAYER_*; a back end refuses one that it does not know */
   void (*destroy)(void* layer);
   /* Called once, before any kernel. `*plan` stays valid until `destroy`. */
   PbStatus (*plan)(void* layer, const PbLayerRequest* request, const PbLayerPlan** plan,

@@ -21,7 +21,7 @@
 #define PB_MODEL_FAST_ALGORITHMS 4u /* algorithms: fast */
 #define PB_MODEL_EVALUATES 8u       /* a model that trains will also be given inference steps */
 
-/* What the pointers here lead to stays valid until `destroy`. */
+/* What the pointers here lead to stays valid until `destroy`; the request itself does not. */
 typedef struct PbModelRequest {
   uint64_t size;
   const PbValues* options;
@@ -30,7 +30,9 @@ typedef struct PbModelRequest {
   int64_t batch_size;
   int32_t layout; /* PB_LAYOUT_* */
   uint32_t flags; /* PB_MODEL_* */
-  /* Null for inference. Null in training too, when only the gradients are wanted. */
+  /* Null for inference. Null in training too, when only the gradients are wanted. A model that
+   * calls `update` owns the optimizer's state, and passes a copy of the context to which it has
+   * added a step state and a workspace. */
   const PbOptimizerInterface* optimizer_table;
   void* optimizer;
   /* For a model that keeps an optimizer of its own, and must refuse one that it cannot match. */
@@ -128,7 +130,9 @@ typedef struct PbModelInterface {
   /* Queues one step on the context's stream. On the CPU, runs it. */
   PbStatus (*step)(void* model, const PbStep* step, const PbError* error);
   /* These wait for the device, and copy a whole tensor as row-major fp32 in host memory. `index`
-   * counts in the info's weights or outputs. */
+   * counts in the info's weights or outputs. Optional: without `read` a model cannot be evaluated
+   * or saved, and without `write` it cannot load weights. One that trains as replicas has both or
+   * neither, and with neither must itself start every replica from the same weights. */
   PbStatus (*read)(void* model, int32_t what, int64_t index, float* values, const PbError* error);
   PbStatus (*write)(void* model, int64_t index, const float* values, const PbError* error);
   /* Optional. Called right after the timed steps. PB_DIVERGED voids them. */

@@ -10,7 +10,8 @@
 /* The least workspace that `update` is given. */
 #define PB_OPTIMIZER_WORKSPACE_BYTES 65536
 
-/* All spans hold `count` elements in one order, which the model chooses. */
+/* All spans hold `count` elements in one order, which the model chooses. They are a whole
+ * parameter, unless the optimizer is PB_OPTIMIZER_ELEMENTWISE. */
 typedef struct PbUpdate {
   uint64_t size;
   const char* name; /* "fc1.weight" */

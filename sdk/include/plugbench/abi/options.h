@@ -50,6 +50,8 @@ typedef struct PbValue {
 } PbValue;
 #define PB_VALUE_SIZE PB_SIZE_THROUGH(PbValue, reals)
 
+/* Find a value by its name, and not by its place. Beside a component's own options the host may put
+ * keys of the experiment, whose names hold a dot; these too are only ever of the types above. */
 typedef struct PbValues {
   int64_t count;
   const PbValue* const* items;
