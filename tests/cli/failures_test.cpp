@@ -219,9 +219,6 @@ TEST_CASE("repeats run in rounds across the cases and each in a fresh process") 
   CHECK(processes.size() == 8);
 }
 
-}  // namespace
-}  // namespace testing
-
 TEST_CASE("a fault planted in a kernel makes the case wrong, with no rate") {
   Program program;
   const Finished run =
@@ -243,3 +240,6 @@ sweep: {device: [edge_tile, dropped_bias_gradient, skipped_update, cpu]}
   CHECK(contains(run.error(0), "layer 'conv1_1', forward"));
   CHECK(run.at(3).at("verified") == true);
 }
+
+}  // namespace
+}  // namespace testing
