@@ -12,6 +12,7 @@ add_library(core_experiment STATIC
   number.cpp
   outline.cpp
   path.cpp
+  pins.cpp
   printable.cpp
   resolve.cpp
   selection.cpp

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <plugbench/options.hpp>
 #include <string>
@@ -100,6 +101,8 @@ struct Case {
   Pipeline pipeline;
   Measure measure;
   Weights weights;
+  // By kind of component, for those that are pinned: the SHA-256 of its file, in lower case.
+  std::map<std::string, std::string> pins;
 
   [[nodiscard]] int64_t samples_per_step() const { return batch_size * replicas; }
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/experiment/names.hpp"
+#include "core/experiment/pins.hpp"
 #include "core/experiment/suggestion.hpp"
 
 namespace plugbench {
@@ -15,6 +16,11 @@ std::string as_typed(const Node& node) {
     parts.push_back(as_typed(*item));
   }
   return node.is_scalar() ? node.text : "[" + joined(parts, ",") + "]";
+}
+
+// An id leaves pins out where it can, so that `compare` still matches a case after a rebuild.
+bool is_pin(const Setting& setting) {
+  return is_pin_key(setting.key);
 }
 
 class Speller {
@@ -41,7 +47,10 @@ class Speller {
   }
 
   // A map's settings are spelt as in "{type:sgd,momentum:0.9}".
-  [[nodiscard]] std::string value(const Layer& settings, const std::string& key) const {
+  [[nodiscard]] std::string value(Layer settings, const std::string& key) const {
+    if (!std::ranges::all_of(settings, is_pin)) {
+      std::erase_if(settings, is_pin);
+    }
     if (settings.size() == 1 && (settings[0].key == key || settings[0].key == key + ".type")) {
       return value(settings[0]);
     }
@@ -64,7 +73,7 @@ void name_case(Case& named, const CaseEntry& entry, std::span<const size_t> poin
   const Speller spell(resolved, resolver);
   std::vector<std::string> parts{entry.label.value_or(named.model.type)};
   for (const Setting& setting : entry.settings) {
-    if (!entry.label && setting.key != "model.type") {
+    if (!entry.label && setting.key != "model.type" && !is_pin(setting)) {
       const auto [first, rest] = split_key(setting.key);
       parts.push_back((rest == "type" ? first : setting.key) + "=" + spell.value(setting));
     }

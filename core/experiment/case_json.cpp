@@ -49,7 +49,8 @@ ComponentChoice read_component(const Json& config, const std::string& kind) {
   ComponentChoice choice;
   choice.type = config.at(kind).at("type").get<std::string>();
   for (const auto& [name, value] : config.at(kind).items()) {
-    if (name == "type" || (kind == "optimizer" && (name == "clip_norm" || name == "schedule"))) {
+    if (name == "type" || name == "sha256" ||
+        (kind == "optimizer" && (name == "clip_norm" || name == "schedule"))) {
       continue;
     }
     if (value.is_boolean()) {
@@ -144,6 +145,9 @@ Json config_to_json(const Case& resolved) {
   write_component(config, "model", resolved.model);
   write_component(config, "dataset", resolved.dataset);
   write_component(config, "optimizer", resolved.optimizer);
+  for (const auto& [kind, sha256] : resolved.pins) {
+    config[kind]["sha256"] = sha256;
+  }
   config["optimizer"]["clip_norm"] = or_null(resolved.clip_norm);
   config["optimizer"]["schedule"] = schedule_to_json(resolved.schedule);
   config["batch_size"] = resolved.batch_size;
@@ -178,6 +182,11 @@ Case config_from_json(const Json& config) {
   resolved.model = read_component(config, "model");
   resolved.dataset = read_component(config, "dataset");
   resolved.optimizer = read_component(config, "optimizer");
+  for (const char* kind : {"model", "dataset", "optimizer"}) {
+    if (config.at(kind).contains("sha256")) {
+      resolved.pins[kind] = config.at(kind).at("sha256").get<std::string>();
+    }
+  }
   resolved.clip_norm = unless_null<double>(config.at("optimizer").at("clip_norm"));
   resolved.schedule = schedule_from_json(config.at("optimizer").at("schedule"));
   resolved.batch_size = config.at("batch_size").get<int64_t>();

@@ -1,8 +1,12 @@
 #include "core/experiment/experiment.hpp"
 
+#include <set>
+
 #include "core/experiment/case_id.hpp"
+#include "core/experiment/host_keys.hpp"
 #include "core/experiment/names.hpp"
 #include "core/experiment/outline.hpp"
+#include "core/experiment/pins.hpp"
 #include "core/experiment/resolve.hpp"
 #include "core/experiment/selection.hpp"
 #include "core/experiment/suggestion.hpp"
@@ -95,12 +99,16 @@ Layer read_side_b(const std::vector<std::string>& arguments) {
   return layer;
 }
 
+Outline outline_of(const std::filesystem::path& file, const Overrides& overrides) {
+  const Place start = place_in({file.string(), file.parent_path(), true});
+  return read_outline(*parse_yaml(read_text_file(file, start), start), overrides);
+}
+
 }  // namespace
 
 Experiment read_experiment(const std::filesystem::path& file, const Overrides& overrides,
                            std::span<const ComponentInfo> components) {
-  const Place start = place_in({file.string(), file.parent_path(), true});
-  const Outline outline = read_outline(*parse_yaml(read_text_file(file, start), start), overrides);
+  const Outline outline = outline_of(file, overrides);
   const std::string stem = file.stem().string();
   Experiment experiment{.name = outline.name.value_or(is_utf8(stem) ? stem : printable(stem))};
   Resolver resolver(components, [&](int64_t replicas) {
@@ -130,9 +138,16 @@ Experiment read_experiment(const std::filesystem::path& file, const Overrides& o
           name_device(named);
         }
         ids.add(named.id, entry);
+        if (side_b.empty()) {
+          resolved.check_pins();
+        }
         if (selection.keeps(named.id, entry.label, resolved, resolver)) {
-          Case& kept = experiment.cases.emplace_back(
-              side_b.empty() ? named : typed_case(resolve(device, side_b).values));
+          Case& kept = experiment.cases.emplace_back(named);
+          if (!side_b.empty()) {
+            const Resolved changed = resolve(device, side_b);
+            changed.check_pins();
+            kept = typed_case(changed.values);
+          }
           kept.id = named.id;
           kept.swept = named.swept;
         }
@@ -141,6 +156,27 @@ Experiment read_experiment(const std::filesystem::path& file, const Overrides& o
   }
   selection.check_something_matched();
   return experiment;
+}
+
+std::vector<Pin> read_pins(const std::filesystem::path& file, const Overrides& overrides) {
+  const Outline outline = outline_of(file, overrides);
+  const Layer side_b = read_side_b(overrides.side_b);
+  std::vector<Pin> pins;
+  std::set<std::string> seen;
+  for (const CaseEntry& entry : outline.entries) {
+    std::vector<size_t> point(entry.sweep.size());
+    do {
+      const Layer swept = settings_at(point, entry.sweep);
+      for (const std::string_view kind : component_keys) {
+        std::optional<Pin> pin = certain_pin(
+            std::string(kind), {&outline.file, &entry.settings, &swept, &outline.set, &side_b});
+        if (pin && seen.insert(pin->sha256).second) {
+          pins.push_back(std::move(*pin));
+        }
+      }
+    } while (advance(point, entry.sweep));
+  }
+  return pins;
 }
 
 }  // namespace plugbench

@@ -51,4 +51,15 @@ struct Experiment {
 Experiment read_experiment(const std::filesystem::path& file, const Overrides& overrides,
                            std::span<const ComponentInfo> components);
 
+struct Pin {
+  std::string kind;
+  std::string type;  // as typed; empty where the model's default decides
+  std::string sha256;
+  std::string place;  // as in "mine.yaml:3"
+};
+
+// The pins that are sure to hold in some case, whatever the plugins turn out to offer. Each hash
+// comes once. Throws Refusal.
+std::vector<Pin> read_pins(const std::filesystem::path& file, const Overrides& overrides);
+
 }  // namespace plugbench

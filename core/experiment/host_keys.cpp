@@ -104,12 +104,4 @@ std::string_view rivals_of(std::string_view key) {
   return bounds ? "at_least and at_most" : "";
 }
 
-bool is_reserved_key(std::string_view key) {
-  constexpr std::array<std::string_view, 3> reserved{"model.sha256", "dataset.sha256",
-                                                     "optimizer.sha256"};
-  return std::ranges::any_of(reserved, [key](std::string_view name) {
-    return key.starts_with(name) && (key.size() == name.size() || key[name.size()] == '.');
-  });
-}
-
 }  // namespace plugbench

@@ -22,7 +22,4 @@ const OptionSchema* find_option(std::span<const OptionSchema> options, std::stri
 // Empty for any other key.
 std::string_view rivals_of(std::string_view key);
 
-// A key, or a part of one, whose meaning is kept for a feature that this version lacks.
-bool is_reserved_key(std::string_view key);
-
 }  // namespace plugbench

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/experiment/host_keys.hpp"
+#include "core/experiment/pins.hpp"
 #include "core/experiment/suggestion.hpp"
 #include "core/experiment/value.hpp"
 #include "core/experiment/yaml.hpp"
@@ -57,10 +58,10 @@ bool are_rivals(std::string_view a, std::string_view b) {
 void add_entry(Layer& layer, const Entry& entry, std::span<const std::string> other_keys) {
   const auto& [key, place, value] = entry;
   const auto [first, rest] = split_key(key);
-  if (is_reserved_key(key)) {
-    refuse(place, in_quotes(key) + " is not supported in this version; remove it");
-  }
-  if (value->is_map() && (is_component_key(key) || is_section(key))) {
+  if (is_pin_key(key)) {
+    read_pin({key, place, value});
+    add_setting(layer, {key, place, value});
+  } else if (value->is_map() && (is_component_key(key) || is_section(key))) {
     for (const Entry& child : value->entries) {
       add_entry(layer, {key + "." + child.key, child.place, child.value});
     }

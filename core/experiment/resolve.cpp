@@ -5,6 +5,7 @@
 #include "core/experiment/combinations.hpp"
 #include "core/experiment/host_keys.hpp"
 #include "core/experiment/path.hpp"
+#include "core/experiment/pins.hpp"
 #include "core/experiment/suggestion.hpp"
 #include "core/experiment/yaml.hpp"
 
@@ -14,10 +15,14 @@ namespace {
 constexpr double default_seconds = 2;
 constexpr size_t longest_file_name_bytes = 255;
 
+const OptionSchema* option_of(const ComponentInfo& component, const std::string& name) {
+  return name == pin_schema().name ? &pin_schema() : find_option(component.options, name);
+}
+
 // Refuses a name or a value that the component does not take. Paths wait until they are used.
 void check_option(const Setting& setting, const ComponentInfo& component) {
   const std::string name = split_key(setting.key).second;
-  if (const OptionSchema* schema = find_option(component.options, name)) {
+  if (const OptionSchema* schema = option_of(component, name)) {
     if (schema->type != PB_VALUE_PATH) {
       read_value(*setting.value, *schema, setting.key);
     }
@@ -26,6 +31,9 @@ void check_option(const Setting& setting, const ComponentInfo& component) {
   std::vector<std::string> known{"type"};
   for (const OptionSchema& option : component.options) {
     known.push_back(option.name);
+  }
+  if (nearest(name, {pin_schema().name})) {
+    known.push_back(pin_schema().name);
   }
   refuse(setting.place, "unknown option " + in_quotes(name) + " for the " + component.kind + " " +
                             in_quotes(component.name) + suggestion(name, known));
@@ -114,7 +122,13 @@ const OptionSchema* Resolved::schema(const std::string& key) const {
   }
   const auto [first, rest] = split_key(key);
   const auto component = components.find(first);
-  return component == components.end() ? nullptr : find_option(component->second->options, rest);
+  return component == components.end() ? nullptr : option_of(*component->second, rest);
+}
+
+void Resolved::check_pins() const {
+  for (const auto& [kind, pin] : pins) {
+    check_pin(pin, *components.at(kind));
+  }
 }
 
 Resolver::Resolver(std::span<const ComponentInfo> components, DefaultThreads default_threads)
@@ -151,6 +165,9 @@ Resolved Resolver::resolve(std::vector<const Layer*> layers, const Place& place)
 }
 
 std::optional<Value> Resolver::read(const Setting& setting, const OptionSchema& schema) const {
+  if (is_pin_key(setting.key)) {
+    return read_pin(setting);
+  }
   std::optional<Value> value = read_value(*setting.value, schema, setting.key);
   if (value && setting.key == "device") {
     return catalog_.device(*setting.value);
@@ -179,6 +196,14 @@ const ComponentInfo& Resolver::resolve_component(Resolved& resolved, const std::
   for (const Setting* option : chosen.options) {
     check_option(*option, component);
     given[option->key] = option->value;
+    if (is_pin_key(option->key)) {
+      resolved.pins[kind] = *option;
+    }
+  }
+  if (const auto pin = resolved.pins.find(kind); pin != resolved.pins.end()) {
+    if (const std::optional<std::string> sha256 = read_pin(pin->second)) {
+      resolved.values[pin->second.key] = *sha256;
+    }
   }
   for (const OptionSchema& schema : component.options) {
     const std::string key = kind + "." + schema.name;

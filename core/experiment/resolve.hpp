@@ -15,9 +15,12 @@ namespace plugbench {
 struct Resolved {
   pb::Options::Map values;  // by dotted key; an absent key has no value
   std::map<std::string, const ComponentInfo*> components;  // by kind
+  std::map<std::string, Setting> pins;                     // by kind
 
   // Null where neither the host nor one of these components has the key.
   [[nodiscard]] const OptionSchema* schema(const std::string& key) const;
+  // Refuses a component that does not come from its pinned file.
+  void check_pins() const;
 };
 
 class Resolver {

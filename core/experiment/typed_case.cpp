@@ -2,6 +2,7 @@
 
 #include "core/experiment/host_keys.hpp"
 #include "core/experiment/names.hpp"
+#include "core/experiment/pins.hpp"
 
 namespace plugbench {
 namespace {
@@ -17,11 +18,22 @@ ComponentChoice component(const pb::Options::Map& values, const std::string& kin
   const std::string type_key = prefix + "type";
   ComponentChoice choice{.type = std::get<std::string>(values.at(type_key))};
   for (const auto& [key, value] : values) {
-    if (key.starts_with(prefix) && key != type_key && find_option(host_keys(), key) == nullptr) {
+    if (key.starts_with(prefix) && key != type_key && !is_pin_key(key) &&
+        find_option(host_keys(), key) == nullptr) {
       choice.options.set(key.substr(prefix.size()), value);
     }
   }
   return choice;
+}
+
+std::map<std::string, std::string> pins(const pb::Options::Map& values) {
+  std::map<std::string, std::string> found;
+  for (const auto& [key, value] : values) {
+    if (is_pin_key(key)) {
+      found[split_key(key).first] = std::get<std::string>(value);
+    }
+  }
+  return found;
 }
 
 Schedule schedule(const pb::Options::Map& values) {
@@ -94,6 +106,7 @@ Case typed_case(const pb::Options::Map& values) {
                   .timeout_seconds = real("measure.timeout_seconds")},
       .weights = {.load = if_set<std::string>(values, "weights.load"),
                   .save = if_set<std::string>(values, "weights.save")},
+      .pins = pins(values),
   };
 }
 

@@ -8,6 +8,9 @@
 #include <stdexcept>
 #include <string>
 
+#include "core/library/exposure.hpp"
+#include "core/library/least_size.hpp"
+
 namespace plugbench {
 namespace {
 
@@ -26,7 +29,8 @@ std::span<const Item> checked_list(const Item* items, int64_t count, std::string
 }
 
 template <class Growable>
-void check_size(const Growable* item, uint64_t least, const std::string& subject) {
+void check_size(const Growable* item, const std::string& subject) {
+  constexpr uint64_t least = least_size<Growable>;
   require(item != nullptr, subject, "is null");
   require(item->size >= least, subject,
           std::format("gives its size as {} bytes, and ABI version {} needs at least {}",
@@ -34,7 +38,7 @@ void check_size(const Growable* item, uint64_t least, const std::string& subject
 }
 
 void check_option(const PbOption* option, const std::string& owner) {
-  check_size(option, PB_OPTION_SIZE, "an option of " + owner);
+  check_size(option, "an option of " + owner);
   require(option->name != nullptr, "an option of " + owner, "has no name");
   const std::string subject = std::format("option '{}' of {}", option->name, owner);
   for (const char* choice :
@@ -44,7 +48,7 @@ void check_option(const PbOption* option, const std::string& owner) {
 }
 
 void check_component(const PbComponent* component) {
-  check_size(component, PB_COMPONENT_SIZE, "a component");
+  check_size(component, "a component");
   require(component->kind != nullptr && component->name != nullptr, "a component",
           "lacks its kind or its name");
   const std::string subject = std::format("{} '{}'", component->kind, component->name);
@@ -73,6 +77,9 @@ std::string loader_reason(const std::string& message) {
 using Entry = const PbPlugin*();
 
 Entry& load_entry(const std::filesystem::path& file) {
+  if (const std::string exposure = exposure_of(file); !exposure.empty()) {
+    throw std::runtime_error(exposure);
+  }
   namespace mode = boost::dll::load_mode;
   // Threads and exit handlers may still point into a plugin, so it is never unloaded.
   constexpr auto never_unload = static_cast<mode::type>(RTLD_NODELETE);
@@ -106,7 +113,7 @@ const PbPlugin& open_plugin(const std::filesystem::path& file) {
             std::format("was built for ABI version {}, and this program has version {}; rebuild it",
                         plugin->abi_version, PB_ABI_VERSION));
   }
-  check_size(plugin, PB_PLUGIN_SIZE, "its descriptor");
+  check_size(plugin, "its descriptor");
   require(plugin->name != nullptr, "its descriptor", "has no name");
   for (const PbComponent* component :
        checked_list(plugin->components, plugin->component_count, "its component list")) {

@@ -4,6 +4,8 @@
 #include <set>
 #include <utility>
 
+#include "core/library/least_size.hpp"
+
 namespace plugbench {
 namespace {
 
@@ -27,7 +29,7 @@ std::string field_fault(const PbField& field) {
 }
 
 std::string info_fault(const PbDatasetInfo* info) {
-  if (info == nullptr || info->size < PB_DATASET_INFO_SIZE) {
+  if (info == nullptr || info->size < least_size<PbDatasetInfo>) {
     return "its info is null or too small";
   }
   if (info->length < 1) {
@@ -39,7 +41,7 @@ std::string info_fault(const PbDatasetInfo* info) {
   std::set<std::string> names;
   for (int64_t i = 0; i < info->field_count; ++i) {
     const PbField* field = info->fields[i];
-    if (field == nullptr || field->size < PB_FIELD_SIZE || field->name == nullptr) {
+    if (field == nullptr || field->size < least_size<PbField> || field->name == nullptr) {
       return "field " + std::to_string(i) + " is null, too small or without a name";
     }
     const std::string fault =

@@ -35,6 +35,7 @@ struct ComponentInfo {
   int64_t usual_classes = 0;
   std::filesystem::path file;
   Downloads downloads;
+  std::string sha256;  // of the file
 };
 
 }  // namespace plugbench

@@ -12,6 +12,7 @@
 #include <span>
 #include <stdexcept>
 
+#include "core/library/least_size.hpp"
 #include "core/library/library.hpp"
 
 namespace plugbench {
@@ -83,7 +84,7 @@ void require_interface(const ComponentInfo& component) {
 }
 
 Download read_download(const PbDownload* raw) {
-  if (raw == nullptr || raw->size < PB_DOWNLOAD_SIZE) {
+  if (raw == nullptr || raw->size < least_size<PbDownload>) {
     throw std::runtime_error("one of its downloads is null or too small");
   }
   Download file{text_of(raw->name), raw->bytes, text_of(raw->sha256)};

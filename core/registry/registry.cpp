@@ -4,6 +4,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "core/library/exposure.hpp"
 #include "core/process/variable.hpp"
 #include "core/registry/elf_header.hpp"
 #include "core/registry/fingerprint.hpp"
@@ -33,6 +34,10 @@ std::set<fs::path> plugin_names_in(const SearchFolder& folder, std::vector<std::
 }
 
 PluginFile locate(const fs::path& name) {
+  // It keeps the name that it was found by, since another way to the same file may be safe.
+  if (std::string exposure = exposure_of(name); !exposure.empty()) {
+    return {.path = name, .broken = std::move(exposure), .refused = true};
+  }
   std::error_code error;
   PluginFile plugin{fs::canonical(name, error)};
   if (error) {
@@ -50,15 +55,33 @@ void adopt(PluginFile& plugin, PluginFile found) {
   found.stamp = plugin.stamp;
   for (ComponentInfo& component : found.components) {
     component.file = plugin.path;
+    component.sha256 = found.sha256;
   }
   plugin = std::move(found);
 }
 
-void describe_files(std::vector<PluginFile>& files, const Search& search) {
-  const ProbeCache cache(search.cache_folder,
-                         file_stamp(search.program) + variable("LD_LIBRARY_PATH"));
+ProbeCache cache_of(const Search& search) {
+  return {search.cache_folder, file_stamp(search.program) + variable("LD_LIBRARY_PATH")};
+}
+
+// Adds the files to the registry, and returns the rank of each.
+std::map<fs::path, int> find_files(Registry& registry, const Search& search) {
+  std::map<fs::path, int> ranks;
+  for (const SearchFolder& folder : search.folders) {
+    for (const fs::path& name : plugin_names_in(folder, registry.notes)) {
+      PluginFile plugin = locate(name);
+      // One file, reached by two ways, does not clash with itself.
+      if (ranks.emplace(plugin.path, folder.rank).second) {
+        registry.files.push_back(std::move(plugin));
+      }
+    }
+  }
+  return ranks;
+}
+
+// Gives each file what the cache knows of it, or else its hash. Returns those that need a probe.
+std::vector<PluginFile*> recall_files(std::vector<PluginFile>& files, const ProbeCache& cache) {
   std::vector<PluginFile*> unknown;
-  std::vector<fs::path> paths;
   for (PluginFile& plugin : files) {
     if (!plugin.broken.empty()) {
       continue;
@@ -70,11 +93,18 @@ void describe_files(std::vector<PluginFile>& files, const Search& search) {
     try {
       plugin.sha256 = sha256_of_file(plugin.path);
       unknown.push_back(&plugin);
-      paths.push_back(plugin.path);
     } catch (const std::system_error& fault) {
       plugin.broken = fault.what();
     }
   }
+  return unknown;
+}
+
+void describe_files(std::vector<PluginFile>& files, const Search& search) {
+  const ProbeCache cache = cache_of(search);
+  const std::vector<PluginFile*> unknown = recall_files(files, cache);
+  std::vector<fs::path> paths(unknown.size());
+  std::ranges::transform(unknown, paths.begin(), &PluginFile::path);
   std::vector<PluginFile> probed = probe_files(search.program, paths, search.probe_seconds);
   for (size_t i = 0; i < probed.size(); ++i) {
     if (std::string fault = header_fault(paths[i], search.program); !fault.empty()) {
@@ -136,18 +166,16 @@ std::string title_of(std::string_view kind, std::string_view name) {
   return std::string(kind).append(" '").append(name).append("'");
 }
 
+std::vector<PluginFile> unprobed_files(const Search& search) {
+  Registry registry;
+  find_files(registry, search);
+  recall_files(registry.files, cache_of(search));
+  return std::move(registry.files);
+}
+
 Registry discover(const Search& search) {
   Registry registry;
-  std::map<fs::path, int> ranks;
-  for (const SearchFolder& folder : search.folders) {
-    for (const fs::path& name : plugin_names_in(folder, registry.notes)) {
-      PluginFile plugin = locate(name);
-      // One file, reached by two ways, does not clash with itself.
-      if (ranks.emplace(plugin.path, folder.rank).second) {
-        registry.files.push_back(std::move(plugin));
-      }
-    }
-  }
+  const std::map<fs::path, int> ranks = find_files(registry, search);
   describe_files(registry.files, search);
   for (const PluginFile& plugin : registry.files) {
     for (const ComponentInfo& component : plugin.components) {

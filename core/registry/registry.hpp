@@ -29,6 +29,10 @@ struct Registry {
 // "model 'fcn5'"
 std::string title_of(std::string_view kind, std::string_view name);
 
+// The files in search order, with no code of theirs run. Each has its SHA-256 or is broken, and
+// only those that an earlier probe described have components.
+std::vector<PluginFile> unprobed_files(const Search& search);
+
 // Throws Interrupted.
 Registry discover(const Search& search);
 

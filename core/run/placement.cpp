@@ -75,6 +75,12 @@ Placement place(CaseResult& result, const Registry& registry, Devices& devices) 
 
 Results pending_results(const Experiment& experiment, bool quick, const Host& host) {
   Results results{experiment.name, utc_now(), quick, {host.machine}, host.registry.notes};
+  // One of them may have been meant to shadow a component that now runs in its place.
+  for (const PluginFile& plugin : host.registry.files) {
+    if (plugin.refused) {
+      results.notes.push_back(plugin.path.string() + ": " + plugin.broken);
+    }
+  }
   if (quick) {
     results.notes.emplace_back("--quick: a short run, unfit for comparisons");
   }
@@ -125,7 +131,10 @@ std::string changed_plugin(const Job& job, const Registry& registry) {
     }
     const PluginFile& probed = registry.file(file);
     std::error_code ignored;
-    if (file_stamp(file) != probed.stamp &&
+    // A pin does not take the word of the file's times, or of the probe cache.
+    const bool pinned = std::ranges::any_of(
+        job.config.pins, [&](const auto& pin) { return pin.second == probed.sha256; });
+    if ((pinned || file_stamp(file) != probed.stamp) &&
         (!fs::is_regular_file(file, ignored) || sha256_of_file(file) != probed.sha256)) {
       return file.string() + " changed during the run, so repeats would time different code";
     }

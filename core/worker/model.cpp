@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "core/library/least_size.hpp"
+
 namespace plugbench {
 namespace {
 
 bool is_sound(const PbTensorInfo* tensor) {
-  return tensor != nullptr && tensor->size >= PB_TENSOR_INFO_SIZE && tensor->name != nullptr &&
+  return tensor != nullptr && tensor->size >= least_size<PbTensorInfo> && tensor->name != nullptr &&
          tensor->rank >= 0 && (tensor->rank == 0 || tensor->shape != nullptr) &&
          std::all_of(tensor->shape, tensor->shape + tensor->rank,
                      [](int64_t length) { return length >= 0; });
@@ -28,7 +30,7 @@ void check_list(const std::string& model, const char* list, const Item* const* i
 }
 
 void check_info(const std::string& model, const PbModelInfo* info) {
-  if (info == nullptr || info->size < PB_MODEL_INFO_SIZE) {
+  if (info == nullptr || info->size < least_size<PbModelInfo>) {
     throw pb::Error(model + ": its info is null or too small");
   }
   check_list(model, "weights", info->weights, info->weight_count);
