@@ -29,6 +29,9 @@ set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 # The program finds its plugins from its own place, in the build tree as in an install.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(PLUGBENCH_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/plugbench)
+# Whatever the umask: the program refuses a plugin folder that anyone can write to.
+set(CMAKE_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+  OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
 
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wno-missing-field-initializers)
 if(PLUGBENCH_WERROR)
@@ -60,6 +63,7 @@ include(plugins/backends/cuda/toolkit.cmake)
 add_subdirectory(sdk)
 add_subdirectory(plugins)
 add_subdirectory(core)
+include(.dev/install.cmake)
 if(PLUGBENCH_TESTS)
   find_package(doctest QUIET)
   if(doctest_FOUND)

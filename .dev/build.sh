@@ -3,6 +3,7 @@
 
 # with_lock FOLDER COMMAND...: two builds in one folder would corrupt it.
 with_lock() (
+  umask o-w # the program refuses a plugin that anyone can write to
   mkdir -p "$1"
   exec 9>"$1/.dev-lock"
   if ! flock --nonblock 9; then

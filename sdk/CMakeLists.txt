@@ -9,6 +9,7 @@ target_include_directories(plugbench_sdk INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/i
 target_compile_features(plugbench_sdk INTERFACE cxx_std_17)
 
 include(cmake/add_plugin.cmake)
+include(cmake/enable_cuda.cmake)
 if(PROJECT_IS_TOP_LEVEL OR plugbench_IS_TOP_LEVEL)
   include(cmake/package.cmake)
 endif()

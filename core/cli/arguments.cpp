@@ -26,7 +26,7 @@ struct CommandInfo {
 };
 
 constexpr std::array<CommandInfo, 14> commands{{
-    {Command::run, "run", "FILE", "Run the experiment in a YAML file."},
+    {Command::run, "run", "FILE", "Run the experiment in a YAML file, or a bundled one such as quickstart."},
     {Command::diagnose, "diagnose", "FILE",
      "Find out whether an experiment waits for its input, and what would cure it."},
     {Command::profile, "profile", "FILE",
@@ -107,8 +107,7 @@ po::options_description options_of(Command command) {
     add_compare_options(options);
     add("allow", each("unsupported"), "do not count unsupported cases in the exit code");
   }
-  if (command == Command::run || command == Command::diagnose || command == Command::profile ||
-      command == Command::ab) {
+  if (runs_experiment(command)) {
     add("hostfile", po::value<std::string>()->value_name("FILE"),
         "deal the replicas to the machines in this file, one a line, through mpirun");
     add("launcher", po::value<std::string>()->value_name("CMD"),

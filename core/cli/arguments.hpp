@@ -30,6 +30,11 @@ enum class Command {
   plugin_check
 };
 
+constexpr bool runs_experiment(Command command) {
+  return command == Command::run || command == Command::diagnose || command == Command::profile ||
+         command == Command::ab;
+}
+
 struct Arguments {
   Command command = Command::print;
   std::string operand;  // the text to print, or the command's file, folder or name

@@ -21,6 +21,7 @@ int doctor_command(const Search& search);
 int fetch_command(const Arguments& arguments, const Search& search);
 int import_command(const Arguments& arguments, const Search& search);
 int export_command(const Arguments& arguments);
+int plugin_new_command(const Arguments& arguments, const Search& search);
 
 // The sections of `list` on broken files, clashes and shadowing; empty when all is well.
 std::string registry_problems(const Registry& registry);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/cli/bundled_config.hpp"
 #include "core/cli/commands.hpp"
 #include "core/cli/console.hpp"
 #include "core/process/child.hpp"
@@ -38,7 +39,10 @@ int dispatch(const std::vector<std::string>& words) {
 
   fill_standard_streams();
   set_signal_policy();
-  const Arguments arguments = parse_arguments(words);
+  Arguments arguments = parse_arguments(words);
+  if (runs_experiment(arguments.command)) {
+    arguments.operand = file_or_bundled_config(arguments.operand);
+  }
   const auto search = [&] { return plugin_search(this_program(), arguments.plugin_dirs); };
   switch (arguments.command) {
     case Command::run: return run_command(arguments, search());
@@ -53,7 +57,7 @@ int dispatch(const std::vector<std::string>& words) {
     case Command::fetch: return fetch_command(arguments, search());
     case Command::import_config: return import_command(arguments, search());
     case Command::export_results: return export_command(arguments);
-    case Command::plugin_new:
+    case Command::plugin_new: return plugin_new_command(arguments, search());
     case Command::plugin_check: throw Refusal("this command is not built yet");
     case Command::print: print_result(arguments.operand);
   }

@@ -26,4 +26,14 @@ function(plugbench_add_plugin name)
   # build of a library, which DT_RPATH would silently overrule.
   target_link_options(${name} PRIVATE
     LINKER:--version-script=${exports} LINKER:-z,defs LINKER:--enable-new-dtags)
+  # With no build type CMake does not optimise, and the benchmark would time that.
+  foreach(language C CXX CUDA)
+    if(NOT CMAKE_${language}_FLAGS MATCHES "(^| )-O")
+      target_compile_options(${name} PRIVATE $<$<AND:$<CONFIG:>,$<COMPILE_LANGUAGE:${language}>>:-O3>)
+    endif()
+  endforeach()
+  # The host refuses what anyone can write to, as under umask 000. A folder like /tmp stays as it is.
+  add_custom_command(TARGET ${name} POST_BUILD VERBATIM
+    COMMAND find -H $<TARGET_FILE:${name}> ${CMAKE_CURRENT_BINARY_DIR} -maxdepth 0
+      -perm -0002 -not -perm -1000 -exec chmod o-w {} +)
 endfunction()
