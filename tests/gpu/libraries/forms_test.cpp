@@ -117,6 +117,8 @@ std::string check_forms(const Layer& layer, int64_t most_elements = gpu::cudnn::
     for (const Layout layout : {Layout::channels_last, Layout::planar}) {
       const Bench bench;
       const auto check_pass = [&](const auto& op) {
+        engine::Tensors operands = op.operands();
+        std::erase_if(operands, std::logical_not<>());
         std::set<std::string> forms;
         for (const engine::Candidate& candidate :
              candidates_for(bench.handle, gpu::cudnn::problem_of(op), {.precision = precision},
@@ -131,7 +133,7 @@ std::string check_forms(const Layer& layer, int64_t most_elements = gpu::cudnn::
           }
           if (forms.insert(form).second) {
             INFO(name, ", precision ", precision, ", planar ", layout == Layout::planar);
-            CHECK(bench.run(kernel, op.operands()) == expected.at(op.operands().back().buffer));
+            CHECK(bench.run(kernel, operands) == expected.at(operands.back().buffer));
             seen += form + "\n";
           }
         }
