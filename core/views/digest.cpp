@@ -212,6 +212,10 @@ void fill_columns(Digest& digest) {
   figure(
       "step", [](const StoredCase& one) { return number_at(one.step_summary, "mean"); }, time_text);
   figure("compute", &StoredCase::achieved_flops, in_units("FLOP/s"));
+  figure("scaling", metric("scaling_efficiency"), percent_text);
+  figure("exchange", metric("communication_seconds"), time_text);
+  figure("hidden", metric("communication_hidden_fraction"), percent_text);
+  figure("bus", metric("bus_bytes_per_second"), in_units("B/s"));
   figure("to target", metric("seconds_to_target"), time_text);
   figure("samples to target", metric("samples_to_target"), number_text);
   figure("energy/sample", metric("joules_per_sample"), in_units("J"));
