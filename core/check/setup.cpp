@@ -1,0 +1,225 @@
+#include "core/check/setup.hpp"
+
+#include <plugbench/draft/backend.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/experiment/host_keys.hpp"
+#include "core/experiment/suggestion.hpp"
+#include "core/experiment/typed_case.hpp"
+#include "core/experiment/yaml.hpp"
+
+namespace plugbench::check {
+namespace {
+
+constexpr const char* backend_name = "cpu";
+constexpr const char* other_plugin_hint =
+    "\nif it is in another plugin, give that one's folder to --plugin-dir";
+
+Layer layer_of(const std::string& key, const std::string& value, const Place& place) {
+  Layer layer;
+  add_entry(layer, {key, place, std::make_shared<const Node>(Node{.place = place, .text = value})});
+  return layer;
+}
+
+int64_t one_thread(int64_t /*replicas*/) {
+  return 1;
+}
+
+NodePointer default_of(const OptionSchema& schema, const ComponentInfo& component) {
+  if (!schema.default_value) {
+    return nullptr;
+  }
+  return parse_value(schema.default_value->empty() ? "''" : *schema.default_value,
+                     place_of_defaults(component));
+}
+
+// A refusal of a component's defaults opens with its file, which the reader knows.
+std::string without_place(const Refusal& refusal, const ComponentInfo& component) {
+  const std::string text = refusal.what();
+  const std::string place = printable(place_of_defaults(component).text()) + ": ";
+  return text.starts_with(place) ? text.substr(place.size()) : text;
+}
+
+std::optional<Finding> option_fault(const OptionSchema& schema, const ComponentInfo& component) {
+  const std::string name = "option " + in_quotes(schema.name);
+  if (schema.help.empty()) {
+    return failed(name + " has no help", "say what it does; 'plugbench describe' shows that");
+  }
+  if (!schema.choices.empty() && schema.type != PB_VALUE_TEXT) {
+    return failed(name + " has choices, and is not text", "make it PB_VALUE_TEXT, or give a range");
+  }
+  try {
+    // A path may need a variable that only some machines set.
+    if (const NodePointer node = default_of(schema, component); node && schema.type != PB_VALUE_PATH) {
+      read_value(*node, schema, schema.name);
+    }
+  } catch (const Refusal& refusal) {
+    return failed("the default of " + name + " is refused: " + without_place(refusal, component),
+                  "write it as a user would in YAML, within the option's own range or choices");
+  }
+  return std::nullopt;
+}
+
+ComponentChoice choice_of(const ComponentInfo& component, const Layer& settings) {
+  ComponentChoice choice{.type = component.name};
+  for (const OptionSchema& schema : component.options) {
+    const std::string key = component.kind + "." + schema.name;
+    const Setting* given = find_setting(settings, key);
+    const NodePointer node = given != nullptr ? given->value : default_of(schema, component);
+    if (!node && (schema.flags & PB_OPTION_REQUIRED) != 0) {
+      throw Refusal("it needs --set " + key + "=VALUE, " + allowed_values(schema) + ": " +
+                    schema.help);
+    }
+    if (const std::optional<Value> value = node ? read_value(*node, schema, key) : std::nullopt) {
+      choice.options.set(schema.name, *value);
+    }
+  }
+  return choice;
+}
+
+bool names_a_component(const Setting& setting) {
+  return setting.key == "dataset.type" || setting.key == "optimizer.type";
+}
+
+}  // namespace
+
+Setup::Setup(std::vector<ComponentInfo> components, size_t own_count,
+             const std::vector<std::string>& settings)
+    : components_(std::move(components)), own_count_(own_count) {
+  for (const std::string& argument : settings) {
+    add_entry(settings_, parse_assignment("--set", argument));
+  }
+  const Catalog catalog(components_);
+  for (const Setting& setting : settings_) {
+    if (names_a_component(setting)) {
+      static_cast<void>(catalog.require(split_key(setting.key).first, *setting.value));
+    }
+  }
+  std::set<std::string> known;
+  for (const ComponentInfo& component : own()) {
+    if (component.kind == PB_KIND_MODEL) {
+      known.insert({"dataset.type", "optimizer.type"});
+    }
+    for (const auto& [kind, member] : cast_or_alone(component)) {
+      for (const OptionSchema& schema : member.options) {
+        const std::string& key = *known.insert(kind + "." + schema.name).first;
+        if (const Setting* setting = find_setting(settings_, key)) {
+          read_value(*setting->value, schema, key);
+        }
+      }
+    }
+  }
+  for (const Setting& setting : settings_) {
+    if (!known.contains(setting.key)) {
+      refuse(setting.place, "nothing that is checked here takes " + in_quotes(setting.key) +
+                                suggestion(setting.key, {known.begin(), known.end()}));
+    }
+  }
+}
+
+Setup::Cast Setup::cast_of(const ComponentInfo& model, const Layer& settings) const {
+  std::vector<ComponentInfo> relaxed = components_;
+  for (ComponentInfo& component : relaxed) {
+    for (OptionSchema& schema : component.options) {
+      schema.flags &= ~PB_OPTION_REQUIRED;
+      schema.type = schema.type == PB_VALUE_PATH ? PB_VALUE_TEXT : schema.type;
+    }
+  }
+  const Place place = place_of_defaults(model);
+  const Layer named = layer_of(PB_KIND_MODEL, model.name, place);
+  Cast cast;
+  Resolver resolver(relaxed, one_thread);
+  const Resolved resolved = resolver.resolve({&named, &settings}, place);
+  for (const auto& [kind, member] : resolved.components) {
+    cast[kind] = components_.at(static_cast<size_t>(member - relaxed.data()));
+  }
+  return cast;
+}
+
+Setup::Cast Setup::cast_or_alone(const ComponentInfo& component) const {
+  Cast alone{{component.kind, component}};
+  if (component.kind != PB_KIND_MODEL) {
+    return alone;
+  }
+  Layer types;
+  std::ranges::copy_if(settings_, std::back_inserter(types), names_a_component);
+  try {
+    return cast_of(component, types);
+  } catch (const Refusal&) {
+    // Its checks will say why.
+    return alone;
+  }
+}
+
+Finding Setup::check_options(const ComponentInfo& component) const {
+  for (const OptionSchema& schema : component.options) {
+    if (const std::optional<Finding> fault = option_fault(schema, component)) {
+      return *fault;
+    }
+  }
+  try {
+    Catalog catalog(components_);
+    const Defaults& defaults = catalog.defaults(component);
+    if (component.kind == PB_KIND_MODEL) {
+      static_cast<void>(cast_of(component, {}));
+    }
+    for (const Defaults::Branch& branch : defaults.branches) {
+      static_cast<void>(
+          cast_of(component, layer_of(branch.key, branch.choice, place_of_defaults(component))));
+    }
+  } catch (const UnknownComponent& refusal) {
+    return not_run(without_place(refusal, component) + other_plugin_hint);
+  } catch (const Refusal& refusal) {
+    return failed("its defaults are refused: " + without_place(refusal, component),
+                  "give a YAML map of experiment keys, as in {batch_size: 64, optimizer: adam} for "
+                  "a model or {pipeline: {mode: direct}} for a dataset");
+  }
+  return passed();
+}
+
+Job Setup::model_job(const ComponentInfo& model) const {
+  const Cast cast = cast_or_alone(model);
+  Layer settings;
+  std::ranges::copy_if(settings_, std::back_inserter(settings), [&](const Setting& setting) {
+    const auto [kind, name] = split_key(setting.key);
+    return names_a_component(setting) ||
+           (cast.contains(kind) && find_option(cast.at(kind).options, name) != nullptr);
+  });
+  const Place place = place_of_defaults(model);
+  const Layer named = layer_of(PB_KIND_MODEL, model.name, place);
+  Resolver resolver(components_, one_thread);
+  const Resolved resolved = resolver.resolve({&named, &settings}, place);
+  const ComponentInfo* backend = Catalog(components_).find(PB_KIND_BACKEND, backend_name);
+  if (backend == nullptr) {
+    throw Refusal("the back end " + in_quotes(backend_name) + " is not installed");
+  }
+  Job job{.config = typed_case(resolved.values),
+          .backend_file = backend->file,
+          .model_file = model.file,
+          .dataset_file = resolved.components.at(PB_KIND_DATASET)->file,
+          .optimizer_file = resolved.components.at(PB_KIND_OPTIMIZER)->file};
+  job.config.device = {backend_name};
+  return job;
+}
+
+std::variant<Job, std::string> Setup::job_for(const ComponentInfo& component) const {
+  try {
+    if (component.kind == PB_KIND_MODEL) {
+      return model_job(component);
+    }
+    Job job;
+    const bool is_dataset = component.kind == PB_KIND_DATASET;
+    (is_dataset ? job.config.dataset : job.config.optimizer) = choice_of(component, settings_);
+    (is_dataset ? job.dataset_file : job.optimizer_file) = component.file;
+    return job;
+  } catch (const UnknownComponent& refusal) {
+    return without_place(refusal, component) + other_plugin_hint;
+  } catch (const Refusal& refusal) {
+    const std::string reason = without_place(refusal, component);
+    return component.kind == PB_KIND_MODEL ? reason + "\ngive options with --set KEY=VALUE" : reason;
+  }
+}
+
+}  // namespace plugbench::check
