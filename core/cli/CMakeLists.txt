@@ -9,4 +9,4 @@ target_link_libraries(core_cli PUBLIC core_run PRIVATE core_compare core_exchang
 target_compile_definitions(core_cli PRIVATE PLUGBENCH_VERSION="${PROJECT_VERSION}")
 
 add_executable(plugbench main.cpp)
-target_link_libraries(plugbench PRIVATE core_cli)
+target_link_libraries(plugbench PRIVATE core_check core_cli)

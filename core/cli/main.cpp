@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/check/check.hpp"
 #include "core/cli/bundled_config.hpp"
 #include "core/cli/commands.hpp"
 #include "core/cli/console.hpp"
@@ -36,6 +37,9 @@ int dispatch(const std::vector<std::string>& words) {
   if (words.size() == 2 && words[0] == warden_command) {
     return warden_main(words[1]);
   }
+  if (!words.empty() && words[0] == check_command) {
+    return check_main(words);
+  }
 
   fill_standard_streams();
   set_signal_policy();
@@ -58,7 +62,7 @@ int dispatch(const std::vector<std::string>& words) {
     case Command::import_config: return import_command(arguments, search());
     case Command::export_results: return export_command(arguments);
     case Command::plugin_new: return plugin_new_command(arguments, search());
-    case Command::plugin_check: throw Refusal("this command is not built yet");
+    case Command::plugin_check: return check_plugin(arguments.operand, search());
     case Command::print: print_result(arguments.operand);
   }
   return 0;
