@@ -74,7 +74,7 @@ def carry_licences(prefix: Path, toolchain: Path, originals: set[Path]) -> None:
     heading = [
         "# Carried libraries\n",
         f"The files in `{LIBRARIES}` come from these conda-forge packages, with only their run",
-        "paths changed. Each package's recipe names its source. A link leads to its licence texts.\n",
+        "paths changed. A package's recipe names its source. Links lead to the licence texts.\n",
         "| package | version | licence |",
         "|---|---|---|",
     ]

@@ -26,7 +26,8 @@ struct CommandInfo {
 };
 
 constexpr std::array<CommandInfo, 14> commands{{
-    {Command::run, "run", "FILE", "Run the experiment in a YAML file, or a bundled one such as quickstart."},
+    {Command::run, "run", "FILE",
+     "Run the experiment in a YAML file, or a bundled one such as quickstart."},
     {Command::diagnose, "diagnose", "FILE",
      "Find out whether an experiment waits for its input, and what would cure it."},
     {Command::profile, "profile", "FILE",
@@ -135,6 +136,10 @@ po::options_description options_of(Command command) {
     add("to", po::value<std::string>()->value_name("PATH"),
         "npy: a folder, or one file that ends in .npy (default: DIR); the others: a file "
         "(default: standard output), or for dlbench also a folder");
+  }
+  if (command == Command::plugin_check) {
+    add("set", each("KEY=VALUE"),
+        "give a component an option, as in dataset.root=DIR; may be repeated");
   }
   add("plugin-dir", each("DIR"), "search this folder for plugins first; may be repeated");
   add("help,h", "show this help");
@@ -279,8 +284,8 @@ Arguments parse_plugin_command(Words words) {
     throw Refusal("plugin needs a command: new or check\nSee `plugbench plugin --help`.");
   }
   if (asks_for_help(*action)) {
-    return {Command::print, "Usage: plugbench plugin COMMAND [OPTIONS]\n\nCommands:\n" +
-                                command_table("plugin ")};
+    return {Command::print,
+            "Usage: plugbench plugin COMMAND [OPTIONS]\n\nCommands:\n" + command_table("plugin ")};
   }
   return parse_command(command_named("plugin " + *action), words);
 }

@@ -62,7 +62,8 @@ int dispatch(const std::vector<std::string>& words) {
     case Command::import_config: return import_command(arguments, search());
     case Command::export_results: return export_command(arguments);
     case Command::plugin_new: return plugin_new_command(arguments, search());
-    case Command::plugin_check: return check_plugin(arguments.operand, search());
+    case Command::plugin_check:
+      return check_plugin(arguments.operand, search(), arguments.overrides.set);
     case Command::print: print_result(arguments.operand);
   }
   return 0;

@@ -72,7 +72,8 @@ std::string command_for(const fs::path& program) {
   }
   std::string text;
   for (const char letter : program.string()) {
-    const bool special = std::string_view(" !\"#$&'()*;<>?[\\]`{|}").find(letter) != std::string_view::npos;
+    const bool special =
+        std::string_view(" !\"#$&'()*;<>?[\\]`{|}").find(letter) != std::string_view::npos;
     text.append(special ? "\\" : "").push_back(letter);
   }
   return printable(text);

@@ -2,11 +2,14 @@
 
 import os
 import shutil
+import subprocess
 import sys
+import tarfile
+from pathlib import Path
 
 from checkout import SOURCE, CheckoutTest, write_program
 
-TOOLS = "gcc g++ cmake ctest ninja ccache clang-format clang-tidy clang-scan-deps"
+TOOLS = "gcc g++ cmake ctest ninja ccache clang-format clang-tidy clang-scan-deps patchelf"
 PROJECT = {
     "CMakeLists.txt": """
         cmake_minimum_required(VERSION 3.25)
@@ -78,6 +81,41 @@ class Commands(CheckoutTest):
         self.environment["XDG_CACHE_HOME"] = str(self.home / "elsewhere")
         self.assertIn("starting anew", self.dev("build")[1])
         self.assertNotIn(str(self.home / ".cache"), cache.read_text())
+
+    def make_installable(self):
+        (self.checkout / "core/main.c").write_text(
+            '#include <stdio.h>\nint main(void) { puts("plugbench 1.2"); }\n'
+        )
+        with (self.checkout / "CMakeLists.txt").open("a") as file:
+            file.write("""
+                install(PROGRAMS $<TARGET_FILE:plugbench> DESTINATION bin)
+                install(FILES core/count.h DESTINATION share/plugbench)
+                install(DIRECTORY DESTINATION lib/plugbench)""")
+
+    def test_install_keeps_the_users_files_and_refuses_a_bad_prefix(self):
+        self.make_installable()
+        self.dev("install", status=2)
+        self.assertIn("is the checkout", self.dev("install", "checkout", status=1)[1])
+        self.assertIn("not a folder", self.dev("install", "checkout/dev/x", status=1)[1])
+        plugins = self.home / "a prefix/lib/plugbench"
+        self.dev("install", "a prefix")
+        (plugins / "mine.so").touch()
+        (plugins / "libraries/stale.so").touch()
+        self.dev("install", "a prefix")
+        self.assertEqual([file.name for file in plugins.rglob("*.so")], ["mine.so"])
+        self.assertEqual(list(self.checkout.glob("build/stage*")), [])
+        shutil.rmtree(self.checkout)
+        program = self.home / "a prefix/bin/plugbench"
+        self.assertEqual(subprocess.check_output(program, text=True), "plugbench 1.2\n")
+
+    def test_package_prints_only_the_path_of_an_archive_of_one_folder(self):
+        self.make_installable()
+        (line,) = self.dev("package")[0].splitlines()
+        folder = Path(line).name.removesuffix(".tar.gz")
+        self.assertTrue(folder.startswith("plugbench-1.2-linux"))
+        with tarfile.open(line) as archive:
+            self.assertEqual({name.split("/")[0] for name in archive.getnames()}, {folder})
+            self.assertEqual(archive.getmember(f"{folder}/bin/plugbench").mode, 0o755)
 
     def test_the_last_line_counts_both_builds_and_any_failure_fails(self):
         self.assertEqual(self.dev("test")[0].splitlines()[-1], "3 passed, 0 failed, 2 skipped")
