@@ -28,7 +28,8 @@ std::string candidates_text(const Pin& pin, const std::vector<PluginFile>& files
     return pin.type.starts_with(stem) || stem.find(pin.type) != std::string::npos;
   });
   std::string text = candidates.empty() ? "" : "\nThe file that offers it now may be:";
-  for (const PluginFile& file : std::span(candidates).first(std::min(candidates.size(), most_listed))) {
+  for (const PluginFile& file :
+       std::span(candidates).first(std::min(candidates.size(), most_listed))) {
     text += "\n  " + printable(file.path.string() + ": " +
                                (file.broken.empty() ? file.sha256 : file.broken));
   }

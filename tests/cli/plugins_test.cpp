@@ -93,6 +93,30 @@ TEST_CASE("each broken plugin file is listed with its reason and other experimen
   CHECK(contains(unknown.err, "other_abi.so: it was built for ABI version 99"));
 }
 
+TEST_CASE("fifty plugin files are listed and three broken ones among them hide none") {
+  Program program;
+  const std::string sound = test_plugin_bytes("prints_on_load");
+  Words names;
+  for (int number = 100; number < 147; ++number) {
+    const std::string& name = names.emplace_back("no" + std::to_string(number));
+    std::string bytes = sound;
+    program.home.write("many/" + name + ".so",
+                       bytes.replace(bytes.find(std::string("plain\0", 6)), name.size(), name));
+  }
+  program.home.write("many/aborts.so", test_plugin_bytes("aborts_on_load"));
+  program.home.write("many/other_abi.so", test_plugin_bytes("other_abi"));
+  program.home.write("many/truncated.so", fcn_bytes().substr(0, 5000));
+
+  const Json cold = listing(program, {"--plugin-dir", "many"});
+  CHECK(cold.at("broken").size() == 3);
+  CHECK(cold.at("clashes").empty());
+  for (const std::string& name : names) {
+    CHECK(files_with(cold, name) ==
+          Words{fs::canonical(program.home.path() / "many" / (name + ".so"))});
+  }
+  CHECK(listing(program, {"--plugin-dir", "many"}) == cold);
+}
+
 TEST_CASE("a plugin that hangs as it loads is given up on") {
   Program program;
   listing(program);  // so that the short limit meets only the one that hangs

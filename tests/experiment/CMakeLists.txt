@@ -3,6 +3,7 @@ plugbench_add_test(experiment
   configs_test.cpp
   fixture.cpp
   path_test.cpp
+  pins_test.cpp
   printable_test.cpp
   property_test.cpp
   resolve_test.cpp

@@ -11,6 +11,13 @@ namespace testing {
 
 using namespace plugbench;
 
+std::string sha256_of(const std::string& name) {
+  // As a number, YAML would read the first as 0 and the second as 1.
+  return name == "sgd"    ? repeated("0", 64)
+         : name == "adam" ? "1e" + repeated("0", 62)
+                          : repeated(name == "fcn8" ? "8b" : "5a", 32);
+}
+
 std::vector<ComponentInfo> components() {
   constexpr uint32_t at_least = PB_OPTION_HAS_MINIMUM;
   constexpr uint32_t below = PB_OPTION_HAS_MAXIMUM | PB_OPTION_EXCLUDES_MAXIMUM;
@@ -22,7 +29,8 @@ std::vector<ComponentInfo> components() {
                          .name = name,
                          .options = std::move(options),
                          .defaults = defaults,
-                         .file = "/plugins/" + name + ".so"};
+                         .file = "/plugins/" + name + ".so",
+                         .sha256 = sha256_of(name)};
   };
   const char* fcn =
       "{batch_size: 1024, optimizer: {type: sgd, learning_rate: 0.05, momentum: 0.9}}";

@@ -14,6 +14,8 @@ using Texts = std::vector<std::string>;
 // Models fcn5, fcn8, fcn, vgg16, bare, every_type and coded; datasets synthetic, mnist and tensors;
 // optimizers sgd and adam; the back end npu.
 std::vector<plugbench::ComponentInfo> components();
+// Of the file that such a component comes from.
+std::string sha256_of(const std::string& name);
 
 // Each of these writes `text` to test.yaml in a folder of its own.
 plugbench::Experiment read(std::string_view text, const plugbench::Overrides& overrides = {});

@@ -120,10 +120,6 @@ TEST_CASE("a slip is refused even where a later layer hides it") {
                 {"yaml:2:", "'beta1' for the optimizer 'sgd'"});
 }
 
-TEST_CASE("a pinned hash is refused") {
-  check_line_refused("dataset: {sha256: ab}", {"not supported in this version"});
-}
-
 TEST_CASE("replicas take a GPU each, and divide the cores of each machine") {
   for (const std::string line : {"devices: []", "devices: [1, 1]"}) {
     check_line_refused(line, {"a different GPU for each"});

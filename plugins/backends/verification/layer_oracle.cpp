@@ -1,7 +1,6 @@
 #include "plugins/backends/verification/layer_oracle.hpp"
 
 #include <bit>
-#include <cstring>
 #include <plugbench/layer.hpp>
 
 #include "plugins/backends/engine/compiled_model.hpp"
@@ -56,8 +55,8 @@ class LoneLayer {
       : call_(call), given_(given), training_(phase == PB_PHASE_TRAIN), request_(origin.request) {
     request_.batch_size = given.rows;
     layer_ = engine::capture_layer(origin.network, request_, origin.formats, call.ordinal);
+    table_ = pb::copy_of(layer_.table);
     // The graph would destroy a layer that it is given.
-    std::memcpy(&table_, layer_.table, PB_LAYER_INTERFACE_SIZE);
     table_.destroy = [](void* /*layer*/) {};
 
     for (size_t i = 0; i < call.inputs.size(); ++i) {
