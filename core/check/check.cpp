@@ -66,26 +66,27 @@ std::vector<Line> check_component(const ComponentInfo& component, const Setup& s
   }
   std::vector<Line> lines{{"options", setup.check_options(component)}};
   const std::variant<Job, std::string> job = setup.job_for(component);
-  if (const std::string* reason = std::get_if<std::string>(&job)) {
-    const bool is_at_fault = lines.front().finding.outcome == Outcome::failed;
-    for (const Check& check : checks) {
-      lines.push_back({std::string(check.name),
-                       not_run(is_at_fault ? "'options' must pass first" : *reason)});
-    }
-    return lines;
-  }
+  const std::string* lack = std::get_if<std::string>(&job);
+  const bool options_failed = lines.front().finding.outcome == Outcome::failed;
   trial.kind = component.kind;
-  write_job(std::get<Job>(job), trial.job_file);
+  write_job(lack == nullptr ? std::get<Job>(job) : lone_job(component, {.type = component.name}),
+            trial.job_file);
   // For each check that failed or could not run for that, the one that failed.
   std::map<std::string_view, std::string_view> culprits;
   for (const Check& check : checks) {
-    Line& line = lines.emplace_back(std::string(check.name));
+    Finding finding;
     if (const auto culprit = culprits.find(check.needs); culprit != culprits.end()) {
-      line.finding = not_run("'" + std::string(culprit->second) + "' must pass first");
+      finding = not_run("'" + std::string(culprit->second) + "' must pass first");
       culprits[check.name] = culprit->second;
-    } else if (line.finding = run_trial(trial, check.name); line.finding.outcome == Outcome::failed) {
+    } else if (lack != nullptr && !check.needs.empty()) {
+      finding = not_run(options_failed ? "'options' must pass first" : *lack);
+    } else {
+      finding = run_trial(trial, check.name);
+    }
+    if (finding.outcome == Outcome::failed) {
       culprits[check.name] = check.name;
     }
+    lines.push_back({std::string(check.name), finding});
   }
   return lines;
 }

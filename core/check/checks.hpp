@@ -21,7 +21,9 @@ struct Check {
   std::string_view name;
   // May also end the process with `fail`, or let a plugin's pb::Error through.
   Finding (*run)(const Subject&);
-  std::string_view needs;  // an earlier check, whose failure would make this one meaningless
+  // An earlier check, whose failure would make this one meaningless. One that needs none also runs
+  // when the component lacks an option, or its dataset.
+  std::string_view needs;
 };
 
 // In the order that they run. None for a kind whose interface is a draft, or unknown.

@@ -85,6 +85,21 @@ bool names_a_component(const Setting& setting) {
 
 }  // namespace
 
+Job lone_job(const ComponentInfo& component, const ComponentChoice& choice) {
+  Job job;
+  if (component.kind == PB_KIND_MODEL) {
+    job.config.model = choice;
+    job.model_file = component.file;
+  } else if (component.kind == PB_KIND_DATASET) {
+    job.config.dataset = choice;
+    job.dataset_file = component.file;
+  } else {
+    job.config.optimizer = choice;
+    job.optimizer_file = component.file;
+  }
+  return job;
+}
+
 Setup::Setup(std::vector<ComponentInfo> components, size_t own_count,
              const std::vector<std::string>& settings)
     : components_(std::move(components)), own_count_(own_count) {
@@ -209,11 +224,7 @@ std::variant<Job, std::string> Setup::job_for(const ComponentInfo& component) co
     if (component.kind == PB_KIND_MODEL) {
       return model_job(component);
     }
-    Job job;
-    const bool is_dataset = component.kind == PB_KIND_DATASET;
-    (is_dataset ? job.config.dataset : job.config.optimizer) = choice_of(component, settings_);
-    (is_dataset ? job.dataset_file : job.optimizer_file) = component.file;
-    return job;
+    return lone_job(component, choice_of(component, settings_));
   } catch (const UnknownComponent& refusal) {
     return without_place(refusal, component) + other_plugin_hint;
   } catch (const Refusal& refusal) {

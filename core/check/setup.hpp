@@ -12,6 +12,9 @@
 
 namespace plugbench::check {
 
+// One that loads this component and no other.
+Job lone_job(const ComponentInfo& component, const ComponentChoice& choice);
+
 class Setup {
  public:
   // `components` starts with the `own_count` of the file under test. Throws Refusal for a setting

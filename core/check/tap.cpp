@@ -87,16 +87,16 @@ class TappedLayer {
   static PbStatus pass(void* self, const PbContext* context, const PbLayerCall* call,
                        const PbError* error) {
     return pb::guard(error, [&] {
-      LayerRun run(of(self).layer_, *context, *call, Backward);
       // The oracle has one thread, and planned for that.
-      if (context->thread_count == pool_threads) {
-        run.context() = with_pool(run.context(), Dealing::forwards);
+      const PbContext ordered =
+          context->thread_count == pool_threads ? with_pool(*context, Dealing::forwards) : *context;
+      if (of(self).tap_.inspect) {
+        LayerRun inspected(of(self).layer_, ordered, *call, Backward);
+        of(self).tap_.inspect(inspected);
       }
+      const LayerRun run(of(self).layer_, ordered, *call, Backward);
       run.run();
       run.deliver();
-      if (of(self).tap_.inspect) {
-        of(self).tap_.inspect(run);
-      }
     });
   }
 

@@ -22,7 +22,7 @@ class Tap {
   [[nodiscard]] static const PbNetworkInterface* table();
   [[nodiscard]] const PbValues* options() const { return tagged_options_.get(); }
 
-  // Is shown each call of a layer, once the back end has its results.
+  // Is shown each call of a layer first, as a copy that it may change.
   std::function<void(LayerRun&)> inspect;
 
   // Of the latest description.
