@@ -2,6 +2,7 @@
 """Trains the same models for three steps in plugbench and in PyTorch, and compares them.
 
     agree.py [--device cuda] [--size 224] [--only vgg16]     # run from the project's root
+    agree.py --only resnet18 --plugin-dir DIR      # where sdk/examples/resnet18 was built
 
 Needs torch and safetensors. Both sides start from the same weights file and see the same batches;
 PyTorch computes in fp32 on the CPU. Exits 1 when a relative error is past its limit:
@@ -30,10 +31,13 @@ from typing import Any
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch_resnet import resnet18
 
 KINDS = ("loss", "change", "tensor", "statistics")
 LOSS_LIMIT = 1e-3
 CLASSES = 10
+BUNDLED = ["fcn", "vgg16", "vgg16+bn", "c3d"]
+EXAMPLES = ["resnet18", "torch_resnet18"]  # of sdk/examples, which are compared only on request
 # There are two batches, so the third step sees the first again and its loss shows the updates.
 BATCH_OF_STEP = (0, 1, 0)
 Weights = dict[str, Tensor]
@@ -74,11 +78,15 @@ def workloads(size: int) -> list[Workload]:
     # The two sides would drop different units. Every pool has an odd axis to round up: the frames
     # go 9, 9, 5, 3, 2, 1, the rows 33, 17, 9, 5, 3, 2 and the columns 22, 11, 6, 3, 2, 1.
     c3d, clip = {"type": "c3d", "dropout": 0}, (3, 9, 33, 22)
+    on_libtorch, residual = {"type": "torch_resnet18"}, (3, max(size, 96), max(size, 96))
     return [
         Workload("fcn", fcn, (1, 28, 28), 32, 0.05, 1e-3, 1e-4, fusions),
         Workload("vgg16", plain, picture, batch, 1e-4, 1e-5, 5e-3, layouts),
         Workload("vgg16+bn", normed, picture, batch, 1e-5, 1e-6, 3e-2, layouts),
         Workload("c3d", c3d, clip, 2, 1e-6, 1e-6, 5e-3, layouts),
+        # Its last stage sees a 32nd of the side, and batch norm needs more than a few values.
+        Workload("resnet18", {"type": "resnet18"}, residual, batch, 1e-4, 1e-5, 3e-2, layouts),
+        Workload("torch_resnet18", on_libtorch, residual, batch, 1e-4, 1e-5, 3e-2, layouts[::2]),
     ]
 
 
@@ -129,8 +137,11 @@ def c3d_layers(workload: Workload) -> Iterator[tuple[str, nn.Module]]:
 
 def make_model(workload: Workload) -> nn.Module:
     """Every tensor is random, so that one which is not loaded, or is transposed, shows."""
-    layers = {"fcn": fcn_layers, "vgg16": vgg16_layers, "c3d": c3d_layers}[workload.model["type"]]
-    model = nn.Sequential(OrderedDict(layers(workload)))
+    if workload.name in EXAMPLES:
+        model = resnet18(CLASSES)
+    else:
+        layers = {"fcn": fcn_layers, "vgg16": vgg16_layers, "c3d": c3d_layers}
+        model = nn.Sequential(OrderedDict(layers[workload.model["type"]](workload)))
     for name, tensor in model.state_dict().items():
         if tensor.dim() > 1:
             nn.init.kaiming_normal_(tensor)
@@ -168,7 +179,7 @@ def train_in_torch(
 
 
 def train_in_plugbench(
-    program: str, folder: Path, experiment: Settings
+    args: argparse.Namespace, folder: Path, experiment: Settings
 ) -> tuple[list[float], Weights]:
     experiment = experiment | {
         "dataset": {"type": "tensors", "path": "data.safetensors"},
@@ -181,7 +192,8 @@ def train_in_plugbench(
     file.write_text(json.dumps(experiment))
     with tempfile.TemporaryDirectory(dir=folder) as parent:
         out = Path(parent, "out")
-        command = [program, "run", str(file), "--out", str(out)]
+        command = [args.plugbench, "run", str(file), "--out", str(out)]
+        command += ["--plugin-dir", args.plugin_dir] if args.plugin_dir else []
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if done.returncode != 0:
             sys.exit(f"plugbench failed on {experiment}:\n{done.stderr}{done.stdout}")
@@ -244,7 +256,7 @@ def compare(workload: Workload, args: argparse.Namespace, folder: Path) -> Itera
                 "batch_size": workload.batch,
                 "device": args.device,
             }
-            our_losses, ours = train_in_plugbench(args.plugbench, folder, experiment)
+            our_losses, ours = train_in_plugbench(args, folder, experiment)
             pairs = enumerate(zip(our_losses, their_losses, strict=True), 1)
             errors = {"loss": max((abs(a / b - 1), f"step {step}") for step, (a, b) in pairs)}
             if optimizer["type"] == "sgd":
@@ -260,8 +272,9 @@ def main() -> int:
     )
     parser.add_argument("--device", default="cpu", help="plugbench's")
     parser.add_argument("--plugbench", default="build/bin/plugbench")
-    parser.add_argument("--size", type=int, default=32, help="the side of VGG16's input, from 32")
-    parser.add_argument("--only", choices=["fcn", "vgg16", "vgg16+bn", "c3d"])
+    parser.add_argument("--size", type=int, default=32, help="the side of a picture, from 32")
+    parser.add_argument("--only", choices=BUNDLED + EXAMPLES)
+    parser.add_argument("--plugin-dir", help="for a model that is not bundled")
     args = parser.parse_args()
     if args.size < 32:
         parser.error("--size must be at least 32")
@@ -270,7 +283,7 @@ def main() -> int:
     verdicts: list[bool] = []
     with tempfile.TemporaryDirectory() as folder:
         for workload in workloads(args.size):
-            if args.only in (None, workload.name):
+            if workload.name in ([args.only] if args.only else BUNDLED):
                 verdicts += compare(workload, args, Path(folder))
     print(f"{sum(verdicts)} passed, {verdicts.count(False)} failed")
     return int(not all(verdicts))

@@ -2,6 +2,7 @@
 """Times plugbench beside PyTorch and TensorFlow, in turns, and prints the speed ratio.
 
     ratio.py vgg16 --batch 16 --want 2      # run from the project's root
+    ratio.py resnet18 --batch 32 --plugin-dir DIR      # where sdk/examples/resnet18 was built
 
 Every peer mode runs once; the fastest then alternates with plugbench. The ratio is the peer's
 median step time over plugbench's, so above 1 plugbench is ahead. Exits 1 below --want.
@@ -29,12 +30,13 @@ PACKAGES = {
 ALL_PEERS = "torch:eager,torch:channels_last,torch:compile,tf:graph,tf:xla"
 EXPERIMENTS: dict[str, dict[str, Any]] = {
     "vgg16": {"model": "vgg16", "optimizer": {"type": "sgd", "learning_rate": 0.0001}},
+    "resnet18": {"model": "resnet18"},
     "c3d": {"model": "c3d"},
     "fcn5": {"model": "fcn5"},
     "mlp": {"model": "fused_mlp", "dataset": "image"},
     "hashgrid": {"model": {"type": "fused_mlp", "encoding": "hashgrid"}, "dataset": "image"},
 }
-ONLY_IN_TORCH = {"hashgrid"}
+ONLY_IN_TORCH = {"hashgrid", "resnet18"}
 
 
 def python_of(peer: str) -> list[str]:
@@ -74,9 +76,9 @@ def time_plugbench(args: argparse.Namespace) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         file, out = Path(folder, "ratio.yaml"), Path(folder, "out")
         file.write_text(json.dumps(experiment))
-        subprocess.run(
-            [args.plugbench, "run", file, "--out", out], check=True, stdout=subprocess.DEVNULL
-        )
+        command = [args.plugbench, "run", file, "--out", out]
+        command += ["--plugin-dir", args.plugin_dir] if args.plugin_dir else []
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         case = json.loads((out / "results.json").read_text())["cases"][0]
     return {
         "parameters": case["parameters"],
@@ -99,6 +101,7 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--want", type=float, default=0)
     parser.add_argument("--plugbench", default="build/bin/plugbench")
+    parser.add_argument("--plugin-dir", help="for a model that is not bundled")
     args = parser.parse_args()
 
     peers = args.peers.split(",")

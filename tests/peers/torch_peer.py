@@ -19,6 +19,7 @@ from collections.abc import Callable
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch_resnet import resnet18
 
 Step = Callable[[], Tensor]
 
@@ -137,6 +138,7 @@ def build(args: argparse.Namespace, mode: str) -> tuple[Step, int]:
     else:
         makers: dict[str, Callable[[], tuple[nn.Module, tuple[int, ...], int]]] = {
             "vgg16": lambda: (vgg16(), (3, 224, 224), 1000),
+            "resnet18": lambda: (resnet18(1000), (3, 224, 224), 1000),
             "c3d": lambda: (c3d(), (3, 16, 112, 112), 101),
             "fcn5": lambda: (stack([784, 2048, 4096, 1024, 10], nn.Sigmoid, True), (784,), 10),
         }
@@ -155,6 +157,8 @@ def build(args: argparse.Namespace, mode: str) -> tuple[Step, int]:
             optimizer = torch.optim.Adam(model.parameters(), 1e-5, weight_decay=1e-4, fused=True)
         elif args.workload == "fcn5":
             optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9, fused=True)
+        elif args.workload == "resnet18":
+            optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, fused=True)
         else:
             optimizer = torch.optim.SGD(model.parameters(), 1e-4, fused=True)
 
@@ -207,7 +211,7 @@ def measure(step: Step, args: argparse.Namespace) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["vgg16", "c3d", "fcn5", "mlp", "hashgrid"])
+    parser.add_argument("workload", choices=["vgg16", "resnet18", "c3d", "fcn5", "mlp", "hashgrid"])
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--modes", default="eager,channels_last,compile")
     parser.add_argument("--phase", choices=["train", "infer"], default="train")

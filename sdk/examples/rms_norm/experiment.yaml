@@ -1,0 +1,3 @@
+name: rms_norm
+model: normed_mlp
+measure: {repeats: 3}
