@@ -1,0 +1,24 @@
+# Replays each harness's seeds. `run` builds the fuzzers themselves, with Clang.
+
+# Nothing links this: it is here for the warnings and the linter.
+add_library(fuzz_entry OBJECT entry.cpp)
+target_include_directories(fuzz_entry PRIVATE ${PROJECT_SOURCE_DIR})
+
+add_library(fuzz_replay OBJECT replay_test.cpp)
+target_link_libraries(fuzz_replay PRIVATE test_main)
+
+function(add_replay name library)
+  if(TARGET ${library})
+    plugbench_add_test(fuzz_${name} parsers/${name}.cpp ${ARGN} LIBRARIES fuzz_replay ${library})
+  endif()
+endfunction()
+
+find_package(ZLIB QUIET)
+add_replay(bin picture)
+add_replay(charades video_clips)
+add_replay(dlbench core_exchange)
+add_replay(idx ZLIB::ZLIB ${PROJECT_SOURCE_DIR}/plugins/datasets/mnist/idx.cpp)
+add_replay(mpeg4 video_clips)
+add_replay(safetensors safetensors)
+add_replay(tcnn core_exchange)
+add_replay(ucf101 video_clips)
