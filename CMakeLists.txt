@@ -26,6 +26,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+# Otherwise -pthread appears only when CMake runs a second time, and half the tree is rebuilt.
+set(THREADS_PREFER_PTHREAD_FLAG ON)
 # The program finds its plugins from its own place, in the build tree as in an install.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(PLUGBENCH_PLUGIN_DIR ${PROJECT_BINARY_DIR}/lib/plugbench)

@@ -52,6 +52,11 @@ target_include_directories(kernel PRIVATE ${headers})
   if(status EQUAL 0)
     execute_process(COMMAND ${CMAKE_COMMAND} --build ${folder}/build
       RESULT_VARIABLE status OUTPUT_FILE ${log} ERROR_FILE ${log})
+  else()
+    # CMake seldom passes on nvcc's own complaint.
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} -std=c++17 -I${headers} -c kernel.cu
+      WORKING_DIRECTORY ${folder} OUTPUT_VARIABLE complaint ERROR_VARIABLE complaint)
+    file(APPEND ${log} "${complaint}")
   endif()
   # The trial's library must not pass for the project's plugin.
   file(REMOVE_RECURSE ${folder})

@@ -30,7 +30,7 @@ class Scaffolds(ProjectTest):
         )
 
     def test_a_dataset_can_be_learnt_and_builds_elsewhere_with_an_nvcc_that_fails(self):
-        author = self.install("author")
+        author = self.install("the $author's")
         self.new("dataset", "class")
         author.rename(self.home / "reader")
         self.program = self.home / "reader/bin/plugbench"
@@ -48,7 +48,7 @@ class Scaffolds(ProjectTest):
         self.assertGreater(self.check_and_run("class")["fcn"]["metrics"]["accuracy"], 0.8)
 
     def test_an_optimizer_lowers_the_loss_and_gains_a_kernel_from_nvcc(self):
-        self.install("it's a prefix")
+        self.install("a prefix")
         self.new("optimizer", "test")
         if nvcc := shutil.which("nvcc"):
             self.need("nvcc")
