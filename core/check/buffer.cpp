@@ -43,8 +43,8 @@ Buffer::~Buffer() {
 }
 
 PbTensor Buffer::tensor() const {
-  return {bytes_.data(), {PB_DEVICE_CPU, 0}, static_cast<int32_t>(shape_.size()), type_,
-          shape_.data()};
+  return {
+      bytes_.data(), {PB_DEVICE_CPU, 0}, static_cast<int32_t>(shape_.size()), type_, shape_.data()};
 }
 
 std::vector<double> Buffer::reals() const {

@@ -116,15 +116,15 @@ int check_plugin(const std::filesystem::path& file, const Search& search,
   const Setup setup(std::move(components), plugin.components.size(),
                     plugin.broken.empty() ? settings : std::vector<std::string>());
 
-  std::vector<Line> lines{{"abi", check_descriptor(plugin, file)}, {"symbols", check_symbols(file)}};
+  std::vector<Line> lines{{"abi", check_descriptor(plugin, file)},
+                          {"symbols", check_symbols(file)}};
   if (has_gpu_kernels(file)) {
     lines.push_back({"GPU kernels", not_run("these checks run on the CPU; an experiment with "
                                             "'device: cuda' verifies layers and updates there")});
   }
   Sheet sheet;
-  sheet.print(file.string() + (plugin.broken.empty()
-                                   ? ": plugin '" + plugin.name + "' " + plugin.version
-                                   : ""),
+  sheet.print(file.string() +
+                  (plugin.broken.empty() ? ": plugin '" + plugin.name + "' " + plugin.version : ""),
               lines);
   // Ctrl-C then unwinds, and the folder is removed.
   const Signals signals;

@@ -1,4 +1,6 @@
 // The life of a process that runs one check: `PROGRAM internal-check PARENT_ID JOB KIND CHECK`.
+#include "core/process/child.hpp"
+
 #include <fcntl.h>
 
 #include <algorithm>
@@ -7,7 +9,6 @@
 #include "core/check/checks.hpp"
 #include "core/check/witness.hpp"
 #include "core/experiment/experiment.hpp"
-#include "core/process/child.hpp"
 #include "core/registry/registry.hpp"
 
 namespace plugbench {
@@ -54,13 +55,14 @@ Finding finding_of(const pb::Error& error, const std::string& kind) {
     case PB_OUT_OF_MEMORY:
     case PB_NOT_FOUND: return not_run(error.what());
     default:
-      return failed(error.what(),
-                    kind == PB_KIND_DATASET
-                        ? "it must work with its defaults: mark an option that it needs as "
-                          "required, and answer files that are absent with PB_NOT_FOUND "
-                          "(pb::NotFound)"
-                        : "it must work with its defaults: mend what the message says, or mark an "
-                          "option that it needs as required");
+      return failed(
+          error.what(),
+          kind == PB_KIND_DATASET
+              ? "if its files are at fault, give it sound ones with --set; it must answer "
+                "absent ones with PB_NOT_FOUND (pb::NotFound), and mark an option that "
+                "it needs as required"
+              : "it must work with its defaults: mend what the message says, or mark an "
+                "option that it needs as required");
   }
 }
 

@@ -24,7 +24,7 @@ constexpr const char* draw_by_sample =
     "pb::Random by those, and keep no stream or cursor";
 
 Split open_with(const Subject& subject, const pb::Options& options, int32_t split,
- bool vets_info = false) {
+                bool vets_info = false) {
   return {subject.components.dataset, {options, split, batch_rows, {1, 28, 28}, 10, vets_info}};
 }
 
@@ -33,7 +33,8 @@ Split open(const Subject& subject, int32_t split = PB_SPLIT_TRAIN, bool vets_inf
     return open_with(subject, subject.config.dataset.options, split, vets_info);
   } catch (const pb::Error& error) {
     if (error.status() == PB_NOT_FOUND && split == PB_SPLIT_TRAIN) {
-      conclude(not_run(std::string(error.what()) + "\nname its files with --set dataset.OPTION=PATH"));
+      conclude(
+          not_run(std::string(error.what()) + "\nname its files with --set dataset.OPTION=PATH"));
     }
     throw;
   }

@@ -35,6 +35,7 @@ double root_mean_square(std::span<const float> values) {
 struct Estimate {
   double slope;
   double uncertainty;
+  double step = 0;
 };
 
 // The loss, or the sum of the outputs times their gradients.
@@ -68,7 +69,8 @@ class Objective {
     const Estimate left = slope_at(-step);
     element = kept;
     return {(right.slope + left.slope) / 2,
-            std::abs(right.slope - left.slope) + std::max(right.uncertainty, left.uncertainty)};
+            std::abs(right.slope - left.slope) + std::max(right.uncertainty, left.uncertainty),
+            step};
   }
 
  private:
@@ -101,6 +103,16 @@ class Objective {
   double usual_size_ = 0;
 };
 
+// A ReLU leaves many exact zeros, and at a tie a maximum has no derivative. Values keep their signs
+// and do not grow, so that they stay in the layer's domain.
+void break_ties(std::span<float> values, const pb::Random& random) {
+  const auto usual = static_cast<float>(root_mean_square(values));
+  for (int64_t i = 0; i < std::ssize(values); ++i) {
+    const float draw = random.uniform(i);
+    values[i] = values[i] == 0 ? usual * (0.1F + 0.4F * draw) : values[i] * (1 - draw / 8);
+  }
+}
+
 // The largest, both ends, and some from anywhere.
 std::vector<int64_t> elements_to_move(std::span<const float> gradient, int64_t count) {
   const auto largest = std::ranges::max_element(gradient, {}, [](float x) { return std::abs(x); });
@@ -126,14 +138,22 @@ int64_t affordable_elements(const LayerRun& run) {
 enum class Agreement { agrees, unclear, differs };
 
 // To differ, the two most certain estimates must both lie apart from the gradient, and together.
+// No finer step may gainsay them: a coarse one strides over ripples and stairs.
 Agreement judge(double gradient, double size, std::vector<Estimate>& estimates) {
   std::ranges::sort(estimates, {}, &Estimate::uncertainty);
   const auto excludes = [&](const Estimate& each) {
     return std::abs(each.slope - gradient) > each.uncertainty + allowed_share * size;
   };
+  const auto gap = [&](const Estimate& each) {
+    return std::abs(each.slope - estimates[0].slope) - std::abs(estimates[0].slope - gradient) / 4;
+  };
+  const auto gainsays = [&](const Estimate& each) {
+    const bool sides_with_gradient =
+        std::abs(each.slope - gradient) < std::abs(estimates[0].slope - gradient) / 4;
+    return each.step < estimates[0].step && (sides_with_gradient || gap(each) > each.uncertainty);
+  };
   if (estimates.size() >= 2 && excludes(estimates[0]) && excludes(estimates[1]) &&
-      std::abs(estimates[0].slope - estimates[1].slope) <
-          std::abs(estimates[0].slope - gradient) / 4) {
+      gap(estimates[1]) < 0 && std::ranges::none_of(estimates, gainsays)) {
     return Agreement::differs;
   }
   const bool tells = std::ranges::any_of(estimates, [&](const Estimate& each) {
@@ -145,6 +165,9 @@ Agreement judge(double gradient, double size, std::vector<Estimate>& estimates) 
 }  // namespace
 
 std::vector<std::string> compare_with_differences(LayerRun& run) {
+  for (int64_t i = 0; i < std::ssize(run.variables()); ++i) {
+    break_ties(run.variables()[i].value->as<float>(), pb::Random(6).fork(i));
+  }
   const Objective objective(run);
   // A layer that ends in the loss overwrites them in every call.
   std::vector<std::vector<float>> gradients;

@@ -34,7 +34,8 @@ std::optional<double> cost_of_a_sample(const Bench& bench, int64_t batch_size) {
     const Instance instance(bench, config);
     auto cost = static_cast<double>(instance.info().forward_macs);
     for (const pb::Field& field : instance.data().info().fields) {
-      cost = std::max(cost, macs_for_each_value * static_cast<double>(pb::element_count(field.shape)));
+      cost =
+          std::max(cost, macs_for_each_value * static_cast<double>(pb::element_count(field.shape)));
     }
     return cost;
   } catch (const pb::Error&) {
@@ -184,9 +185,8 @@ void Instance::create(const Bench& bench, const PbModelRequest& request) {
 Rows& Instance::rows() {
   if (!rows_) {
     Samples samples(static_cast<size_t>(config_.batch_size));
-    std::ranges::generate(samples, [&, next = int64_t{0}]() mutable {
-      return next++ % data_->info().length;
-    });
+    std::ranges::generate(
+        samples, [&, next = int64_t{0}]() mutable { return next++ % data_->info().length; });
     rows_.emplace(data_->info(), samples);
     announce("in " + data_->name());
     try {
@@ -256,7 +256,11 @@ std::vector<std::string> Instance::report() const {
 
 std::vector<std::string> Instance::verify() {
   Findings findings;
-  const PbStep step{PB_STEP_SIZE, config_.phase, 0, rows().tensors.data(), 1,
+  const PbStep step{PB_STEP_SIZE,
+                    config_.phase,
+                    0,
+                    rows().tensors.data(),
+                    1,
                     trains() ? loss_.as<double>().data() : nullptr};
   call("'verify'", table_.verify, handle_.get(), &step, findings.sink());
   return notes_of(findings);

@@ -1,5 +1,5 @@
-// One call that a back end made of a custom layer, copied into guarded buffers, where it can be made
-// again and again.
+// One call that a back end made of a custom layer, copied into guarded buffers, where it can be
+// made again and again.
 #pragma once
 
 #include <plugbench/abi/layer.h>

@@ -57,7 +57,8 @@ void clear_rows_from(const Buffer& buffer, int64_t first, int64_t rows) {
 
 void exercise(Instance& instance) {
   constexpr const char* remedy =
-      "look for initial weights that are too large, and for a division by zero or a logarithm of it";
+      "look for initial weights that are too large, and for a division by zero or a logarithm of "
+      "it";
   instance.prepare();
   if (instance.trains()) {
     if (const double loss = instance.step(PB_PHASE_TRAIN); !std::isfinite(loss)) {
@@ -66,7 +67,8 @@ void exercise(Instance& instance) {
   }
   if (instance.infers()) {
     instance.step(PB_PHASE_INFER);
-    for (size_t i = 0; instance.table().read != nullptr && i < instance.info().outputs.size(); ++i) {
+    for (size_t i = 0; instance.table().read != nullptr && i < instance.info().outputs.size();
+         ++i) {
       const std::unique_ptr<Buffer> output = instance.read(PB_READ_OUTPUT, i);
       if (const std::optional<int64_t> stray = first_not_finite(*output)) {
         fail(output->element_name(*stray) + " is not finite", remedy);
@@ -115,7 +117,9 @@ Finding check_evaluator(const Subject& subject) {
   if (!metrics.front()) {
     return moot();
   }
-  const auto told = [&] { return "'" + *metrics.front() + "' became '" + metrics.back().value_or("") + "'"; };
+  const auto told = [&] {
+    return "'" + *metrics.front() + "' became '" + metrics.back().value_or("") + "'";
+  };
   if (metrics.back() != metrics.front()) {
     return failed("its evaluator gave other metrics for the same pass: " + told(),
                   "keep all state in the object that 'create' makes");

@@ -27,7 +27,8 @@ Case unfused(Case config) {
 // Calls `body` with the network, prepared, and again with its layers expanded, where that brings
 // other custom layers. False if there were none at all.
 bool for_each_form(const Bench& bench, const Case& config,
-                   const std::function<void(Instance&)>& body, const std::string& circumstance = "") {
+                   const std::function<void(Instance&)>& body,
+                   const std::string& circumstance = "") {
   bool found = false;
   bool expands = false;
   for (const bool fusion : {true, false}) {
@@ -77,8 +78,9 @@ Finding check_lifecycle(const Subject& subject) {
     announce_circumstance(without_fusion);
     Instance expanded(bench, unfused(bench.config));
     if (weight_list(expanded) != weight_list(second)) {
-      return failed("the weights differ: " + first_change(weight_list(second), weight_list(expanded)),
-                    "give the parameters of a layer's 'expand' the names and shapes of its plan's");
+      return failed(
+          "the weights differ: " + first_change(weight_list(second), weight_list(expanded)),
+          "give the parameters of a layer's 'expand' the names and shapes of its plan's");
     }
     exercise(expanded);
   }
@@ -219,9 +221,10 @@ void demand_weighted_loss(LayerRun& run) {
   run.step_state().loss_scale *= scale;
   run.backward();
   if (std::abs(loss - (1 + weight) * plain) > rounding_share * std::abs(plain)) {
-    fail(std::format("{} took the loss from {:.4g} to {:.4g}, where it had to add {} times {:.4g}",
-                     slot, plain, loss, weight, plain),
-         "add the batch's mean loss times 'loss_weight' to *loss, and leave 'loss_scale' out of it");
+    fail(
+        std::format("{} took the loss from {:.4g} to {:.4g}, where it had to add {} times {:.4g}",
+                    slot, plain, loss, weight, plain),
+        "add the batch's mean loss times 'loss_weight' to *loss, and leave 'loss_scale' out of it");
   }
   for (size_t i = 0; i < expected.size(); ++i) {
     const Buffer& gradient = *run.variables()[i].gradient;

@@ -103,11 +103,11 @@ struct Parameter {
     context.state = &step();
     context.workspace = workspace.bytes().data();
     context.workspace_bytes = workspace.bytes().size();
-    optimizer.update(context, {PB_UPDATE_SIZE, rank > 1 ? "layer.weight" : "layer.bias", rank, count,
-                               weights.as<float>().data() + first,
-                               gradient.as<float>().data() + first, spans.data(),
-                               has_copy ? copy.as<uint16_t>().data() + first : nullptr,
-                               has_copy ? copy.type() : PbType{}});
+    optimizer.update(context,
+                     {PB_UPDATE_SIZE, rank > 1 ? "layer.weight" : "layer.bias", rank, count,
+                      weights.as<float>().data() + first, gradient.as<float>().data() + first,
+                      spans.data(), has_copy ? copy.as<uint16_t>().data() + first : nullptr,
+                      has_copy ? copy.type() : PbType{}});
   }
   void update() const { update(0, weights.count(), with_pool(pb::serial_context(), dealing)); }
 
@@ -252,7 +252,8 @@ Finding check_loss(const Subject& subject) {
 Finding check_zeros(const Subject& subject) {
   const Optimizer optimizer(subject);
   for (const int64_t rank : {1, 2}) {
-    for (const auto& [no_weights, no_gradient] : {std::pair{true, false}, {false, true}, {true, true}}) {
+    for (const auto& [no_weights, no_gradient] :
+         {std::pair{true, false}, {false, true}, {true, true}}) {
       Parameter parameter(optimizer, 100, rank);
       parameter.begin_step();
       std::ranges::fill(parameter.weights.bytes().first(no_weights ? 400 : 0), 0);
@@ -284,8 +285,9 @@ Finding check_step_state(const Subject& subject) {
   skipped.update();
   for (const auto& [buffer, before] : kept) {
     if (first_difference(*buffer, before)) {
-      return failed("it changed " + buffer->name() + " in a step whose 'skip' was set",
-                    "such a step's gradients have overflowed; change nothing, as pb::for_each does");
+      return failed(
+          "it changed " + buffer->name() + " in a step whose 'skip' was set",
+          "such a step's gradients have overflowed; change nothing, as pb::for_each does");
     }
   }
 
@@ -304,10 +306,11 @@ Finding check_step_state(const Subject& subject) {
   slowed.step().learning_rate_factor = 0.25F;
   const double whole = norm_of(Parameter(optimizer).train(1));
   if (const double share = norm_of(slowed.train(1)) / whole; whole > 0 && share > 0.9) {
-    return failed(std::format("under a 'learning_rate_factor' of 0.25 its step was {:.2f} times as "
-                              "long, so schedules would not work",
-                              share),
-                  "multiply the rate by the step state's 'learning_rate_factor', in a rule's 'begin'");
+    return failed(
+        std::format("under a 'learning_rate_factor' of 0.25 its step was {:.2f} times as "
+                    "long, so schedules would not work",
+                    share),
+        "multiply the rate by the step state's 'learning_rate_factor', in a rule's 'begin'");
   }
   return passed();
 }
@@ -329,8 +332,8 @@ Finding check_copy(const Subject& subject) {
     for (size_t i = 0; i < weights.size(); ++i) {
       if (std::isfinite(weights[i]) &&
           !(std::abs(copies[i] - weights[i]) <= unit * std::abs(weights[i]) + 0x1p-24)) {
-        return failed(std::format("element {} of the {} copy is {:.4g}, and the weight is {:.4g}", i,
-                                  pb::to_string(type), copies[i], weights[i]),
+        return failed(std::format("element {} of the {} copy is {:.4g}, and the weight is {:.4g}",
+                                  i, pb::to_string(type), copies[i], weights[i]),
                       "where 'copy' is not null, write each new weight to it as 'copy_type', as "
                       "pb::for_each does; 16-bit models compute with the copy");
       }

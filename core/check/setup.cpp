@@ -52,7 +52,8 @@ std::optional<Finding> option_fault(const OptionSchema& schema, const ComponentI
   }
   try {
     // A path may need a variable that only some machines set.
-    if (const NodePointer node = default_of(schema, component); node && schema.type != PB_VALUE_PATH) {
+    if (const NodePointer node = default_of(schema, component);
+        node && schema.type != PB_VALUE_PATH) {
       read_value(*node, schema, schema.name);
     }
   } catch (const Refusal& refusal) {
@@ -229,7 +230,8 @@ std::variant<Job, std::string> Setup::job_for(const ComponentInfo& component) co
     return without_place(refusal, component) + other_plugin_hint;
   } catch (const Refusal& refusal) {
     const std::string reason = without_place(refusal, component);
-    return component.kind == PB_KIND_MODEL ? reason + "\ngive options with --set KEY=VALUE" : reason;
+    return component.kind == PB_KIND_MODEL ? reason + "\ngive options with --set KEY=VALUE"
+                                           : reason;
   }
 }
 

@@ -61,8 +61,8 @@ void Sheet::print(const std::string& heading, const std::vector<Line>& lines) {
 }
 
 bool Sheet::close() const {
-  print_result(std::format("\n{}: {} ok, {} failed, {} not run\n", failed_ > 0 ? "FAILED" : "PASSED",
-                           passed_, failed_, not_run_));
+  print_result(std::format("\n{}: {} ok, {} failed, {} not run\n",
+                           failed_ > 0 ? "FAILED" : "PASSED", passed_, failed_, not_run_));
   return failed_ == 0;
 }
 

@@ -71,7 +71,8 @@ std::string text_at(const std::vector<char>& table, uint64_t offset) {
 
 std::string demangled(const std::string& name) {
   const std::unique_ptr<char, void (*)(void*)> text(
-      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr) : nullptr,
+      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr)
+                             : nullptr,
       std::free);
   return text ? text.get() : name;
 }
@@ -104,7 +105,8 @@ Finding check_symbols(const std::filesystem::path& file) {
     } else if (section.sh_type == SHT_DYNAMIC) {
       const std::vector<char> names = elf.items_of<char>(section.sh_link);
       for (const Elf64_Dyn& entry : elf.items_of<Elf64_Dyn>(i)) {
-        if (entry.d_tag == DT_NEEDED && text_at(names, entry.d_un.d_val).starts_with("libcuda.so")) {
+        if (entry.d_tag == DT_NEEDED &&
+            text_at(names, entry.d_un.d_val).starts_with("libcuda.so")) {
           return failed("it links libcuda, so it cannot load on a machine with no driver",
                         "link CUDA's runtime alone, and use cudaGetDriverEntryPoint for the rest");
         }
@@ -123,12 +125,12 @@ Finding check_symbols(const std::filesystem::path& file) {
   for (std::string& name : strays) {
     name = in_quotes(demangled(name));
   }
-  return failed(std::format("it exports {}{} beside '{}', which may bind to another library's",
-                            joined(strays),
-                            count > most_named ? std::format(" and {} more", count - most_named) : "",
-                            PB_ENTRY_NAME),
-                "build it with plugbench_add_plugin(), or link with -Wl,--version-script=FILE, "
-                "where FILE holds { global: " PB_ENTRY_NAME "; local: *; };");
+  return failed(
+      std::format(
+          "it exports {}{} beside '{}', which may bind to another library's", joined(strays),
+          count > most_named ? std::format(" and {} more", count - most_named) : "", PB_ENTRY_NAME),
+      "build it with plugbench_add_plugin(), or link with -Wl,--version-script=FILE, "
+      "where FILE holds { global: " PB_ENTRY_NAME "; local: *; };");
 }
 
 bool has_gpu_kernels(const std::filesystem::path& file) {

@@ -140,8 +140,9 @@ void demand_descent(const Bench& bench) {
     }
     last = loss;
   }
-  fail(std::format("none of {} steps on one batch lowered the loss, which went from {:.4g} to {:.4g}",
-                   steps, first, last),
+  fail(std::format(
+           "none of {} steps on one batch lowered the loss, which went from {:.4g} to {:.4g}",
+           steps, first, last),
        "step against the gradient, and write the loss before each update to the step's 'loss'");
 }
 

@@ -51,7 +51,8 @@ inline void expect_only_failure(const Finished& checked, const std::string& name
   CHECK(checked.exit_code == 3);
   const Words failures = lines_under(checked, "FAILED");
   CHECK(failures.size() == 1);
-  CHECK((!failures.empty() && failures[0].starts_with(name + ": ") && contains(failures[0], words)));
+  CHECK(
+      (!failures.empty() && failures[0].starts_with(name + ": ") && contains(failures[0], words)));
   CHECK(contains(checked.out, " fix: "));
 }
 

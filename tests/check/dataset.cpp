@@ -35,9 +35,10 @@ class Noise {
   static bool has_test_split(const pb::Options& /*options*/) { return true; }
 
   [[nodiscard]] pb::DatasetInfo info() const {
-    return {fault_ == "empty" ? 0 : length,
-            {{"input", pb::float32, {fault_ == "other_test_fields" && is_test_ ? width + 1 : width}},
-             pb::labels("target", classes)}};
+    return {
+        fault_ == "empty" ? 0 : length,
+        {{"input", pb::float32, {fault_ == "other_test_fields" && is_test_ ? width + 1 : width}},
+         pb::labels("target", classes)}};
   }
 
   void fill(const pb::Context& /*context*/, const pb::Fill& fill) const {

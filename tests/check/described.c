@@ -59,19 +59,25 @@ const PbPlugin* plugbench_plugin(void) {
   static PbOption option = {PB_OPTION_SIZE, "count", NULL, PB_VALUE_INTEGER, PB_OPTION_HAS_MINIMUM};
   static const PbOption* const options[] = {&option};
   static PbInterface offered = {PB_DATASET_ID, &table};
-  static PbComponent component = {PB_COMPONENT_SIZE, NULL, "zeros", "nothing", 1, options, 1, &offered};
+  static PbComponent component = {PB_COMPONENT_SIZE, NULL, "zeros", "nothing", 1,
+                                  options,           1,    &offered};
   static const PbComponent* const components[] = {&component};
   static PbPlugin plugin = {0, 0, "described", "1", 0, components};
 
-  table.size = IS(SHORT_TABLE) ? PB_SIZE_THROUGH(PbDatasetInterface, info) : PB_DATASET_INTERFACE_SIZE;
+  table.size =
+      IS(SHORT_TABLE) ? PB_SIZE_THROUGH(PbDatasetInterface, info) : PB_DATASET_INTERFACE_SIZE;
   table.open = open_zeros;
   table.close = IS(NULL_SLOT) ? NULL : close_zeros;
   table.info = info_of;
   table.fill = fill_zeros;
   option.help = IS(NO_HELP) ? NULL : "of nothing";
-  option.default_value = IS(DEFAULT_OF_ANOTHER_TYPE) ? "many" : IS(DEFAULT_OUT_OF_RANGE) ? "-1" : "1";
+  option.default_value = IS(DEFAULT_OF_ANOTHER_TYPE) ? "many"
+                         : IS(DEFAULT_OUT_OF_RANGE)  ? "-1"
+                                                     : "1";
   component.kind = IS(UNKNOWN_KIND) ? "data_set" : PB_KIND_DATASET;
-  component.defaults = IS(BROKEN_YAML) ? "{pipeline: [" : IS(FOREIGN_DEFAULT) ? "{batch_size: 3}" : NULL;
+  component.defaults = IS(BROKEN_YAML)       ? "{pipeline: ["
+                       : IS(FOREIGN_DEFAULT) ? "{batch_size: 3}"
+                                             : NULL;
   if (IS(MISSPELT_DEFAULT)) {
     component.kind = PB_KIND_MODEL;
     component.defaults = "{optimizer: {learning_rat: 1}}";

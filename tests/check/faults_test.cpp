@@ -14,8 +14,8 @@ void expect_each(const std::string& plugin, const std::string& kind,
   Program program;
   for (const Planted& each : faults) {
     INFO(std::string(each.fault));
-    expect_only_failure(check(program, planted(plugin), {kind + ".fault=" + each.fault}), each.check,
-                        each.words);
+    expect_only_failure(check(program, planted(plugin), {kind + ".fault=" + each.fault}),
+                        each.check, each.words);
   }
 }
 
@@ -23,10 +23,12 @@ TEST_CASE("with no fault planted, each plugin passes every check of its kind") {
   Program program;
   expect_pass(check(program, planted("NONE")),
               "options, slots, lifecycle, errors, buffers, values, repeatability, threads");
-  expect_pass(check(program, planted("dataset")),
-              "options, slots, lifecycle, errors, buffers, values, repeatability, threads, generate");
-  expect_pass(check(program, planted("optimizer")),
-              "options, slots, lifecycle, buffers, repeatability, loss, zeros, step state, 16-bit copy");
+  expect_pass(
+      check(program, planted("dataset")),
+      "options, slots, lifecycle, errors, buffers, values, repeatability, threads, generate");
+  expect_pass(
+      check(program, planted("optimizer")),
+      "options, slots, lifecycle, buffers, repeatability, loss, zeros, step state, 16-bit copy");
   expect_pass(check(program, planted("network")),
               "options, slots, lifecycle, repeatability, gradients, evaluator");
   expect_pass(check(program, planted("whole_model")),
@@ -52,7 +54,8 @@ TEST_CASE("a fault in what a plugin declares or exports fails that check alone")
     INFO(std::string(each.fault));
     expect_only_failure(check(program, planted(each.fault)), each.check, each.words);
   }
-  expect_only_failure(check(program, program.home.write("text.so", "no library")), "abi", "text.so");
+  expect_only_failure(check(program, program.home.write("text.so", "no library")), "abi",
+                      "text.so");
 }
 
 TEST_CASE("a dataset that breaks its lifecycle fails that check alone") {
@@ -120,11 +123,12 @@ TEST_CASE("a faulty network fails the matching check alone") {
 }
 
 TEST_CASE("a custom layer that misuses a buffer fails that check alone") {
-  expect_each("network", "model",
-              {{"small_workspace", "buffers", "80 bytes past the end of the workspace"},
-               {"ragged_batch", "buffers", "with a batch of 3, 'forward' of layer 'gate' wrote outside"},
-               {"writes_input", "buffers", "wrote to element [0, 0] of input 1"},
-               {"accumulates", "buffers", "the gradient of parameter 'gain'"}});
+  expect_each(
+      "network", "model",
+      {{"small_workspace", "buffers", "80 bytes past the end of the workspace"},
+       {"ragged_batch", "buffers", "with a batch of 3, 'forward' of layer 'gate' wrote outside"},
+       {"writes_input", "buffers", "wrote to element [0, 0] of input 1"},
+       {"accumulates", "buffers", "the gradient of parameter 'gain'"}});
 }
 
 TEST_CASE("a custom layer with a wrong gradient fails that check alone") {
@@ -136,6 +140,12 @@ TEST_CASE("a custom layer with a wrong gradient fails that check alone") {
                {"gradient_of_the_sum", "gradients", "'backward' of layer 'distance' gave"},
                {"ignores_loss_scale", "gradients", "does not scale the gradient of input 1"},
                {"sets_the_loss", "gradients", "where it had to add"}});
+}
+
+TEST_CASE("ties and fine ripples in a sound layer raise no alarm") {
+  Program program;
+  expect_pass(check(program, planted("network"), {"model.fault=only_rough"}),
+              "options, slots, lifecycle, repeatability, gradients, evaluator");
 }
 
 TEST_CASE("a faulty whole model fails the matching check alone") {

@@ -21,8 +21,12 @@ class Gate {
     }
     const pb::Tensor input(request.inputs[0]);
     const auto bytes = static_cast<uint64_t>(input.count()) * sizeof(float);
-    return {"gate", input.shape(), {{"gain", {width}, pb::constant(1)}}, 0,
-            fault_ == "small_workspace" ? bytes / 2 : bytes, bytes};
+    return {"gate",
+            input.shape(),
+            {{"gain", {width}, pb::constant(1)}},
+            0,
+            fault_ == "small_workspace" ? bytes / 2 : bytes,
+            bytes};
   }
 
   void forward(const pb::Context& context, const pb::LayerCall& call) {
@@ -69,6 +73,41 @@ class Gate {
  private:
   Fault fault_;
   int calls_ = 0;
+};
+
+// Sound, and hard on finite differences: after a ReLU its maxima are tied, and its ripple is finer
+// than most steps.
+struct Rough {
+  static constexpr float frequency = 2000;
+  bool ripples;
+
+  static pb::LayerPlan plan(const pb::LayerRequest& request) {
+    return {"rough", pb::Tensor(request.inputs[0]).shape()};
+  }
+  void forward(const pb::Context& /*context*/, const pb::LayerCall& call) const {
+    const pb::Tensor input(call.inputs[0]);
+    const float* x = input.data<float>();
+    for (int64_t i = 0; i < input.count(); ++i) {
+      pb::Tensor(*call.output).data<float>()[i] =
+          ripples ? std::sin(frequency * x[i]) : x[larger(x, i)];
+    }
+  }
+  void backward(const pb::Context& /*context*/, const pb::LayerCall& call) const {
+    const pb::Tensor input(call.inputs[0]);
+    const float* x = input.data<float>();
+    const float* dy = pb::Tensor(*call.output_gradient).data<float>();
+    auto* dx = pb::Tensor(call.input_gradients[0]).data<float>();
+    std::fill_n(dx, input.count(), 0);
+    for (int64_t i = 0; i < input.count(); ++i) {
+      dx[ripples ? i : larger(x, i)] +=
+          dy[i] * (ripples ? frequency * std::cos(frequency * x[i]) : 1);
+    }
+  }
+  // Of element i and the next in its row.
+  static int64_t larger(const float* x, int64_t i) {
+    const int64_t next = i - i % width + (i + 1) % width;
+    return x[next] > x[i] ? next : i;
+  }
 };
 
 // y = 2 x, which the graph's ops can also say.
@@ -141,6 +180,12 @@ void describe(pb::Graph& g, const pb::Options& options) {
   }
   if (fault == "changes") {
     x = g.leaky_relu(x, 1.0 / ++descriptions);
+  }
+  if (fault == "only_rough") {
+    x = pb::add_layer(g, Rough{false}, {g.relu(x)}, "maximum");
+    g.minimize(
+        g.softmax_cross_entropy(pb::add_layer(g, Rough{true}, {x}, "ripple"), g.input("target")));
+    return;
   }
   x = pb::add_layer(g, Gate(fault), {x}, "gate");
   x = pb::add_layer(g, Doubling(fault), {x}, "twice");

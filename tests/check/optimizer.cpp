@@ -67,4 +67,5 @@ using Offered = Normed;
 
 }  // namespace
 
-PB_PLUGIN("optimizer", "1", pb::optimizer<Offered>("normed", "steps of one length").option(Fault::option()))
+PB_PLUGIN("optimizer", "1",
+          pb::optimizer<Offered>("normed", "steps of one length").option(Fault::option()))

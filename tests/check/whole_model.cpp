@@ -15,7 +15,9 @@ constexpr int64_t width = 3;
 class Line {
  public:
   explicit Line(const PbModelRequest& request)
-      : fault_(pb::Options(request.options)), rows_(request.batch_size), seed_(request.context->seed) {
+      : fault_(pb::Options(request.options)),
+        rows_(request.batch_size),
+        seed_(request.context->seed) {
     if (request.clip_norm > 0 && fault_ != "ignores_clipping") {
       throw pb::Unsupported("it does not clip");
     }
