@@ -97,6 +97,14 @@ Run slightly_off(const Operation& operation, const Run& run) {
   };
 }
 
+// No fault, but every kernel finds NaN in its workspace.
+Run dirty_workspace(const Operation& /*operation*/, const Run& run) {
+  return [run](const Frame& frame) {
+    std::fill_n(frame.workspace<uint8_t>(), frame.context.workspace_bytes, 0xff);
+    run(frame);
+  };
+}
+
 // Plain descent, which passes the biases over.
 template <uint64_t Flags>
 class Forgetful {
@@ -122,5 +130,6 @@ PB_PLUGIN("planted", "1.0", engine::backend<Planted<edge_tile>>("edge_tile", "")
           engine::backend<Planted<skipped_update>>("skipped_update", ""),
           engine::backend<Planted<lost_winners>>("lost_winners", ""),
           engine::backend<Planted<slightly_off>>("slightly_off", ""),
+          engine::backend<Planted<dirty_workspace>>("dirty_workspace", ""),
           pb::optimizer<Forgetful<PB_OPTIMIZER_ELEMENTWISE>>("forgetful", ""),
           pb::optimizer<Forgetful<0>>("whole", ""))

@@ -1,6 +1,7 @@
 // That sound kernels pass is part of every comparison with the reference: see agreement.hpp.
 #include <doctest/doctest.h>
 
+#include <cmath>
 #include <cstdlib>
 
 #include "tests/backends/agreement.hpp"
@@ -112,5 +113,42 @@ TEST_CASE("sound kernels pass on inputs that are nearly all zero, or far from it
     session.set_field(0, picture);
     session.write("conv1.bias", std::vector<float>(24));
     CHECK(session.verify().metrics.at("closest_call") < 0.5);
+  }
+}
+
+TEST_CASE("weights that are not numbers do not pass for verified") {
+  Backend cpu("cpu");
+  Session session(cpu, picture_net(), {});
+  session.write("conv1.bias", std::vector<float>(24, NAN));
+  CHECK_THROWS_WITH(session.verify(), Contains("is not a number"));
+}
+
+TEST_CASE("no kernel reads its workspace unwritten, also where a window is mostly padding") {
+  struct Padded {
+    pb::Shape input;
+    int64_t window, padding, stride;
+  };
+  Backend dirty(planted(), "dirty_workspace");
+  for (const int32_t precision : {PB_PRECISION_FP32, PB_PRECISION_BF16}) {
+    try {
+      const Session session(dirty, picture_net(), {.precision = precision});
+    } catch (const pb::Error& error) {
+      REQUIRE(std::string(error.what()).starts_with("bf16 needs a CPU"));
+      continue;
+    }
+    CHECK(compare_table(dirty, {.precision = precision}) == "");
+    for (const Padded& one : {Padded{{32, 2, 3, 3}, 3, 1, 1}, Padded{{32, 5, 4, 4}, 5, 3, 2},
+                              Padded{{32, 1, 4}, 3, 1, 2}, Padded{{32, 4, 1}, 3, 1, 2}}) {
+      const Network network{
+          {{"input", pb::float32, one.input}, pb::labels("target", 5)}, [one](pb::Graph& g) {
+            const pb::Node x =
+                g.conv(g.input("input"), 32, pb::Shape(one.input.size() - 1, one.window),
+                       Spec().padding({one.padding}).stride({one.stride}));
+            g.minimize(g.softmax_cross_entropy(g.dense(x, 5), g.input("target")));
+          }};
+      for (const int32_t layout : {PB_LAYOUT_CHANNELS_FIRST, PB_LAYOUT_CHANNELS_LAST}) {
+        CHECK(compare_step(dirty, network, {.precision = precision, .layout = layout}) == "");
+      }
+    }
   }
 }

@@ -45,11 +45,35 @@ Kernel backward_data(const engine::ConvBackwardData& op) {
   return sequence.finish();
 }
 
+// oneDNN 3.13's generated kernels give wrong weight gradients, and can write out of bounds, for
+// some windows that are mostly padding: in bf16 one that is longer than the input, as in C3D's last
+// layers, and in any precision one that is padded by more than half. Its GEMM form is sound.
+bool trips_generated_kernels(const engine::ConvBackwardWeights& op) {
+  const engine::Window& window = op.window;
+  for (size_t axis = 0; axis < window.size.size(); ++axis) {
+    if (2 * std::max(window.before[axis], window.after[axis]) > window.size[axis] ||
+        (op.x.type == pb::bfloat16 && op.x.shape[axis + 2] < window.size[axis])) {
+      return true;
+    }
+  }
+  return false;
+}
+
+bool is_generated(std::string_view implementation) {
+  return !implementation.starts_with("ref") && implementation.find("gemm:") == std::string::npos;
+}
+
 Kernel backward_weights(const engine::ConvBackwardWeights& op) {
-  const dnnl::convolution_backward_weights::primitive_desc description(
+  const auto hint =
+      forward_of({op.window, {}, op.x, op.dw, {}, op.dy}, true);  // next_impl reads it
+  dnnl::convolution_backward_weights::primitive_desc description(
       cpu_engine(), direct, describe(op.x), describe_any(op.dw), describe(op.dy), op.window.stride,
-      op.window.before, op.window.after, forward_of({op.window, {}, op.x, op.dw, {}, op.dy}, true),
-      attributes());
+      op.window.before, op.window.after, hint, attributes());
+  while (trips_generated_kernels(op) && is_generated(description.impl_info_str())) {
+    if (!description.next_impl()) {
+      throw pb::Unsupported("oneDNN has no sound weight gradient for so much padding");
+    }
+  }
   Sequence sequence;
   const Locator blocked = sequence.temporary(description.diff_weights_desc());
   sequence.add(

@@ -47,6 +47,11 @@ void Inspection::run() {
 
 void Inspection::compare(const std::string& what, double found, Estimate estimate) const {
   const auto [value, tolerance] = estimate;
+  // Every check would pass from here on. In fp16 an overflow is expected, and skips the update.
+  if (std::isnan(value) && !audit.precision.may_overflow()) {
+    throw pb::Error("an operand of " + what + " is not a number, after the timed steps",
+                    PB_DIVERGED);
+  }
   if (!std::isfinite(value) || !std::isfinite(tolerance) || found == value) {
     return;
   }

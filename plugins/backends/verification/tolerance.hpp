@@ -56,6 +56,7 @@ class Precision {
   }
 
   [[nodiscard]] double unit() const { return unit_; }
+  [[nodiscard]] bool may_overflow() const { return half_; }
   // Values below this may be lost, and those above the other may overflow.
   [[nodiscard]] double smallest() const { return half_ ? 0x1p-23 : 1e-30; }
   [[nodiscard]] double largest() const { return half_ ? 0x1p14 : 1e37; }
