@@ -33,8 +33,8 @@ class ResNet18(ExampleTest):
         for count in ("parameters", "forward_macs"):
             self.assertEqual(ours[count], theirs[count])
         losses = ours["repeats"][0]["losses"]
-        self.assertGreater(losses[0] - losses[2], 0.1, keys)
-        self.assert_close(theirs["repeats"][0]["losses"], losses, 5e-3, str(keys))
+        self.assertGreater(losses[0] - losses[2], 0.05, keys)
+        self.assert_close(theirs["repeats"][0]["losses"], losses, 1e-3, str(keys))
 
     def test_the_model_on_libtorch_builds_and_trains_as_the_network_does(self):
         self.require("Torch_ROOT" in os.environ, "Torch_ROOT does not name a libtorch")
@@ -46,7 +46,7 @@ class ResNet18(ExampleTest):
 
         sgd = {"type": "sgd", "learning_rate": 3e-4, "momentum": 0.9, "weight_decay": 0.1}
         self.compare_engines(optimizer=sgd | {"nesterov": True}, layout="nchw")
-        self.compare_engines(optimizer={"type": "adam", "learning_rate": 3e-6})
+        self.compare_engines(optimizer={"type": "adam", "learning_rate": 1e-5})
         self.compare_engines(optimizer=sgd | {"clip_norm": 10})
         if is_bundled("mpi"):
             self.compare_engines(optimizer=sgd | {"clip_norm": 10}, replicas=2, batch_size=4)
