@@ -18,12 +18,17 @@ using Words = std::vector<std::string>;
 using Settings = std::vector<std::pair<std::string, std::string>>;
 
 constexpr int64_t mnist_training_images = 60000;
+// Within these, the experiment file stays within its own limits.
+constexpr size_t longest_line_bytes = 256;
+constexpr size_t most_rows_and_keys = 1000;
 
 // No-break spaces come with rows that were copied from a web page.
 std::string trimmed(std::string_view view) {
-  std::string text(view);
-  for (size_t at = 0; (at = text.find("\xC2\xA0", at)) != std::string::npos;) {
-    text.replace(at, 2, " ");
+  std::string text;
+  while (!view.empty()) {
+    const bool no_break = view.starts_with("\xC2\xA0");
+    text += no_break ? ' ' : view.front();
+    view.remove_prefix(no_break ? 2 : 1);
   }
   text.erase(text.find_last_not_of(" \t") + 1);
   return text.erase(0, text.find_first_not_of(" \t"));
@@ -81,7 +86,11 @@ Config parse(std::string_view text, Place place) {
   Config config;
   std::optional<Place> open_brace;
   for (const std::string& whole : split(text, '\n')) {
-    for (std::string rest = trimmed(whole.substr(0, whole.find('#'))); !rest.empty();) {
+    std::string rest = trimmed(whole.substr(0, whole.find('#')));
+    if (rest.size() > longest_line_bytes) {
+      refuse(place, "the line is longer than 256 bytes; give each key and each row its own line");
+    }
+    while (!rest.empty()) {
       if (open_brace) {
         const size_t end = rest.find('}');
         if (std::string row = trimmed(rest.substr(0, end)); !row.empty()) {
@@ -97,6 +106,9 @@ Config parse(std::string_view text, Place place) {
       } else {
         rest = read_key({place, rest}, config);
       }
+    }
+    if (config.rows.size() + config.values.size() > most_rows_and_keys) {
+      refuse(place, "this takes the file past the limit of 1,000 rows and keys; split it");
     }
     ++place.line;
   }
@@ -122,11 +134,13 @@ Words gpus_of(const Line& field) {
   if (parse_integer(field.text) == -1) {
     return gpus;
   }
+  const auto highest = static_cast<int64_t>(find_option(host_keys(), "devices")->maximum);
   for (const std::string& id : split(field.text, ',')) {
     const int64_t index = parse_integer(id).value_or(-1);
-    if (index < 0) {
+    if (index < 0 || index > highest || std::ranges::count(gpus, std::to_string(index)) > 0) {
       refuse(field.place, "the device ids are " + in_quotes(field.text) +
-                              "; give -1 for the CPU, or GPUs as in 0 or 0,1");
+                              "; give -1 for the CPU, or different GPUs from 0 to " +
+                              std::to_string(highest) + ", as in 0 or 0,1");
     }
     gpus.push_back(std::to_string(index));
   }

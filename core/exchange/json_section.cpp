@@ -11,6 +11,9 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int deepest_nesting = 32;
+// The parser's time grows as the square of a list's objects, and each unknown key becomes a line of
+// the experiment file, which has a limit of its own.
+constexpr int most_values = 1000;
 
 // The library's words, less its name for the fault and its guess at the place.
 std::string cause_of(const Json::exception& fault) {
@@ -24,9 +27,18 @@ std::string cause_of(const Json::exception& fault) {
 
 Json parse_config(const std::string& text, const Place& file) {
   std::vector<std::set<std::string>> keys;  // of each open object
+  int values = 0;
   const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
     if (depth > deepest_nesting) {
       refuse(file, "the file is nested more than 32 deep");
+    }
+    const bool starts_value = event == Json::parse_event_t::value ||
+                              event == Json::parse_event_t::object_start ||
+                              event == Json::parse_event_t::array_start;
+    if (starts_value && ++values > most_values) {
+      refuse(
+          file,
+          "the file holds more than 1,000 values, the limit for a config; is this the right file?");
     }
     if (event == Json::parse_event_t::object_start) {
       keys.emplace_back();

@@ -82,6 +82,10 @@ TEST_CASE("a dlbench config reads the same however it was saved or named") {
 }
 
 TEST_CASE("a malformed dlbench config is refused with its line") {
+  std::string too_many;
+  for (int batch = 1; batch <= 1000; ++batch) {
+    too_many += "fc; fcn5; 0; 1; " + std::to_string(batch) + "; 2; 60000; 0.05\n";
+  }
   for (const auto& [config, cause] : std::vector<std::pair<std::string, std::string>>{
            {with_rows("fc; fcn5; 0; 1; 64; 2; 0.05"), ":4: a row needs 8 fields"},
            {with_rows("fc; fcn5; 0; 1; 0; 2; 60000; 0.05"), ":4: 'batch size'"},
@@ -93,6 +97,11 @@ TEST_CASE("a malformed dlbench config is refused with its line") {
            {with_rows("", "flag: again"), ":6: 'flag' is also on line 1"},
            {"experiments:\nfc; fcn5; 0; 1; 64; 2; 60000; 0.05", ":2:"},
            {"experiments:\n{\nfc; fcn5; 0; 1; 64; 2; 60000; 0.0", ":2: this { has no }"},
+           {with_rows("fc; fcn5; 1,01; 2; 64; 2; 60000; 0.05"), ":4: the device ids"},
+           {with_rows("fc; fcn5; 10000; 1; 64; 2; 60000; 0.05"), ":4: the device ids"},
+           {with_rows("fc; fcn5; 0,4096; 2; 64; 2; 60000; 0.05"), ":4: the device ids"},
+           {with_rows("", "cpu_count: " + std::string(300, '0') + "1"), ":6: the line is longer"},
+           {with_rows(too_many), ":1003: this takes the file past the limit"},
            {"", "no row"}}) {
     const Finished refused = imported(config);
     CAPTURE(refused.err);

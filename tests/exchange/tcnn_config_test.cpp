@@ -89,6 +89,10 @@ TEST_CASE("what cannot be honoured is named on standard error and in comments") 
 
 TEST_CASE("another network or a faulty config is refused with its cause") {
   Program program;
+  std::string objects;
+  for (int count = 0; count < 300'000; ++count) {
+    objects += "{},";
+  }
   for (const auto& [config, cause] : std::vector<std::pair<std::string, std::string>>{
            {R"({"encoding": {"otype": "TriangleWave"}})", "TriangleWave"},
            {R"({"encoding": {"otype": "Grid", "type": "Dense"}})", "encoding.type"},
@@ -107,6 +111,7 @@ TEST_CASE("another network or a faulty config is refused with its cause") {
            {R"({"format": 1})", "no tiny-cuda-nn config"},
            {"{\n\"network\": {}\n\"loss\": {}}", "config.json:3"},
            {std::string(100'000, '['), "nested"},
+           {R"({"network": {}, "x": [)" + objects + "{}]}", "more than 1,000 values"},
            {"[]", "one object"},
            {"", "not valid JSON"}}) {
     program.home.write("config.json", config);

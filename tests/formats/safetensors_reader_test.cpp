@@ -149,6 +149,19 @@ TEST_CASE_FIXTURE(Files, "a header that is too long or too deep or not an object
   check_refused(safetensors_bytes("", ""), "not valid JSON");
 }
 
+TEST_CASE_FIXTURE(Files, "a tensor's description has a limit and the metadata has none") {
+  std::string objects;
+  std::string notes;
+  for (int count = 0; count < 2000; ++count) {
+    objects += "{},";
+    notes += '"' + std::to_string(count) + R"(":"",)";
+  }
+  check_tensor_refused("[" + objects + "4]", "[0,16]", "too long");
+  check_tensor_refused(pb::to_string(pb::Shape(2000, 1)), "[0,4]", "too long");
+  const std::string metadata = R"({"__metadata__":{)" + notes + R"("format":"pt"}})";
+  CHECK(open(safetensors_bytes(metadata, "")).entries().empty());
+}
+
 TEST_CASE_FIXTURE(Files, "other kinds of file are told apart") {
   check_refused("", "0 bytes");
   check_refused("PK\x03\x04\0\0\x08\x08 archive/data.pkl"s, "torch.save");

@@ -318,19 +318,26 @@ TEST_CASE("each Charades interval is a sample that is clamped to its video or el
 
 TEST_CASE("a malformed Charades row is refused at its line") {
   Data data;
-  for (const auto& [row, cause] :
-       std::map<std::string, std::string>{{"B,c157 0 1,5", "'c157' is not one of c000 to c156"},
-                                          {"B,c001 0,5", "expected an action"},
-                                          {"B,c001 0 nan,5", "expected an action"},
-                                          {"B,c001 0 1,long", "the length 'long'"},
-                                          {"B,c001 0,5 1,5", "has 4 fields, and the header 3"},
-                                          {"../B,c001 0 1,5", "not the name of a video"},
-                                          {"B,\"c001 0 1,5\nC,,5", "never closed"}}) {
+  for (const auto& [row, cause] : std::map<std::string, std::string>{
+           {"B,c157 0 1,5", "'c157' is not one of c000 to c156"},
+           {"B,c001 0,5", "expected an action"},
+           {"B,c001 0 nan,5", "expected an action"},
+           {"B,c001 0 1,long", "the length 'long'"},
+           {"B,c001 0,5 1,5", "has 4 fields, and the header 3"},
+           {std::string(252, 'B') + ",,5", "not the name of a video"},
+           {"../B,c001 0 1,5", "not the name of a video"},
+           {"B,\"c001 0 1,5\nC,,5", "never closed"}}) {
     data.annotate("id,actions,length\nA,c001 0 1,5\n" + row);
     check_refusal([&] { list_charades(data.options, train); }, {"train.csv:3:", cause});
   }
   data.annotate("id;actions;length\n");
   check_refusal([&] { list_charades(data.options, train); }, {"train.csv:1:", "no column 'id'"});
+}
+
+TEST_CASE("a CSV field of millions of quotes is no hang") {
+  Data data;
+  data.annotate("id,script,actions\nA,a" + std::string(8'000'000, '"') + ", \"c001 0 1\"\n");
+  CHECK(list_charades(data.options, train).entries.at(0).label == 1);
 }
 
 TEST_CASE("motion is the two steps between the means of a clip's thirds") {

@@ -10,6 +10,7 @@
 
 #include "plugins/datasets/video/crop.hpp"
 #include "plugins/datasets/video/decode.hpp"
+#include "plugins/datasets/video/mpeg4.hpp"
 #include "tests/support/refusal.hpp"
 #include "tests/support/temporary_folder.hpp"
 #include "tests/video/film.hpp"
@@ -192,6 +193,22 @@ TEST_CASE("a file that is no whole video is refused with its name and the cause"
   check_refusal([&] { decode_all(folder.path() / "absent.avi"); }, {"absent.avi", "is missing"});
   REQUIRE(mkfifo((folder.path() / "pipe.avi").c_str(), 0600) == 0);
   check_refusal([&] { decode_all(folder.path() / "pipe.avi"); }, {"not a regular file"});
+}
+
+TEST_CASE("any number of packets with no picture may come first and each joins the headers") {
+  constexpr int count = 40'000;
+  constexpr int packet_bytes = 1000;
+  const Packet user_data(av_packet_alloc());
+  REQUIRE(av_new_packet(user_data.get(), packet_bytes) == 0);
+  std::memset(user_data->data, 'x', packet_bytes);
+  std::ranges::copy(std::array<uint8_t, 4>{0, 0, 1, 0xb2}, user_data->data);
+  Stream stream{"a.avi", Parameters(avcodec_parameters_alloc())};
+  for (int i = 0; i < count; ++i) {
+    stream.pictures.push_back({Packet(av_packet_clone(user_data.get()))});
+  }
+  unpack_mpeg4(stream);
+  CHECK(stream.pictures.empty());
+  CHECK(stream.parameters->extradata_size == count * packet_bytes);
 }
 
 TEST_CASE("random damage gives every frame or an error that names the file") {

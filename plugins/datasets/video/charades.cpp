@@ -14,6 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int64_t classes = 157;
+// What a file's name has room for. Each of a row's actions holds a copy.
+constexpr size_t longest_id_bytes = 251;
 
 constexpr const char* how_to_get =
     "unpack the annotations and the 480p videos from https://prior.allenai.org/projects/charades "
@@ -73,7 +75,7 @@ void add_row(Listing& listing, const TextFile& file, const Columns& columns,
                      std::to_string(columns.count) + "; a field with commas needs double quotes");
   }
   const std::string& id = fields[columns.id];
-  if (id.empty() || id.find('/') != std::string::npos) {
+  if (id.empty() || id.size() > longest_id_bytes || id.find('/') != std::string::npos) {
     throw file.fault("the id " + cited(id) + " is not the name of a video");
   }
   std::optional<double> length = std::numeric_limits<double>::infinity();

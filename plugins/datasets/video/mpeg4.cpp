@@ -154,6 +154,7 @@ std::vector<Unpacked> one_picture_each(Stream& stream) {
   splitter.split({parameters.extradata, static_cast<size_t>(parameters.extradata_size)});
   std::vector<Unpacked> unpacked;
   std::deque<Unpacked> waiting;
+  std::vector<uint8_t> headers;
   for (const CodedPicture& stored : stream.pictures) {
     const Bytes bytes = bytes_of(*stored.packet);
     const std::vector<Piece> pieces = splitter.split(bytes);
@@ -162,7 +163,8 @@ std::vector<Unpacked> one_picture_each(Stream& stream) {
       throw pb::Error(stream.path + ": picture " + std::to_string(stored.frame) + " is damaged");
     }
     if (unpacked.empty()) {
-      append_headers(parameters, pieces.empty() ? bytes : bytes.first(pieces[0].picture));
+      const Bytes leading = pieces.empty() ? bytes : bytes.first(pieces[0].picture);
+      headers.insert(headers.end(), leading.begin(), leading.end());
     }
     for (const Piece& piece : pieces) {
       if (piece.coded || waiting.empty()) {
@@ -177,6 +179,7 @@ std::vector<Unpacked> one_picture_each(Stream& stream) {
   if (!unpacked.empty() && !splitter.has_layer()) {
     throw pb::Error(stream.path + ": its MPEG-4 header is missing");
   }
+  append_headers(parameters, headers);
   return unpacked;
 }
 

@@ -57,6 +57,7 @@ std::optional<std::string> TextFile::line() {
 std::vector<std::string> TextFile::split_record(std::string text) {
   std::vector<std::string> fields(1);
   bool quoted = false;
+  bool blank = true;  // the last field, so far
   for (size_t i = 0; i < text.size() || quoted; ++i) {
     if (i == text.size()) {
       std::string more;
@@ -68,12 +69,15 @@ std::vector<std::string> TextFile::split_record(std::string text) {
     const bool quote = text[i] == '"';
     if (quote && quoted && text[i + 1] == '"') {
       fields.back() += text[i++];
-    } else if (quote && (quoted || trimmed(fields.back()).empty())) {
+      blank = false;
+    } else if (quote && (quoted || blank)) {
       quoted = !quoted;
     } else if (text[i] == ',' && !quoted) {
       fields.emplace_back();
+      blank = true;
     } else {
       fields.back() += text[i];
+      blank = blank && std::string_view(blanks).find(text[i]) != std::string_view::npos;
     }
   }
   std::ranges::transform(fields, fields.begin(), trimmed);

@@ -122,8 +122,11 @@ Entries parse_entries(std::string_view text, uint64_t data_bytes) {
   using Event = Json::parse_event_t;
   constexpr int tensor_depth = 1;
   constexpr int count_depth = 3;
+  // The parser looks through all of a list whenever an object in it ends.
+  constexpr int most_events = 1000;
   Entries entries;
   std::string name;
+  int events = 0;  // in this tensor
   const auto take = [&](int depth, Event event, const Json& parsed) {
     const bool is_object = event == Event::object_start || event == Event::object_end;
     if (depth == 0 && !is_object) {
@@ -131,6 +134,10 @@ Entries parse_entries(std::string_view text, uint64_t data_bytes) {
     }
     if (depth > count_depth) {
       refuse(name, "is nested too deeply");
+    }
+    events = depth > tensor_depth && name != metadata_key ? events + 1 : 0;
+    if (events > most_events) {
+      refuse(name, "has a description that is too long to be a type, a shape and two offsets");
     }
     if (depth != tensor_depth || event == Event::object_start) {
       return true;
