@@ -1,4 +1,5 @@
 #include <doctest/doctest.h>
+#include <plugbench/plain_c.h>
 
 #include <plugbench/accuracy.hpp>
 #include <plugbench/random.hpp>
@@ -23,6 +24,30 @@ struct Normalize {
     *state += 1;
     return weight - gradient / norm;
   }
+};
+
+struct Older {
+  uint64_t size;
+  int64_t first;
+};
+
+struct Newer {
+  uint64_t size;
+  int64_t first;
+  int64_t added;
+};
+
+// The least that a whole model must have.
+struct Bare {
+  explicit Bare(const PbModelRequest& /*request*/) {}
+  static pb::ModelInfo info() { return {}; }
+  void prepare() {}
+  void step(const PbStep& /*step*/) {}
+};
+
+struct Readable : Bare {
+  using Bare::Bare;
+  void read(int32_t /*what*/, int64_t /*index*/, float* /*values*/) const {}
 };
 
 }  // namespace
@@ -118,4 +143,53 @@ TEST_CASE("random numbers are even and their forks are unrelated") {
   CHECK(*std::min_element(cells.begin(), cells.end()) > 880);
   CHECK(*std::max_element(cells.begin(), cells.end()) < 1120);
   CHECK(random.fork("ab").bits(0) != random.fork("ba").bits(0));
+}
+
+TEST_CASE("normal random numbers have the normal's mean, variance and tails") {
+  constexpr int count = 40000;
+  double total = 0;
+  double squares = 0;
+  double far = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const double value = pb::Random(3).normal(i);
+    total += value;
+    squares += value * value;
+    far += std::abs(value) > 1.96 ? 1 : 0;
+  }
+  CHECK(std::abs(total / count) < 0.02);
+  CHECK(std::abs(squares / count - 1) < 0.03);
+  CHECK(std::abs(far / count - 0.05) < 0.005);
+}
+
+TEST_CASE("a copy of an older or a newer struct holds just what both sides know") {
+  const Newer cut{sizeof(Older), 5, 7};
+  const Newer grown = pb::copy_of(&cut);
+  CHECK((grown.size == sizeof(Older) && grown.first == 5 && grown.added == 0));
+  Newer in_c{1, 1, 1};
+  pb_copy_struct(&in_c, sizeof in_c, &cut);
+  CHECK((in_c.size == sizeof(Older) && in_c.first == 5 && in_c.added == 0));
+
+  const Older longer{sizeof(Newer), 5};
+  CHECK(pb::copy_of(&longer).size == sizeof(Older));
+  Older shrunk{};
+  pb_copy_struct(&shrunk, sizeof shrunk, &longer);
+  CHECK((shrunk.size == sizeof(Older) && shrunk.first == 5));
+}
+
+TEST_CASE("plain C gets the wrapper's options, errors and random numbers") {
+  const pb::PackedOptions options(pb::Options().set("count", 3).set("rate", 0.5));
+  CHECK(pb_find_value(options.get(), "rate")->real == 0.5);
+  CHECK(pb_find_value(options.get(), "rat") == nullptr);
+  const auto failing = [](const PbError* error) { return pb_fail(error, PB_FAILED, "row %d", 4); };
+  CHECK_THROWS_WITH(pb::call(failing), "row 4");
+  const PbRandom random = pb_random_fork(pb_random(9), 2);
+  CHECK(pb_random_bits(random, 5) == pb::Random(9).fork(2).bits(5));
+  CHECK(pb_random_uniform(random, 5) == pb::Random(9).fork(2).uniform(5));
+}
+
+TEST_CASE("a whole model offers only the optional members that it has") {
+  const PbModelInterface bare = pb::ModelAdapter<Bare>::table();
+  CHECK((bare.step != nullptr && bare.read == nullptr && bare.write == nullptr));
+  const PbModelInterface readable = pb::ModelAdapter<Readable>::table();
+  CHECK((readable.read != nullptr && readable.write == nullptr));
 }

@@ -1,0 +1,1 @@
+plugbench_add_test(layer_flags flags_test.cpp LIBRARIES test_backends)
