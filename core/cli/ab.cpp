@@ -43,7 +43,7 @@ Variant find_variant(const Arguments& arguments, const Properties& variables,
   if (!variables.empty()) {
     search.cache_folder.clear();  // any variable may decide whether a plugin loads
   }
-  Variant variant{variables, discover(search), read_machine()};
+  Variant variant{variables, discover_for(arguments, search), read_machine()};
   variant.experiment = read_experiment_file(arguments, variant.registry, variant.machine);
   variant.machine.variables.insert(variables.begin(), variables.end());
   return variant;

@@ -12,7 +12,7 @@
 namespace plugbench {
 
 int diagnose_command(const Arguments& arguments, const Search& search) {
-  const Registry registry = discover(search);
+  const Registry registry = discover_for(arguments, search);
   const Machine machine = read_machine();
   const Experiment experiment = read_experiment_file(arguments, registry, machine);
   const Signals signals;

@@ -5,9 +5,19 @@
 #include "core/machine/machine.hpp"
 #include "core/process/child.hpp"
 #include "core/process/files.hpp"
+#include "core/registry/pinned_files.hpp"
 #include "core/run/devices.hpp"
 
 namespace plugbench {
+
+// Loads no plugin at all if a pinned one is absent or has changed. Throws Refusal.
+inline Registry discover_for(const Arguments& arguments, const Search& search) {
+  // A pipe can be read only once.
+  if (std::error_code ignored; std::filesystem::is_regular_file(arguments.operand, ignored)) {
+    require_pinned_files(read_pins(arguments.operand, arguments.overrides), search);
+  }
+  return discover(search);
+}
 
 // Throws Refusal.
 inline Experiment read_experiment_file(const Arguments& arguments, const Registry& registry,

@@ -32,7 +32,7 @@ std::vector<Profile> profile_cases(Results& results, const Host& host, OutputFol
 }  // namespace
 
 int profile_command(const Arguments& arguments, const Search& search) {
-  const Registry registry = discover(search);
+  const Registry registry = discover_for(arguments, search);
   const Machine machine = read_machine();
   const Experiment experiment = read_experiment_file(arguments, registry, machine);
   const Signals signals;

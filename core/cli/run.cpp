@@ -79,7 +79,7 @@ int run_command(const Arguments& arguments, const Search& search) {
     throw Refusal(arguments.dry_run ? "give either --resume or --dry-run"
                                     : "--resume needs --out, with the folder of the run");
   }
-  const Registry registry = discover(search);
+  const Registry registry = discover_for(arguments, search);
   const Machine machine = read_machine();
   const Experiment experiment = read_experiment_file(arguments, registry, machine);
   const Signals signals;

@@ -9,4 +9,4 @@ add_library(core_worker STATIC
   worker.cpp)
 target_link_libraries(core_worker
   PUBLIC core_experiment core_loader core_stats
-  PRIVATE free_memory nlohmann_json::nlohmann_json safetensors)
+  PRIVATE core_registry free_memory nlohmann_json::nlohmann_json safetensors)

@@ -1,6 +1,26 @@
 #include "core/worker/components.hpp"
 
+#include <format>
+
+#include "core/registry/fingerprint.hpp"
+
 namespace plugbench {
+namespace {
+
+// The supervisor has checked its own copies, but a replica on another machine has others.
+void require_pinned(const Job& job) {
+  for (const auto& [kind, pinned] : job.config.pins) {
+    const std::filesystem::path& file = kind == PB_KIND_MODEL     ? job.model_file
+                                        : kind == PB_KIND_DATASET ? job.dataset_file
+                                                                  : job.optimizer_file;
+    if (const std::string found = sha256_of_file(file); found != pinned) {
+      throw pb::Error(std::format("the {} is pinned to the SHA-256 {}, but {} has {} here", kind,
+                                  pinned, file.string(), found));
+    }
+  }
+}
+
+}  // namespace
 
 Component load_component(const std::string& kind, const std::string& type,
                          const std::filesystem::path& file, RecordFile& records) {
@@ -19,6 +39,9 @@ Component load_component(const std::string& kind, const std::string& type,
 
 Components load_components(const Job& job, RecordFile& records) {
   const Case& config = job.config;
+  if (job.task != Task::survey) {
+    require_pinned(job);
+  }
   Components loaded;
   loaded.backend =
       load_component(PB_KIND_BACKEND, config.device.backend, job.backend_file, records);

@@ -5,6 +5,7 @@
 #include "core/process/files.hpp"
 #include "core/registry/fingerprint.hpp"
 #include "core/registry/pinned_files.hpp"
+#include "core/worker/components.hpp"
 #include "tests/cli/experiments.hpp"
 
 namespace testing {
@@ -144,6 +145,28 @@ TEST_CASE("a pinned experiment runs the pinned file and no other") {
   const Finished refused = program.call(elsewhere);
   CHECK(refused.exit_code == 2);
   CHECK(contains(refused.err, "model.sha256 was"));
+}
+
+TEST_CASE("no command loads any plugin when a pinned one has changed") {
+  Owner owner;
+  const std::string pin = pin_of(owner.plugin);
+  std::ofstream(owner.plugin, std::ios::app) << "changed";
+  const fs::path file = owner.home.write("a.yaml", "model: plain");
+  for (const char* command : {"run", "profile", "diagnose", "ab"}) {
+    const Finished refused = owner.call({command, file, "--set", pin, "--plugin-dir", "top/mine"});
+    CHECK(refused.exit_code == 2);
+    CHECK(contains(refused.err, sha256_of_file(owner.plugin)));
+  }
+  CHECK(owner.loads() == 0);
+}
+
+TEST_CASE("a worker checks its own copy of a pinned file before it loads anything") {
+  const Owner owner;
+  plugbench::Job job;
+  job.dataset_file = owner.plugin;
+  job.config.pins["dataset"] = sha256_of_file(bundled_fcn);
+  plugbench::RecordFile records(owner.at("records"));
+  CHECK_THROWS_WITH(load_components(job, records), doctest::Contains("the dataset is pinned"));
 }
 
 TEST_CASE("a pin is looked for among the files with no probe") {
