@@ -27,6 +27,7 @@ target_compile_definitions(check_STRAY_SYMBOL PRIVATE EXPORTS_MORE)
 
 # Every plugin that this build has. Unoptimised, the models would take minutes.
 set(bundled "")
+set(names "")
 file(GLOB folders RELATIVE ${PROJECT_SOURCE_DIR}
   ${PROJECT_SOURCE_DIR}/plugins/*/*/CMakeLists.txt)
 foreach(list IN LISTS folders)
@@ -39,6 +40,7 @@ foreach(list IN LISTS folders)
     get_target_property(type ${target} TYPE)
     if(type STREQUAL "MODULE_LIBRARY")
       list(APPEND bundled ${target})
+      list(APPEND names $<TARGET_FILE_BASE_NAME:${target}>)
     endif()
   endforeach()
 endforeach()
@@ -46,6 +48,6 @@ endforeach()
 plugbench_add_test(check bundled_test.cpp faults_test.cpp usage_test.cpp
   LIBRARIES test_program
   PLUGINS ${planted} ${bundled} cpu sgd synthetic)
-list(JOIN bundled " " names)
+list(JOIN names " " names)
 set_source_files_properties(bundled_test.cpp
   PROPERTIES COMPILE_DEFINITIONS BUNDLED_PLUGINS="${names}")
