@@ -38,8 +38,8 @@ std::vector<ComponentInfo> make_components() {
 }  // namespace
 
 std::vector<std::string> seeds() {
-  return {R"({"encoding":{"otype":"HashGrid","n_features":8,"per_level_scale":1.5},)"
-          R"("loss":{"otype":"L2"},"x\u00e9":[{},{},null]})",
+  return {R"({"encoding":{"otype":"HashGrid","n_features":8,"per_level_scale":1.5}})",
+          R"({"loss":{"otype":"L2"},"x\u00e9":[{},{},null]})",
           R"({"network":{"otype":"FullyFusedMLP","n_neurons":48,"activation":"LeakyReLU"}} // a)",
           R"({"optimizer":{"otype":"EMA","nested":{"otype":"SGD","l2_reg":1e-6}}})",
           R"({/* a */"optimizer":{"beta1":"0.5","adabound":true},"encoding":{"n_bins":4}})",
