@@ -119,7 +119,7 @@ void Instance::open_data(const Bench& bench) {
     lack(PB_KIND_DATASET, error);
   }
   model_options_.set("pipeline.mode", name_of(load_mode_names, config_.pipeline.mode));
-  options_.emplace(model_options_);
+  options_ = std::make_unique<pb::PackedOptions>(model_options_);
 }
 
 void Instance::create_optimizer(const Component& optimizer) {

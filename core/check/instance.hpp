@@ -71,7 +71,7 @@ class Instance {
   std::optional<Rows> rows_;
   Buffer loss_{"the loss", pb::float64, {}};
   pb::Options model_options_;
-  std::optional<pb::PackedOptions> options_;
+  std::unique_ptr<pb::PackedOptions> options_;
   pb::PackedOptions optimizer_options_;
   PbOptimizerInterface optimizer_table_{};
   Handle optimizer_;

@@ -10,6 +10,10 @@ using testing::Fault;
 
 class Normed {
  public:
+#ifdef CLAIMS_ELEMENTWISE
+  static constexpr uint64_t flags = PB_OPTIMIZER_ELEMENTWISE;
+#endif
+
   explicit Normed(const pb::Options& options) : fault_(options) {}
 
   [[nodiscard]] int64_t state_count() const { return fault_ == "negative_states" ? -1 : 1; }
@@ -54,18 +58,7 @@ class Normed {
   mutable int64_t calls_ = 0;
 };
 
-struct Boastful : Normed {
-  using Normed::Normed;
-  static constexpr uint64_t flags = PB_OPTIMIZER_ELEMENTWISE;
-};
-
-#ifdef CLAIMS_ELEMENTWISE
-using Offered = Boastful;
-#else
-using Offered = Normed;
-#endif
-
 }  // namespace
 
 PB_PLUGIN("optimizer", "1",
-          pb::optimizer<Offered>("normed", "steps of one length").option(Fault::option()))
+          pb::optimizer<Normed>("normed", "steps of one length").option(Fault::option()))
