@@ -1,5 +1,6 @@
 #include "core/cli/launching.hpp"
 
+#include <algorithm>
 #include <boost/program_options/parsers.hpp>
 #include <fstream>
 #include <set>
@@ -21,7 +22,12 @@ int32_t count_machines(const std::string& file) {
   }
   std::set<std::string> names;
   for (std::string line; std::getline(lines, line);) {
-    const std::vector<std::string> words = split(line.substr(0, line.find('#')), " \t\r");
+    line = line.substr(0, line.find('#'));
+    if (std::ranges::any_of(line, [](char c) { return c != '\t' && (c < ' ' || c > '~'); })) {
+      throw Refusal("--hostfile " + in_quotes(file) +
+                    ": mpirun reads this file too, so save it as ASCII with Unix line ends");
+    }
+    const std::vector<std::string> words = split(line, " \t");
     if (!words.empty()) {
       names.insert(words.front());
     }

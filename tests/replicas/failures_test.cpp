@@ -125,9 +125,11 @@ TEST_CASE("a launcher comes from the command line alone, and its failure is show
   for (const char* key : {"launcher: sh", "hostfile: hosts"}) {
     CHECK(program.run(with(three, key), with_test_plugin("teamwork")).exit_code == 2);
   }
-  program.home.write("empty", "# no machine\n");
-  for (const Words& options :
-       {Words{"--hostfile", "absent"}, Words{"--hostfile", "empty"}, Words{"--launcher", " "}}) {
+  for (const char* text : {"# no machine\n", "a\rb\r", "\xEF\xBB\xBF# two\na\nb\n"}) {
+    CHECK(program.run(tiny_network, {"--hostfile", program.home.write("hosts", text)}).exit_code ==
+          2);
+  }
+  for (const Words& options : {Words{"--hostfile", "absent"}, Words{"--launcher", " "}}) {
     CHECK(program.run(tiny_network, options).exit_code == 2);
   }
 }
