@@ -5,6 +5,7 @@
 
 #include "core/cli/commands.hpp"
 #include "core/cli/console.hpp"
+#include "core/registry/absent_library.hpp"
 #include "core/registry/plugin_json.hpp"
 
 namespace plugbench {
@@ -40,8 +41,11 @@ std::string components_text(const Registry& registry) {
 
 std::string registry_problems(const Registry& registry) {
   std::string broken;
+  std::string unused;
   for (const PluginFile& plugin : registry.files) {
-    if (!plugin.broken.empty()) {
+    if (const std::string need = absent_library(plugin); !need.empty()) {
+      unused += paragraph("  ", plugin.path.filename().string() + " " + need);
+    } else if (!plugin.broken.empty()) {
       broken += paragraph("  " + plugin.path.string() + ": ", plugin.broken);
     }
   }
@@ -52,7 +56,8 @@ std::string registry_problems(const Registry& registry) {
   for (const std::string& note : registry.notes) {
     notes += paragraph("  ", note);
   }
-  return (broken.empty() ? "" : "\nThese plugin files are broken\n" + broken) +
+  return (unused.empty() ? "" : "\nNot in use on this machine\n" + unused) +
+         (broken.empty() ? "" : "\nThese plugin files are broken\n" + broken) +
          (notes.empty() ? "" : "\nNotes\n" + notes);
 }
 

@@ -2,6 +2,7 @@
 // bytes to standard output and any failure to standard error. It is a program of its own so that
 // libcurl is not in plugbench's workers, whose peak memory is a published result.
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -48,6 +49,27 @@ void check(CURLcode code) {
   }
 }
 
+// A libcurl that an install carries still names the certificates of the toolchain that it came
+// from.
+std::string certificates(CURL* curl) {
+  // The curl program reads this variable, and the library does not.
+  if (std::string bundle = variable("CURL_CA_BUNDLE"); !bundle.empty()) {
+    return bundle;
+  }
+  char* built_in = nullptr;
+  check(curl_easy_getinfo(curl, CURLINFO_CAINFO, &built_in));
+  if (built_in == nullptr || access(built_in, R_OK) == 0) {
+    return "";
+  }
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (access(file, R_OK) == 0) {
+      return file;
+    }
+  }
+  return "";
+}
+
 void download(const char* url, uint64_t most_bytes) {
   Sink sink{most_bytes};
   std::array<char, CURL_ERROR_SIZE> reason{};
@@ -70,8 +92,7 @@ void download(const char* url, uint64_t most_bytes) {
   set(CURLOPT_ERRORBUFFER, reason.data());
   set(CURLOPT_WRITEFUNCTION, receive);
   set(CURLOPT_WRITEDATA, &sink);
-  // The curl program reads this variable, and the library does not.
-  if (const std::string bundle = variable("CURL_CA_BUNDLE"); !bundle.empty()) {
+  if (const std::string bundle = certificates(curl.get()); !bundle.empty()) {
     set(CURLOPT_CAINFO, bundle.c_str());
   }
 

@@ -5,6 +5,8 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "core/registry/absent_library.hpp"
+
 namespace plugbench {
 namespace {
 
@@ -143,10 +145,12 @@ std::string registry_json(const Registry& registry) {
   json["components"] = components_json(registry.components);
   json["plugins"] = Json::array();
   json["broken"] = Json::array();
+  json["unavailable"] = Json::array();
   for (const PluginFile& plugin : registry.files) {
     Json entry = plugin.broken.empty() ? identity_json(plugin) : Json{{"reason", plugin.broken}};
     entry["file"] = plugin.path.string();
-    json[plugin.broken.empty() ? "plugins" : "broken"].push_back(entry);
+    const char* unusable = absent_library(plugin).empty() ? "broken" : "unavailable";
+    json[plugin.broken.empty() ? "plugins" : unusable].push_back(entry);
   }
   json["clashes"] = Json::array();
   for (const auto& [title, reason] : registry.clashes) {

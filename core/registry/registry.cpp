@@ -6,6 +6,7 @@
 
 #include "core/library/exposure.hpp"
 #include "core/process/variable.hpp"
+#include "core/registry/absent_library.hpp"
 #include "core/registry/elf_header.hpp"
 #include "core/registry/fingerprint.hpp"
 #include "core/registry/probe.hpp"
@@ -154,12 +155,16 @@ const PluginFile& Registry::file(const fs::path& path) const {
 
 std::string Registry::broken_hint() const {
   std::string lines;
+  std::string unused;
   for (const PluginFile& plugin : files) {
-    if (!plugin.broken.empty()) {
+    if (const std::string need = absent_library(plugin); !need.empty()) {
+      unused += "\n  " + plugin.path.filename().string() + " " + need;
+    } else if (!plugin.broken.empty()) {
       lines += "\n  " + plugin.path.string() + ": " + plugin.broken;
     }
   }
-  return lines.empty() ? "" : "\nIt may be in a plugin file that is broken:" + lines;
+  return (lines.empty() ? "" : "\nIt may be in a plugin file that is broken:" + lines) +
+         (unused.empty() ? "" : "\nThese plugins are not in use on this machine:" + unused);
 }
 
 std::string title_of(std::string_view kind, std::string_view name) {

@@ -6,6 +6,7 @@
 
 #include "core/experiment/experiment.hpp"
 #include "core/experiment/names.hpp"
+#include "core/registry/absent_library.hpp"
 #include "core/report/units.hpp"
 
 namespace plugbench {
@@ -163,7 +164,9 @@ FoundDevice Devices::find_best() {
   }
   // A file that does not load says nothing of what it holds, so any of them may be a better device.
   for (const PluginFile& plugin : host_.registry.files) {
-    if (!plugin.broken.empty()) {
+    if (const std::string need = absent_library(plugin); !need.empty()) {
+      passed_over += "; " + plugin.path.filename().string() + " " + need;
+    } else if (!plugin.broken.empty()) {
       passed_over += "; " + plugin.path.filename().string() + " is broken (see `plugbench list`)";
     }
   }

@@ -68,6 +68,21 @@ class Relocation(ProjectTest):
         for file in ("LICENSE", "docs/plugins.md", "sdk/examples/resnet18/CMakeLists.txt"):
             self.assertEqual((share / file).read_bytes(), (SOURCE / file).read_bytes())
 
+    def test_a_bundled_plugin_that_lacks_a_library_is_not_called_broken(self):
+        if not shutil.which("patchelf"):
+            self.skip("patchelf is not installed")
+        plugin = self.install("prefix") / "lib/plugbench/counter.so"
+        self.call("patchelf", "--add-needed", "libabsent.so.1", plugin, environment=os.environ)
+        for words in ("list", "doctor", "run quickstart --quick --only batch_size=64"):
+            output = self.plugbench(*words.split())
+            self.assertIn("counter.so needs libabsent.so.1", output)
+            self.assertNotIn("broken", output)
+        (self.home / "mine").mkdir(0o755)
+        shutil.copy(plugin, self.home / "mine")
+        listed = json.loads(self.plugbench("list", "--json", "--plugin-dir", "mine"))
+        self.assertEqual([entry["file"] for entry in listed["unavailable"]], [str(plugin)])
+        self.assertEqual(len(listed["broken"]), 1)
+
     def test_the_sdk_component_is_the_sdk_alone(self):
         prefix = self.install("sdk", "--component", "sdk")
         self.assertTrue((prefix / "include/plugbench/abi/plugin.h").is_file())
