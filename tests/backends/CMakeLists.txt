@@ -19,6 +19,8 @@ if(TARGET cpu)
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/planted)
   plugbench_add_test(cpu cpu_test.cpp custom_layer_test.cpp verification_test.cpp
     LIBRARIES test_backends PLUGINS cpu own_bf16 planted)
+  plugbench_add_test(wrong_status wrong_status_test.cpp
+    LIBRARIES test_program PLUGINS cpu planted sgd synthetic vgg16)
   plugbench_add_test(cpu_kernels real_layers_test.cpp winograd_test.cpp
     LIBRARIES test_backends cpu_device cpu_vectors PLUGINS cpu)
 endif()
