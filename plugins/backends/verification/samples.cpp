@@ -35,7 +35,8 @@ std::vector<int64_t> samples_of(const pb::Shape& shape, uint64_t seed,
       // There are only two different draws on a sparse axis.
       const bool sparse = std::ranges::count(sparse_axes, axis) > 0;
       const int64_t draw = sparse ? static_cast<int64_t>(random.below(2, ++draws)) : ++draws;
-      const auto any = static_cast<int64_t>(random.fork(axis).below(shape[axis], draw));
+      const auto any =
+          static_cast<int64_t>(random.fork(static_cast<int64_t>(axis)).below(shape[axis], draw));
       const Pick how = pick(axis);
       index = index * shape[axis] +
               (how == Pick::any ? any : (how == Pick::first ? 0 : shape[axis] - 1));

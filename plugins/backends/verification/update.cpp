@@ -87,6 +87,7 @@ Rule rule_of(const engine::WeightUpdate& update, const PbModelRequest& request,
 std::vector<Estimate> estimates_of(const Rule& rule, const Element& before, Estimate gradient) {
   const Element after = rule(before, gradient.value);
   std::vector<Estimate> estimates;
+  estimates.reserve(after.size());
   for (size_t i = 0; i < after.size(); ++i) {
     estimates.push_back({after[i], 2 * fp32_unit * std::abs(before[i]) +
                                        few_units * std::abs(after[i] - before[i])});
