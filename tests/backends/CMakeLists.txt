@@ -1,5 +1,7 @@
 plugbench_add_plugin(rounding rounding.cpp)
 target_link_libraries(rounding PRIVATE backend_entry reference_kernels)
+# The oracle of the op tables, which runs each case 13 times for TF32.
+target_compile_options(rounding PRIVATE -O2)
 
 add_library(test_backends STATIC agreement.cpp op_table.cpp session.cpp)
 target_link_libraries(test_backends PUBLIC test_main ${CMAKE_DL_LIBS})

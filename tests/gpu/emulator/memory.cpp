@@ -92,6 +92,8 @@ Memory::Memory()
     : space_(static_cast<std::byte*>(mmap(nullptr, space_bytes, PROT_NONE,
                                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0))) {
   require(space_ != MAP_FAILED, "cannot reserve addresses for the device's memory");
+  // Every launch changes the protection of all memory, at a cost for each page.
+  madvise(space_, space_bytes, MADV_HUGEPAGE);
 }
 
 Memory::~Memory() {

@@ -62,6 +62,8 @@ print(":".join(lib for path in nvidia.__path__ for lib in sorted(glob.glob(path 
     cp "$BUILD"/tests/gpu/{emulated,fused_mlp}/plugins/*.so "$STAGE/lib/plugbench"
     libraries=$BUILD/tests/gpu/emulator:$BUILD/tests/gpu/nvml/double:$libraries
     IN_STAGE+=(PLUGBENCH_EMULATOR_ENGINES=1 "PLUGBENCH_EMULATOR_MEMORY_BYTES=$((4 << 30))")
+    # The doubles copy each operand, and would spend half their time in page faults.
+    IN_STAGE+=(GLIBC_TUNABLES=glibc.malloc.hugetlb=1)
   fi
   (($# == 1)) || cp "${@:2}" "$STAGE/lib/plugbench"
   chmod -R go-w "$STAGE"

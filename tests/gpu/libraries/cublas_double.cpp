@@ -143,13 +143,23 @@ struct Gemm {
   }
 
   // `count` vectors of `depth` values each, from the given strides.
-  [[nodiscard]] std::vector<double> gather(const void* data, int64_t count, int64_t stride,
-                                           int64_t depth_stride) const {
-    std::vector<double> values;
-    for (int64_t i = 0; i < count * depth; ++i) {
-      const float value = load(data, a.type, i / depth * stride + i % depth * depth_stride);
-      values.push_back(is_tf32 ? to_tf32(value) : value);
-    }
+  [[nodiscard]] std::vector<float> gather(const void* data, int64_t count, int64_t stride,
+                                          int64_t depth_stride) const {
+    // Neighbouring vectors are read side by side, since they may share cache lines.
+    constexpr int64_t together = 16;
+    std::vector<float> values(count * depth);
+    with_elements(data, a.type, [&](const auto* elements) {
+      for (int64_t first = 0; first < count; first += together) {
+        for (int64_t start = 0; start < depth; start += together) {
+          for (int64_t i = first; i < std::min(first + together, count); ++i) {
+            for (int64_t k = start; k < std::min(start + together, depth); ++k) {
+              const auto value = static_cast<float>(elements[i * stride + k * depth_stride]);
+              values[i * depth + k] = is_tf32 ? to_tf32(value) : value;
+            }
+          }
+        }
+      }
+    });
     return values;
   }
 
@@ -160,18 +170,20 @@ struct Gemm {
     const int64_t b_leading = is_faulty ? b.columns : b.leading;
     const auto columns = b_transposed != is_faulty ? gather(b_data, d.columns, 1, b_leading)
                                                    : gather(b_data, d.columns, b_leading, 1);
-    for (int64_t j = 0; j < d.columns; ++j) {
-      for (int64_t i = 0; i < d.rows; ++i) {
-        double sum = 0;
-        for (int64_t k = 0; k < depth; ++k) {
-          sum += rows[i * depth + k] * columns[j * depth + k];
+    with_elements(d_data, d.type, [&]<class T>(T* results) {
+      for (int64_t j = 0; j < d.columns; ++j) {
+        for (int64_t i = 0; i < d.rows; ++i) {
+          double sum = 0;
+          for (int64_t k = 0; k < depth; ++k) {
+            sum += double{rows[i * depth + k]} * columns[j * depth + k];
+          }
+          sum = alpha * sum + (beta != 0 ? beta * load(c_data, c.type, j * c.leading + i) : 0);
+          sum += (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? load(bias, d.type, i) : 0;
+          const bool is_cut = (epilogue & CUBLASLT_EPILOGUE_RELU) != 0 && sum < 0;
+          results[j * d.leading + i] = T(static_cast<float>(is_cut ? 0 : sum));
         }
-        sum = alpha * sum + (beta != 0 ? beta * load(c_data, c.type, j * c.leading + i) : 0);
-        sum += (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? load(bias, d.type, i) : 0;
-        const bool is_cut = (epilogue & CUBLASLT_EPILOGUE_RELU) != 0 && sum < 0;
-        store(d_data, d.type, j * d.leading + i, is_cut ? 0 : sum);
       }
-    }
+    });
   }
 };
 

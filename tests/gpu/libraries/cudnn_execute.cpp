@@ -12,17 +12,6 @@ namespace {
 using pb::Shape;
 using Values = std::vector<double>;  // row-major, in the order of the dimensions
 
-// Steps to the next row-major index, and is false after the last.
-bool advance(Shape& index, const Shape& dimensions) {
-  for (size_t axis = index.size(); axis-- > 0;) {
-    if (++index[axis] < dimensions[axis]) {
-      return true;
-    }
-    index[axis] = 0;
-  }
-  return false;
-}
-
 struct Operand {
   explicit Operand(const Record& tensor)
       : uid(tensor.value<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID)),
@@ -35,13 +24,25 @@ struct Operand {
                                                {CUDNN_DATA_BFLOAT16, pb::bfloat16}}
                  .at(tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))) {}
 
-  // Of each element, in row-major order.
-  [[nodiscard]] Shape offsets() const {
+  // Calls `visit` with the offset of each element, in row-major order.
+  template <class Visit>
+  void for_each_offset(const Visit& visit) const {
+    const Shape channels = offsets(0, 2);
+    const Shape within_channel = offsets(2, dimensions.size());
+    for (const int64_t channel : channels) {
+      for (const int64_t offset : within_channel) {
+        visit(channel + offset);
+      }
+    }
+  }
+
+  // Of each index along these axes, in row-major order.
+  [[nodiscard]] Shape offsets(size_t first_axis, size_t end_axis) const {
     Shape found{0};
-    for (size_t axis = 0; axis < dimensions.size(); ++axis) {
+    for (size_t axis = first_axis; axis < end_axis; ++axis) {
       Shape longer;
       for (const int64_t offset : found) {
-        for (int64_t i = 0; i < dimensions[axis]; ++i) {
+        for (int64_t i = 0; i < dimensions.at(axis); ++i) {
           longer.push_back(offset + i * strides[axis]);
         }
       }
@@ -154,10 +155,11 @@ class Execution {
       virtuals_[result.uid] = values;
       return;
     }
-    const Shape offsets = result.offsets();
-    for (size_t i = 0; i < values.size(); ++i) {
-      store(addresses_.at(result.uid), result.type, offsets[i], values[i]);
-    }
+    with_elements(addresses_.at(result.uid), result.type, [&]<class T>(T* elements) {
+      auto next = values.begin();
+      result.for_each_offset(
+          [&](int64_t offset) { elements[offset] = T(static_cast<float>(*next++)); });
+    });
   }
 
  private:
@@ -166,10 +168,13 @@ class Execution {
       return virtuals_.at(operand.uid);
     }
     Values values;
-    for (const int64_t offset : operand.offsets()) {
-      const float value = load(addresses_.at(operand.uid), operand.type, offset);
-      values.push_back(as_tf32 ? to_tf32(value) : value);
-    }
+    values.reserve(pb::element_count(operand.dimensions));
+    with_elements(addresses_.at(operand.uid), operand.type, [&](const auto* elements) {
+      operand.for_each_offset([&](int64_t offset) {
+        const auto value = static_cast<float>(elements[offset]);
+        values.push_back(as_tf32 ? to_tf32(value) : value);
+      });
+    });
     return values;
   }
 
@@ -188,23 +193,33 @@ class Execution {
     const int64_t outputs = shape_of(roles.y)[1];
     const std::vector<Tap> taps = taps_of(operation.part(roles.window), shape_of(roles.x),
                                           shape_of(roles.w), shape_of(roles.y));
-    Shape at(3);  // the sample, the output channel and the input channel
-    const Shape ends{batch, outputs, inputs};
-    do {
-      double* xs = &x[(at[0] * inputs + at[2]) * (x.size() / batch / inputs)];
-      double* ws = &w[(at[1] * inputs + at[2]) * (w.size() / outputs / inputs)];
-      double* ys = &y[(at[0] * outputs + at[1]) * (y.size() / batch / outputs)];
-      for (const Tap& tap : taps) {
-        if (roles.result == roles.y) {
-          ys[tap.y] += xs[tap.x] * ws[tap.w];
-        } else if (roles.result == roles.x) {
-          xs[tap.x] += ys[tap.y] * ws[tap.w];
-        } else {
-          ws[tap.w] += xs[tap.x] * ys[tap.y];
+    const int64_t x_channel = std::ssize(x) / batch / inputs;
+    const int64_t w_channel = std::ssize(w) / outputs / inputs;
+    const int64_t y_channel = std::ssize(y) / batch / outputs;
+    const auto for_each_product = [&](const auto& add) {
+      for (int64_t sample = 0; sample < batch; ++sample) {
+        for (int64_t output = 0; output < outputs; ++output) {
+          for (int64_t input = 0; input < inputs; ++input) {
+            double* xs = &x[(sample * inputs + input) * x_channel];
+            double* ws = &w[(output * inputs + input) * w_channel];
+            double* ys = &y[(sample * outputs + output) * y_channel];
+            for (const Tap& tap : taps) {
+              add(xs[tap.x], ws[tap.w], ys[tap.y]);
+            }
+          }
         }
       }
-    } while (advance(at, ends));
-    return roles.result == roles.y ? y : roles.result == roles.x ? x : w;
+    };
+    if (roles.result == roles.y) {
+      for_each_product([](double in, double weight, double& out) { out += in * weight; });
+      return y;
+    }
+    if (roles.result == roles.x) {
+      for_each_product([](double& in, double weight, double out) { in += out * weight; });
+      return x;
+    }
+    for_each_product([](double in, double& weight, double out) { weight += in * out; });
+    return w;
   }
 
   [[nodiscard]] Values pointwise(const Record& operation) const {

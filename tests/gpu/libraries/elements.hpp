@@ -7,16 +7,22 @@
 
 namespace doubles {
 
+// Calls `work` with `data` as a pointer to its elements, so that a loop asks for the type once.
+template <class Work>
+void with_elements(const void* data, PbType type, const Work& work) {
+  pb::dispatch<float, pb::Bfloat16, pb::Float16>(
+      type, [&]<class T>(T) { work(static_cast<T*>(const_cast<void*>(data))); });
+}
+
 inline float load(const void* data, PbType type, int64_t index) {
   float value = 0;
-  pb::dispatch<float, pb::Bfloat16, pb::Float16>(
-      type, [&]<class T>(T) { value = static_cast<float>(static_cast<const T*>(data)[index]); });
+  with_elements(data, type, [&](auto* elements) { value = static_cast<float>(elements[index]); });
   return value;
 }
 
 inline void store(void* data, PbType type, int64_t index, double value) {
-  pb::dispatch<float, pb::Bfloat16, pb::Float16>(
-      type, [&]<class T>(T) { static_cast<T*>(data)[index] = T(static_cast<float>(value)); });
+  with_elements(data, type,
+                [&]<class T>(T* elements) { elements[index] = T(static_cast<float>(value)); });
 }
 
 // What a tensor core keeps of an fp32 input: 10 bits of the mantissa.
