@@ -46,11 +46,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${warnings}>")
 add_link_options(LINKER:--enable-new-dtags)
 
 if(PLUGBENCH_SANITIZE)
-  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
-  # Line tables are all that a report needs, and compile much faster than full debug information.
-  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers};-fno-omit-frame-pointer;-g1>")
-  add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_link_options(${sanitizers})
+  include(.dev/sanitizers.cmake)
 endif()
 
 # Adds each folder here that has a CMakeLists.txt, so that a new one edits no other file.
@@ -62,12 +58,7 @@ function(plugbench_add_folders)
   endforeach()
 endfunction()
 
-# Parsing these takes half the time of a small file. A target of many files precompiles them, and
-# each source still includes what it needs. Ours stay out, so that checkouts share a compiler cache.
-set(PLUGBENCH_STANDARD_HEADERS algorithm array charconv chrono cmath condition_variable deque
-  filesystem format fstream functional map memory mutex numeric optional random ranges set span
-  string thread variant vector)
-list(TRANSFORM PLUGBENCH_STANDARD_HEADERS REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>")
+include(.dev/precompiled.cmake)
 
 # Compiles a target's sources as one unit, which parses each header and instantiates each
 # template once. Their private names must then differ. A source with flags of its own stays apart.

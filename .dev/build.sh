@@ -24,7 +24,7 @@ configure() {
 
   # The marks are kept in CMake's cache, and so go with it when someone else makes a new one.
   local cache=$folder/CMakeCache.txt origin settings
-  origin=DEV_ORIGIN:INTERNAL=$(sha256 <<<"$TOOLCHAIN $CUDA_TOOLKIT $ROOT")
+  origin=DEV_ORIGIN:INTERNAL=$(sha256 <<<"$CXX $CUDA_TOOLKIT $ROOT")
   settings=DEV_SETTINGS:INTERNAL=$(sha256 <<<"${options[*]}")
   if ! grep -qsxF "$origin" "$cache"; then
     [[ ! -e $cache ]] || say "$folder was made with another toolchain or checkout; starting anew"

@@ -25,6 +25,25 @@ provide_torch() {
   export PLUGBENCH_TORCH_PYTHON=$prefix/bin/python
 }
 
+# Clang instruments in a third of GCC's time, and its programs start far sooner. It takes GCC's C++
+# library and OpenMP runtime, which the toolchain's libraries use.
+configure_sanitized() {
+  local gcc=$CXX libgcc flags
+  libgcc=$("$gcc" -print-libgcc-file-name)
+  flags="--sysroot='$("$gcc" -print-sysroot)/' --gcc-install-dir='${libgcc%/*}'"
+  CC=$TOOLCHAIN/bin/clang-22 CXX=$TOOLCHAIN/bin/clang++-22 \
+    configure "$1" -DPLUGBENCH_SANITIZE=ON -DPLUGBENCH_CUDA=OFF -DCMAKE_{C,CXX}_FLAGS="$flags" \
+    -DCMAKE_BUILD_RPATH="$TOOLCHAIN/lib" -DPLUGBENCH_OPENMP_COMPILER="$gcc"
+}
+
+# probe_plugins FOLDER: fills the cache that tests copy into their homes, so that each need not start
+# a process for every bundled plugin. If this fails, the tests will say why.
+probe_plugins() {
+  rm -rf "$1/tests/cache"
+  XDG_CACHE_HOME=$1/tests/cache XDG_DATA_HOME=$1/tests/cache PLUGBENCH_PLUGIN_PATH='' \
+    "$1/bin/plugbench" list &>/dev/null || true
+}
+
 run_tests() {
   local release=$ROOT/build sanitized=$ROOT/build-sanitize folders
   [[ ${CI:-} != true || -n ${PLUGBENCH_TORCH_PYTHON:-} ]] || provide_torch
@@ -35,11 +54,13 @@ run_tests() {
   say "the host's tests again, under ASan and UBSan"
   # A report aborts, so that it cannot pass for one of the program's own exit codes. Signals are
   # left alone, so that the plugins that crash on purpose die as they would for a user.
-  export ASAN_OPTIONS=abort_on_error=1:handle_segv=0:handle_sigbus=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
-  export UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
+  local both=abort_on_error=1:allow_addr2line=1
+  export ASAN_OPTIONS=$both:handle_segv=0:handle_sigbus=0${ASAN_OPTIONS:+:$ASAN_OPTIONS}
+  export UBSAN_OPTIONS=$both:print_stacktrace=1${UBSAN_OPTIONS:+:$UBSAN_OPTIONS}
   mapfile -t folders < <(list_host_tests)
-  with_lock "$sanitized" configure "$sanitized" -DPLUGBENCH_SANITIZE=ON -DPLUGBENCH_CUDA=OFF
+  with_lock "$sanitized" configure_sanitized "$sanitized"
   build_in "$sanitized" "${folders[@]/%//all}"
+  probe_plugins "$sanitized"
   mkdir -p "$sanitized/host"
   printf 'subdirs("../%s")\n' "${folders[@]}" >"$sanitized/host/CTestTestfile.cmake"
   run_ctest "$sanitized/host" "$@"

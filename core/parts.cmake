@@ -19,12 +19,15 @@ target_compile_definitions(core_flags
 # The time of a step is spent in plugins, and higher levels take twice as long to compile.
 target_compile_options(core_flags INTERFACE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-add_library(core_precompiled OBJECT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
+plugbench_add_precompiled_header(core_precompiled
+  boost/describe.hpp boost/mp11/algorithm.hpp boost/pfr.hpp nlohmann/json.hpp)
 target_link_libraries(core_precompiled PRIVATE core_headers core_flags)
-target_precompile_headers(core_precompiled PRIVATE ${PLUGBENCH_STANDARD_HEADERS}
-  <boost/describe.hpp> <boost/mp11/algorithm.hpp> <boost/pfr.hpp> <nlohmann/json.hpp>)
-set_target_properties(core_precompiled PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+if(PLUGBENCH_HEADERS_HOLD_CODE)
+  # The sanitized tests spend much of their time in strings and JSON, which are compiled here once.
+  # Clang would refuse the header for no other difference than the level of optimisation.
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/empty.cpp
+    PROPERTIES COMPILE_FLAGS "-O1 -Xclang -fno-validate-pch")
+endif()
 
 # plugbench_add_part([USES PART...] [LIBRARIES ...] [EXCEPT FILE...] [APART FILE...])
 #
@@ -43,7 +46,7 @@ function(plugbench_add_part)
   add_library(${target} STATIC ${sources})
   target_link_libraries(${target}
     PUBLIC core_headers ${used_targets} PRIVATE core_flags ${arg_LIBRARIES})
-  target_precompile_headers(${target} REUSE_FROM core_precompiled)
+  plugbench_use_precompiled_header(${target} core_precompiled)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   list(REMOVE_ITEM sources ${arg_APART})
   foreach(source IN LISTS sources)

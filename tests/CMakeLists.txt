@@ -1,6 +1,11 @@
 find_package(doctest REQUIRED)
 
 add_compile_definitions(DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 22)
+  # There doctest names its cases by their lines, which clash among the files of one unit.
+  target_compile_options(doctest::doctest INTERFACE
+    -DDOCTEST_COUNTER=__COUNTER__ -Wno-c2y-extensions)
+endif()
 add_library(test_main STATIC main.cpp)
 target_link_libraries(test_main PUBLIC doctest::doctest plugbench::sdk)
 target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR})
@@ -14,16 +19,9 @@ target_compile_options(test_main PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-O0;-fPIC;-pthread;-fno-math-errno>")
 add_link_options(-pthread)
 find_package(nlohmann_json 3.11 REQUIRED)
-file(CONFIGURE OUTPUT empty.cpp CONTENT "")
-foreach(target IN ITEMS precompiled_plain precompiled_doctest)
-  add_library(${target} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/empty.cpp)
-  target_precompile_headers(${target} PRIVATE ${PLUGBENCH_STANDARD_HEADERS})
-  set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-endforeach()
+plugbench_add_precompiled_header(precompiled_plain)
+plugbench_add_precompiled_header(precompiled_doctest doctest/doctest.h nlohmann/json.hpp)
 target_link_libraries(precompiled_doctest PRIVATE doctest::doctest nlohmann_json::nlohmann_json)
-target_precompile_headers(precompiled_doctest PRIVATE
-  "$<$<COMPILE_LANGUAGE:CXX>:<doctest/doctest.h$<ANGLE-R>>"
-  "$<$<COMPILE_LANGUAGE:CXX>:<nlohmann/json.hpp$<ANGLE-R>>")
 
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
@@ -87,15 +85,16 @@ function(plugbench_share_precompiled_header folder)
     get_target_property(standard ${target} CXX_STANDARD)
     get_target_property(options ${target} COMPILE_OPTIONS)
     get_target_property(sources ${target} SOURCES)
-    if(type MATCHES "UTILITY|INTERFACE" OR NOT standard EQUAL CMAKE_CXX_STANDARD
+    get_target_property(own_headers ${target} PRECOMPILE_HEADERS)
+    if(type MATCHES "UTILITY|INTERFACE" OR own_headers OR NOT standard EQUAL CMAKE_CXX_STANDARD
         OR options MATCHES "(^|[:;])-O[1-3]|sanitize=thread" OR sources MATCHES "\\.c(;|$)")
       continue()
     endif()
     get_target_property(libraries ${target} LINK_LIBRARIES)
     if(test_main IN_LIST libraries)
-      target_precompile_headers(${target} REUSE_FROM precompiled_doctest)
+      plugbench_use_precompiled_header(${target} precompiled_doctest)
     else()
-      target_precompile_headers(${target} REUSE_FROM precompiled_plain)
+      plugbench_use_precompiled_header(${target} precompiled_plain)
     endif()
     foreach(source IN LISTS sources)
       cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY ${folder})
@@ -113,6 +112,10 @@ function(plugbench_share_precompiled_header folder)
 endfunction()
 
 get_directory_property(folders SUBDIRECTORIES)
+# In this build the plugins have the flags of the tests.
+if(PLUGBENCH_SANITIZE AND CMAKE_BUILD_TYPE STREQUAL Debug)
+  list(APPEND folders ${PROJECT_SOURCE_DIR}/plugins)
+endif()
 foreach(folder IN LISTS folders)
   plugbench_share_precompiled_header(${folder})
 endforeach()

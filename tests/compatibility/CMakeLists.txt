@@ -39,7 +39,7 @@ if(PLUGBENCH_CLANG AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
     COMMAND ${PLUGBENCH_CLANG} --gcc-install-dir=${gcc_folder} --sysroot=${sysroot}/
       -std=c++17 -O1 -w -fPIC -fvisibility=hidden -I${frozen}/include -c ${source} -o by_clang.o)
   add_frozen_plugin(clang ${CMAKE_CURRENT_BINARY_DIR}/by_clang.o)
-else()
+elseif(NOT PLUGBENCH_SANITIZE)
   message(WARNING "Leaving out the plugin that Clang builds, which needs both Clang and GCC")
 endif()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from checkout import SOURCE, CheckoutTest, write_program
 
-TOOLS = "gcc g++ cmake ctest ninja ccache clang-format clang-tidy clang-scan-deps patchelf"
+TOOLS = "gcc g++ clang-22 cmake ctest ninja ccache clang-format clang-tidy clang-scan-deps patchelf"
 PROJECT = {
     "CMakeLists.txt": """
         cmake_minimum_required(VERSION 3.25)

@@ -29,6 +29,9 @@ target_precompile_headers(cpu_device PRIVATE ${PLUGBENCH_STANDARD_HEADERS})
 target_link_libraries(cpu_device PUBLIC host_device PRIVATE cpu_vectors DNNL::dnnl OpenMP::OpenMP_CXX)
 # Without these, a loop with a square root or a choice between two floats is not vectorised.
 target_compile_options(cpu_device PRIVATE -fno-math-errno -fno-trapping-math)
+if(PLUGBENCH_OPENMP_COMPILER)
+  plugbench_compile_for_libgomp(cpu_device thread_pool.cpp)
+endif()
 
 plugbench_add_plugin(cpu plugin.cpp)
 target_link_libraries(cpu PRIVATE backend_entry cpu_device)
