@@ -78,10 +78,13 @@ TEST_CASE("profile lists every kernel against the roofline and names a model tha
   CHECK(seconds / profile.at("layers_seconds").get<double>() == Approx(1));
   CHECK(profile.at("step_seconds") > 0);
   CHECK(profile.at("peak_flops") > 0);
-  // On a busy machine the measured peak can be so low that the counts are withheld, with a note.
-  constexpr double counted = 2 * 4 * (6 * 8 + 8 * 3);
-  CHECK((contains(done.out, "the device's measured peak is") ? forward_flops <= counted
-                                                             : forward_flops == counted));
+  constexpr int forward_macs = 6 * 8 + 8 * 3;
+  const Json results = Json::parse(std::ifstream(program.home.path() / "out/results.json"));
+  CHECK(results.at("cases").at(0).at("forward_macs") == forward_macs);
+  // The plan's count always stands. A layer's is withheld if a busy machine lowers the peak.
+  if (!contains(profile.at("notes").dump(), "the device's measured peak is")) {
+    CHECK(forward_flops == 2 * 4 * forward_macs);
+  }
   CHECK(contains(done.out, "of the unprofiled step"));
 
   const Finished refused = program.call({"profile", program.home.write("whole.yaml", faulty_model),

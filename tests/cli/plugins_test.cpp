@@ -182,6 +182,7 @@ TEST_CASE("one file that is reached twice does not clash with itself") {
 
 TEST_CASE("a plugin is probed again only when it or its cache entry has changed") {
   Program program;
+  program.starts_with_empty_cache = true;
   const fs::path plugin = install_counted_plugin(program);
   CHECK(loads_after_listing(program) == 1);
   CHECK(program.run(tiny_network).exit_code == 0);
@@ -219,6 +220,7 @@ TEST_CASE("a cache folder that cannot be made costs only time") {
 
 TEST_CASE("commands that fill one cache at the same time agree") {
   Program program;
+  program.starts_with_empty_cache = true;
   std::vector<Running> lists;
   lists.reserve(4);
   for (int i = 0; i < 4; ++i) {
@@ -248,7 +250,7 @@ TEST_CASE("auto takes the back end of highest priority that has a device and say
   const Finished without = program.run(tiny_network, with_test_plugin("pretend", {"device=auto"}));
   CHECK(without.exit_code == 0);
   CHECK(without.at(0).at("config").at("device") == "cpu");
-  CHECK(contains(without.out, "the pretend driver is not installed"));
+  CHECK(contains(without_line_breaks(without.out), "the pretend driver is not installed"));
 }
 
 TEST_CASE("a back end tunes once for each case and every repeat uses its choices") {

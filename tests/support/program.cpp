@@ -38,6 +38,11 @@ Program::Program()
                   {"XDG_DATA_HOME", home.path() / "data"}} {}
 
 Running Program::start_call(const Words& arguments) {
+  const std::filesystem::path probes = PLUGBENCH_BINARY_DIR "/tests/cache";
+  const std::filesystem::path cache = home.path() / "cache";
+  if (!starts_with_empty_cache && calls_ == 0 && exists(probes) && !exists(cache)) {
+    copy(probes, cache, std::filesystem::copy_options::recursive);
+  }
   const std::string stem = home.path() / ("call-" + std::to_string(++calls_));
   Running running{nullptr, stem + ".out", stem + ".err"};
   Words words{"-c",
@@ -71,13 +76,16 @@ std::string test_plugin_folder(const std::string& name) {
   return std::filesystem::canonical(PLUGBENCH_BINARY_DIR "/tests/plugins/" + name);
 }
 
-// Also where a line break parts the words, since where prose wraps depends on paths and devices.
 bool contains(const std::string& text, const std::string& part) {
-  std::string unwrapped;
+  return text.find(part) != std::string::npos;
+}
+
+std::string without_line_breaks(const std::string& text) {
+  std::string joined;
   for (const std::string& line : plugbench::split(text, "\n")) {
-    unwrapped.append(plugbench::trimmed(line)).append(" ");
+    joined.append(plugbench::trimmed(line)).append(" ");
   }
-  return text.find(part) != std::string::npos || unwrapped.find(part) != std::string::npos;
+  return joined;
 }
 
 }  // namespace testing

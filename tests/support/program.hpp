@@ -60,6 +60,8 @@ class Program {
   TemporaryFolder home;  // also the current folder, and that of the experiment files
   std::map<std::string, std::string> environment;
   std::string shell_setup = "true";  // runs first, as in "ulimit -f 64"
+  // Otherwise it holds the probes of the bundled plugins, where ./dev test has made them.
+  bool starts_with_empty_cache = false;
 
  private:
   int calls_ = 0;
@@ -69,5 +71,8 @@ class Program {
 std::string test_plugin_folder(const std::string& name);
 
 bool contains(const std::string& text, const std::string& part);
+
+// For prose that the program wraps at places that depend on paths and devices.
+std::string without_line_breaks(const std::string& text);
 
 }  // namespace testing

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import tempfile
 import time
@@ -38,6 +39,9 @@ class ProgramTest(unittest.TestCase):
         self.home = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.out = self.home / "out"
         self.variables = {name: str(self.home) for name in ("XDG_CACHE_HOME", "XDG_DATA_HOME")}
+        # The probes of the bundled plugins, where ./dev test has made them.
+        if (probes := PLUGBENCH.parents[1] / "tests/cache").exists():
+            shutil.copytree(probes, self.home, dirs_exist_ok=True)
         self.prefix: list[str] = []  # a command that starts plugbench
         self.command = "run"
 
