@@ -69,6 +69,13 @@ function(plugbench_compile_together target)
   set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
+# For the few sources whose loops would take a sanitized test far longer than they take to optimise.
+function(plugbench_optimize_under_sanitizers)
+  if(PLUGBENCH_SANITIZE)
+    set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O1 SKIP_PRECOMPILE_HEADERS ON)
+  endif()
+endfunction()
+
 include(plugins/backends/cuda/toolkit.cmake)
 
 add_subdirectory(sdk)

@@ -29,6 +29,7 @@ target_precompile_headers(cpu_device PRIVATE ${PLUGBENCH_STANDARD_HEADERS})
 target_link_libraries(cpu_device PUBLIC host_device PRIVATE cpu_vectors DNNL::dnnl OpenMP::OpenMP_CXX)
 # Without these, a loop with a square root or a choice between two floats is not vectorised.
 target_compile_options(cpu_device PRIVATE -fno-math-errno -fno-trapping-math)
+plugbench_optimize_under_sanitizers(simd/multiply.cpp simd/peak.cpp)
 if(PLUGBENCH_OPENMP_COMPILER)
   plugbench_compile_for_libgomp(cpu_device thread_pool.cpp)
 endif()

@@ -6,3 +6,4 @@ endif()
 
 plugbench_add_plugin(image scene.cpp PORTABLE image.cpp)
 target_link_libraries(image PRIVATE picture)
+plugbench_optimize_under_sanitizers(scene.cpp)
