@@ -126,9 +126,10 @@ TEST_CASE("a pinned experiment runs the pinned file and no other") {
   CHECK(contains(shadowed.err, sha256_of_file(mine)));
   CHECK_FALSE(fs::exists(shadowed.folder));
 
-  // Another build, with its own pin, is still the same work.
-  const Finished rebuilt = program.run(
-      tiny_network, setting({pin_of(mine), "measure.repeats=2"}, {"--plugin-dir", "mine"}));
+  // Another build, with its own pin, is still the same work. One repeat is inconclusive whatever
+  // the times.
+  const Finished rebuilt =
+      program.run(tiny_network, setting({pin_of(mine)}, {"--plugin-dir", "mine"}));
   REQUIRE(rebuilt.exit_code == 0);
   CHECK(program.call({"compare", run.folder, rebuilt.folder}).exit_code == 4);
 
