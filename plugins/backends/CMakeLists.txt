@@ -1,1 +1,18 @@
+# The engine is the part of a back end that is the same on every device. Each of its folders is
+# compiled as one unit. That also keeps every op in the link, though nothing calls some by name.
+add_library(engine STATIC)
+foreach(folder IN ITEMS graph ops device passes runtime)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  target_sources(engine PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+set_target_properties(engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+target_precompile_headers(engine PRIVATE ${PLUGBENCH_STANDARD_HEADERS})
+target_link_libraries(engine PUBLIC plugbench::sdk)
+target_include_directories(engine PUBLIC ${PROJECT_SOURCE_DIR})
+# Most of it runs once for each model, and is built for a quick build. This fills whole weights.
+target_compile_options(engine PRIVATE -O1)
+set_source_files_properties(runtime/initializer.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+
 plugbench_add_folders()

@@ -2,6 +2,8 @@
 
 #include <cmath>
 #include <deque>
+#include <plugbench/random.hpp>
+#include <set>
 #include <utility>
 
 #include "tests/backends/op_table.hpp"
@@ -21,14 +23,41 @@ double tolerance_of(int32_t precision) {
   }
 }
 
+constexpr double slope_tolerance = 1e-5;
+
+double least_norm_of(const Tensors& tensors, Scale scale) {
+  double squares = 0;
+  for (const auto& [name, values] : tensors) {
+    for (size_t i = 0; scale == Scale::shared && i < values.size(); ++i) {
+      squares += double{values[i]} * values[i];
+    }
+  }
+  return std::sqrt(squares) / 10;
+}
+
+float central_difference(Session& session, const std::string& name, std::vector<float> values,
+                         size_t index, float nudge) {
+  const float middle = values[index];
+  const float above = middle + nudge;
+  const float below = middle - nudge;
+  double rise = 0;
+  for (const auto& [value, sign] : {std::pair{above, 1}, {below, -1}, {middle, 0}}) {
+    values[index] = value;
+    session.write(name, values);
+    rise += sign != 0 ? sign * session.train() : 0;
+  }
+  return static_cast<float>(rise / (double{above} - below));
+}
+
 // No oracle can round as TF32 does, since a library may round a factor, cut it off or leave it. Nor
 // does one number bound the effect: a ReLU or a max pool near a tie changes a gradient outright. So
 // the tolerance is derived for the very data at hand, from oracles whose factors are all moved as
 // far as TF32 can move them. A tensor may be off by twice as much as the worst of these is.
 class Comparison {
  public:
-  Comparison(Backend& backend, const Network& network, const Setup& setup)
-      : is_narrow_(setup.precision == PB_PRECISION_BF16 || setup.precision == PB_PRECISION_FP16),
+  Comparison(Backend& backend, const Network& network, const Setup& setup, Scale scale = Scale::own)
+      : scale_(scale),
+        is_narrow_(setup.precision == PB_PRECISION_BF16 || setup.precision == PB_PRECISION_FP16),
         tolerance_(tolerance_of(setup.precision)),
         oracle_backend_(
             is_narrow_ ? test_plugins() + "/rounding.so" : bundled_plugins() + "/reference.so",
@@ -47,14 +76,15 @@ class Comparison {
   void check(const std::string& what, const std::function<Tensors(Session&)>& read) {
     const Tensors found = read(actual);
     const Tensors wanted = read(expected);
+    const double least_norm = least_norm_of(wanted, scale_);
     std::map<std::string, double> spread;
     for (Session& bound : bounds_) {
       for (const auto& [name, values] : read(bound)) {
-        spread[name] = std::max(spread[name], relative_error(values, wanted.at(name)));
+        spread[name] = std::max(spread[name], relative_error(values, wanted.at(name), least_norm));
       }
     }
     for (const auto& [name, values] : wanted) {
-      const double error = relative_error(found.at(name), values);
+      const double error = relative_error(found.at(name), values, least_norm);
       if (error > tolerance_ + 2 * spread[name] || !std::isfinite(error)) {
         failures.append(what)
             .append(name)
@@ -74,6 +104,23 @@ class Comparison {
     });
   }
 
+  // They start as 0 and 1, with which inference could leave them out unseen.
+  void move_running_statistics() {
+    for (auto [name, values] : expected.weights()) {
+      if (name.find("running_") == std::string::npos) {
+        continue;
+      }
+      for (int64_t i = 0; i < std::ssize(values); ++i) {
+        values[i] += pb::Random(0).fork(name).uniform(i) - 0.5F;
+      }
+      actual.write(name, values);
+      expected.write(name, values);
+      for (Session& bound : bounds_) {
+        bound.write(name, values);
+      }
+    }
+  }
+
  private:
   // In fp32 the oracle takes none of the engine's short cuts either. In 16 bits it must store what
   // the back end stores.
@@ -90,6 +137,7 @@ class Comparison {
     return setup;
   }
 
+  Scale scale_;
   bool is_narrow_;
   double tolerance_;
   Backend oracle_backend_;
@@ -128,13 +176,26 @@ std::string verify_step(Backend& backend, const Network& network, const Setup& s
   return complaints_of(session);
 }
 
-std::string compare_step(Backend& backend, const Network& network, const Setup& setup) {
-  Comparison both(backend, network, setup);
+std::string compare_step(Backend& backend, const Network& network, const Setup& setup,
+                         Scale scale) {
+  Comparison both(backend, network, setup, scale);
+  if (setup.phase == PB_PHASE_INFER) {
+    both.move_running_statistics();
+    for (int64_t step = 0; step < 2; ++step) {
+      both.check("the output ", [step](Session& session) {
+        session.randomize_fields(step);
+        return session.infer();
+      });
+    }
+    return both.failures + complaints_of(both.actual);
+  }
   // The second step finds the arena dirty, and is the one that a recording replays.
   for (int64_t step = 0; step < 2; ++step) {
     both.check_step(step);
   }
-  both.check("the gradient of ", &Session::gradients);
+  if (!setup.optimizer) {
+    both.check("the gradient of ", &Session::gradients);
+  }
   both.check("", &Session::weights);
   both.check("the output ", &Session::infer);
   return both.failures + complaints_of(both.actual);
@@ -193,27 +254,66 @@ std::string compare_candidates(Backend& backend, const Network& network, Setup s
   return failures;
 }
 
-std::string compare_table(Backend& backend, Setup setup) {
+std::string compare_variant(Backend& backend, const std::string& name, const Network& network,
+                            Setup setup, int variant, Scale scale) {
+  const bool planar = variant % 2 == 1;
+  const bool fused = variant < 2;
+  setup.layout = planar ? PB_LAYOUT_CHANNELS_FIRST : PB_LAYOUT_CHANNELS_LAST;
+  setup.flags = fused ? setup.flags | PB_MODEL_FUSION : setup.flags & ~PB_MODEL_FUSION;
+  std::string found;
+  try {
+    found = compare_step(backend, network, setup, scale);
+  } catch (const pb::Error& error) {
+    found = std::string(error.what()) + "\n";
+  }
+  const std::string heading = name + (planar ? ", nchw" : ", nhwc") + (fused ? ", fused" : "");
+  return found.empty() ? "" : heading + ":\n" + found;
+}
+
+std::string compare_table(Backend& backend, const Setup& setup) {
   std::string failures;
   for (const OpCase& each : op_table()) {
-    for (const int variant : {0, 1, 2, 3}) {
-      const bool planar = variant % 2 == 1;
-      const bool fused = variant < 2;
-      if (planar && each.network.fields[0].shape.size() < 2) {
-        continue;
+    // With no spatial axes the two layouts are one.
+    const int step = each.network.fields[0].shape.size() < 2 ? 2 : 1;
+    for (int variant = 0; variant < variant_count; variant += step) {
+      failures += compare_variant(backend, each.name, each.network, setup, variant);
+    }
+  }
+  return failures;
+}
+
+std::string compare_with_slopes(const Network& network, Scale scale) {
+  Backend reference("reference");
+  Session session(reference, network);
+  session.train();
+  const Tensors weights = session.weights();
+  const Tensors gradients = session.gradients();
+  const double least_norm = least_norm_of(gradients, scale);
+  std::string failures;
+  for (const auto& [name, gradient] : gradients) {
+    const auto last = std::ssize(gradient) - 1;
+    const pb::Random random(last);
+    const std::set<int64_t> indices{0, last, random.below(last + 1, 0), random.below(last + 1, 1),
+                                    std::ranges::max_element(gradient) - gradient.begin()};
+    // The first is small enough that a ReLU or a max pool seldom tips over, and the second settles
+    // the cases where one does. The fp64 loss leaves ample digits.
+    double error = INFINITY;
+    for (const float nudge : {2e-6F, 2e-7F}) {
+      std::vector<float> analytic;
+      std::vector<float> numeric;
+      for (const int64_t index : indices) {
+        analytic.push_back(gradient[index]);
+        numeric.push_back(central_difference(session, name, weights.at(name), index, nudge));
       }
-      setup.layout = planar ? PB_LAYOUT_CHANNELS_FIRST : PB_LAYOUT_CHANNELS_LAST;
-      setup.flags = fused ? setup.flags | PB_MODEL_FUSION : setup.flags & ~PB_MODEL_FUSION;
-      std::string found;
-      try {
-        found = compare_step(backend, each.network, setup);
-      } catch (const pb::Error& error) {
-        found = std::string(error.what()) + "\n";
+      if (error = relative_error(analytic, numeric, least_norm); error < slope_tolerance) {
+        break;
       }
-      if (!found.empty()) {
-        failures +=
-            each.name + (planar ? ", nchw" : ", nhwc") + (fused ? ", fused:\n" : ":\n") + found;
-      }
+    }
+    if (error >= slope_tolerance) {
+      failures += "the gradient of " + name + " is off by " + std::to_string(error) + "\n";
+    }
+    if (scale == Scale::own && std::ranges::count(gradient, 0.0F) == std::ssize(gradient)) {
+      failures += "the gradient of " + name + " is zero, which shows nothing\n";
     }
   }
   return failures;

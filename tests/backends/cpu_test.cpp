@@ -12,12 +12,18 @@ TEST_CASE("every op agrees with the reference") {
   CHECK(compare_table(cpu, {}) == "");
 }
 
-TEST_CASE("every op agrees with the reference by its second candidate") {
+TEST_CASE("products agree with the reference by every candidate") {
   Backend cpu("cpu");
-  CHECK(compare_table(cpu, {.choices = pb::Options().set("*", "1")}) == "");
+  for (const OpCase& each : op_table()) {
+    if (each.name.starts_with("dense") || each.name.starts_with("linear") ||
+        each.name.starts_with("matmul")) {
+      INFO(each.name);
+      CHECK(compare_candidates(cpu, each.network, {}) == "");
+    }
+  }
 }
 
-TEST_CASE("convolutions agree with the reference on any number of threads") {
+TEST_CASE("convolutions agree with the reference by either candidate, on any number of threads") {
   for (const int32_t threads : {1, 7}) {
     Backend cpu("cpu", threads);
     for (const OpCase& each : op_table()) {
@@ -48,7 +54,7 @@ TEST_CASE("updates in pieces, whole and clipped agree with the reference") {
   Backend cpu("cpu", 3);
   const Network wide = around(
       {5}, [](pb::Graph& g, pb::Node x) { return g.tanh(g.dense(g.tanh(g.dense(x, 2100)), 29)); });
-  for (const char* candidate : {"0", "1", "2"}) {
+  for (const char* candidate : {"0", "1", "2", "3"}) {
     const Setup setup{.choices = pb::Options().set("*", candidate), .optimizer = sgd(0.1, 0.9)};
     CHECK(compare_training(cpu, wide, setup, false) == "");
   }

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "tests/backends/agreement.hpp"
+#include "tests/backends/custom_layers.hpp"
 
 using namespace testing;
 
@@ -349,4 +350,242 @@ TEST_CASE("a custom layer that declines and has no expansion is unsupported") {
                       }};
   CHECK_THROWS_WITH(Session(cpu, stuck, {.phase = PB_PHASE_INFER}),
                     "layer 'odd': it runs only on a GPU");
+}
+
+namespace {
+
+struct ExpandedLowRank : LowRank {
+  static pb::Node expand(pb::Graph& g, const std::vector<pb::Node>& inputs) {
+    const int64_t width = g.shape(inputs[0])[1];
+    const pb::Node first = g.parameter({width, width}, pb::Spec("first").weights(pb::uniform(0.5)));
+    return g.matmul(g.linear(inputs[0], first),
+                    g.parameter({width, outputs}, pb::Spec("second").weights(pb::uniform(0.5))));
+  }
+};
+
+struct ExpandedFork : Fork {
+  static std::array<pb::Node, 2> expand(pb::Graph& g, const std::vector<pb::Node>& inputs) {
+    const pb::Node squares = g.multiply(inputs[0], inputs[0]);
+    const pb::Node sums = g.reshape(g.reduce_sum(squares, {1}), {-1, 1});
+    return {g.multiply(inputs[0], inputs[1]), sums};
+  }
+};
+
+// Batch norm of one channel of the dataset, in fp32 alone.
+struct Standardize {
+  std::string fault;
+
+  static pb::LayerPlan plan(const pb::LayerRequest& request) {
+    if (request.type != pb::float32) {
+      throw pb::Unsupported("it has only fp32");
+    }
+    pb::LayerPlan plan{"standardize",
+                       {request.inputs[0].shape[0], 1},
+                       {{"bn.weight", {1}, pb::constant(1)}, {"bn.bias", {1}, pb::constant(0)}}};
+    plan.saved_bytes = plan.output_shape[0] * sizeof(float);
+    plan.states = {{"bn.running_mean", {1}, pb::constant(0)},
+                   {"bn.running_var", {1}, pb::constant(1)}};
+    return plan;
+  }
+  void forward(const pb::Context& context, const pb::LayerCall& call) const {
+    const std::span x(pb::Tensor(call.inputs[0]).data<float>(), call.inputs[0].shape[0]);
+    float& running_mean = *pb::Tensor(call.states[0]).data<float>();
+    float& running_variance = *pb::Tensor(call.states[1]).data<float>();
+    double mean = running_mean;
+    double variance = running_variance;
+    if (context.phase == PB_PHASE_TRAIN) {
+      const auto rows = static_cast<double>(x.size());
+      mean = std::accumulate(x.begin(), x.end(), 0.0) / rows;
+      variance = std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / rows - mean * mean;
+      const double unbiased = fault == "biased" ? variance : variance * rows / (rows - 1);
+      running_mean += static_cast<float>(0.1 * (mean - running_mean));
+      running_variance += static_cast<float>(0.1 * (unbiased - running_variance));
+    }
+    auto* plain = static_cast<float*>(call.saved);
+    for (size_t i = 0; i < x.size(); ++i) {
+      plain[i] = static_cast<float>((x[i] - mean) / std::sqrt(variance + 1e-5));
+      pb::Tensor(*call.output).data<float>()[i] =
+          plain[i] * *pb::Tensor(call.parameters[0]).data<float>() +
+          *pb::Tensor(call.parameters[1]).data<float>();
+    }
+  }
+  static void backward(const pb::Context& /*context*/, const pb::LayerCall& call) {
+    const std::span dy(pb::Tensor(*call.output_gradient).data<float>(), call.output->shape[0]);
+    *pb::Tensor(call.parameter_gradients[0]).data<float>() =
+        std::inner_product(dy.begin(), dy.end(), static_cast<float*>(call.saved), 0.0F);
+    *pb::Tensor(call.parameter_gradients[1]).data<float>() =
+        std::accumulate(dy.begin(), dy.end(), 0.0F);
+  }
+  static pb::Node expand(pb::Graph& g, const std::vector<pb::Node>& inputs) {
+    return g.batch_norm(inputs[0], "bn");
+  }
+};
+
+Network classifier(const std::function<pb::Node(pb::Graph&, pb::Node)>& body, int64_t batch = 7,
+                   int64_t width = 4) {
+  return {{{"input", pb::float32, {width}}, pb::labels("target", 3)},
+          [body](pb::Graph& g) {
+            const pb::Node logits = g.dense(body(g, g.input("input")), 3);
+            g.minimize(g.softmax_cross_entropy(logits, g.input("target")));
+          },
+          batch};
+}
+
+template <class Dense>
+Network products(const std::string& fault = "", int64_t batch = 7) {
+  return classifier([=](pb::Graph& g, pb::Node x) { return with_products<Dense>(g, x, fault); },
+                    batch);
+}
+
+// `used` has a bit for each output that the loss depends on.
+template <class Layer>
+Network forked(const std::string& fault = "", int used = 3, int64_t batch = 7) {
+  return classifier(
+      [=](pb::Graph& g, pb::Node x) {
+        const pb::Node gains = g.parameter({5}, pb::Spec("gains").weights(pb::uniform(1)));
+        const auto [scaled, sums] = pb::add_layer(g, Layer{fault}, {g.dense(x, 5), gains}, "fork");
+        return used == 3 ? g.concat({scaled, sums}) : (used == 1 ? scaled : sums);
+      },
+      batch);
+}
+
+Network echoing(const std::string& fault = "", int64_t batch = 7) {
+  return classifier(
+      [=](pb::Graph& g, pb::Node x) {
+        return pb::add_layer(g, Echo{fault}, {g.dense(x, 2)}, "echo");
+      },
+      batch);
+}
+
+Network standardized(const std::string& fault = "", int64_t batch = 7) {
+  return classifier(
+      [=](pb::Graph& g, pb::Node x) { return pb::add_layer(g, Standardize{fault}, {x}, "norm"); },
+      batch, 1);
+}
+
+// The reason that the layer gives for declining a host of the first release.
+template <class Layer>
+std::string refusal_of_an_old_host() {
+  const int64_t shape[] = {2, 4};
+  const PbTensor input{nullptr, {PB_DEVICE_CPU, 0}, 2, pb::float32, shape};
+  const PbContext context = pb::serial_context();
+  // Whatever lies past `size` is not the host's.
+  const PbLayerRequest request{
+      PB_SIZE_THROUGH(PbLayerRequest, type), &context, 1, &input, pb::float32, ~uint64_t{0}};
+  const PbLayerInterface table = pb::detail::LayerAdapter<Layer>::table();
+  pb::detail::LayerAdapter<Layer> layer({});
+  const PbLayerPlan* plan = nullptr;
+  try {
+    pb::call(table.plan, &layer, &request, &plan);
+  } catch (const pb::Error& error) {
+    return error.status() == PB_UNSUPPORTED ? error.what() : "";
+  }
+  return "";
+}
+
+}  // namespace
+
+TEST_CASE("layers that call the back end's matmul agree with their expansions") {
+  Backend cpu("cpu");
+  Backend reference("reference");
+  CHECK(compare_step(reference, products<ExpandedLowRank>(), {}) == "");
+  for (const int64_t batch : {1, 7, 300}) {
+    CHECK(compare_step(cpu, products<ExpandedLowRank>("", batch), {}) == "");
+  }
+  CHECK(compare_training(cpu, products<LowRank>(), {.optimizer = sgd(0.1, 0.9)}, true) == "");
+  Backend narrow(test_plugins() + "/own_bf16.so", "own_bf16");
+  CHECK(verify_step(narrow, products<ExpandedLowRank>(), {.precision = PB_PRECISION_BF16}) == "");
+}
+
+TEST_CASE("a product that is declared or called wrongly is found") {
+  using doctest::Contains;
+  Backend cpu("cpu");
+  CHECK(verify_step(cpu, products<ExpandedLowRank>("transposed"), {})
+            .starts_with("layer 'low', backward: 'low rank' gave"));
+  CHECK(verify_step(cpu, products<LowRank>("transposed"), {}) ==
+        Contains("the gradient of input 1 predicts"));
+  CHECK_THROWS_WITH(Session(cpu, products<LowRank>("no_such_product")).train(),
+                    "layer 'low', forward: it asked for product 6, but its plan has 6");
+  CHECK_THROWS_WITH(Session(cpu, products<LowRank>("unaligned")).train(),
+                    Contains("the operand y of product 0 is not aligned to 32 bytes"));
+  Backend narrow(test_plugins() + "/own_bf16.so", "own_bf16");
+  CHECK_THROWS_WITH(
+      Session(narrow, products<LowRank>("master"), {.precision = PB_PRECISION_BF16}).train(),
+      Contains("takes bfloat16, bfloat16 and bfloat16, not bfloat16, float32 and bfloat16"));
+}
+
+TEST_CASE("a layer with several outputs agrees with its expansion, whichever are used") {
+  Backend cpu("cpu");
+  Backend reference("reference");
+  CHECK(compare_step(reference, forked<ExpandedFork>(), {}) == "");
+  CHECK(compare_step(cpu, forked<ExpandedFork>("", 3, 300), {}) == "");
+  for (const int used : {1, 2, 3}) {
+    INFO(used);
+    CHECK(compare_step(cpu, forked<Fork>("", used), {}) == "");
+  }
+  CHECK(compare_step(cpu, forked<ExpandedFork>("", 1), {}) == "");
+  CHECK(verify_step(cpu, forked<ExpandedFork>(), {.phase = PB_PHASE_INFER}) == "");
+}
+
+TEST_CASE("a fault in a layer's second output or its gradient is found") {
+  using doctest::Contains;
+  Backend cpu("cpu");
+  for (const int32_t phase : {PB_PHASE_TRAIN, PB_PHASE_INFER}) {
+    CHECK(verify_step(cpu, forked<ExpandedFork>("second_output"), {.phase = phase}) ==
+          Contains("for output 2 at"));
+  }
+  CHECK(verify_step(cpu, forked<ExpandedFork>("second_gradient"), {}) ==
+        Contains("for the gradient of input 1 at"));
+  CHECK(verify_step(cpu, forked<Fork>("second_gradient"), {}) ==
+        Contains("the gradient of input 1 predicts"));
+}
+
+TEST_CASE("a layer's state lasts from step to step, and is saved and loaded as a statistic") {
+  const Network network{
+      {{"input", pb::float32, {1}}},
+      [](pb::Graph& g) { g.output("y", pb::add_layer(g, Echo(), {g.input("input")}, "echo")); },
+      2};
+  for (const char* name : {"cpu", "reference"}) {
+    Backend backend(name);
+    Session session(backend, network, {.phase = PB_PHASE_INFER});
+    CHECK(session.info().parameters == 1);
+    CHECK(session.info().weights.at(1).name == "echo.memory");
+    CHECK(session.info().weights.at(1).flags == PB_TENSOR_STATISTIC);
+    session.set_field(0, {1, 2});
+    CHECK(session.infer().at("y") == std::vector<float>{2, 4});
+    CHECK(session.infer().at("y") == std::vector<float>{4, 8});
+    CHECK(session.weights().at("echo.memory") == std::vector<float>{1.5, 3});
+    session.write("echo.memory", {10, 20});
+    CHECK(session.infer().at("y") == std::vector<float>{22, 44});
+  }
+}
+
+TEST_CASE("layers with state agree with the reference and are verified") {
+  Backend cpu("cpu");
+  for (const int64_t batch : {7, 300}) {
+    CHECK(compare_training(cpu, standardized("", batch), {.optimizer = sgd(0.1, 0.9)}, true) == "");
+    CHECK(compare_training(cpu, echoing("", batch), {.optimizer = sgd(0.1, 0.9)}, true) == "");
+  }
+  CHECK(verify_step(cpu, standardized(), {.phase = PB_PHASE_INFER}) == "");
+  CHECK(verify_step(cpu, echoing(), {.phase = PB_PHASE_INFER}) == "");
+  CHECK(verify_step(cpu, standardized("", 2'000'001), {.phase = PB_PHASE_INFER})
+            .starts_with("layer 'norm': it has no oracle: it keeps state"));
+}
+
+TEST_CASE("a fault in how a layer reads or writes its state is found") {
+  using doctest::Contains;
+  Backend cpu("cpu");
+  CHECK(verify_step(cpu, standardized("biased"), {}) == Contains("for the state bn.running_var"));
+  // Its memory is still all zeros.
+  CHECK(verify_step(cpu, echoing("ignores_state"), {.phase = PB_PHASE_INFER}) ==
+        Contains("for the state memory"));
+  CHECK(verify_step(cpu, echoing("backward_writes_state"), {}) == Contains("for the state memory"));
+}
+
+TEST_CASE("a layer declines a host that cannot give it products or state") {
+  CHECK(refusal_of_an_old_host<LowRank>() ==
+        "it calls the back end's matmul, which needs a newer plugbench");
+  CHECK(refusal_of_an_old_host<Echo>() == "it keeps state, which needs a newer plugbench");
+  // Such a host refuses a flag that it does not know.
+  CHECK(pb::detail::LayerAdapter<Fork>::table().flags == PB_LAYER_SEVERAL_OUTPUTS);
 }

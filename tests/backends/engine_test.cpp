@@ -3,7 +3,9 @@
 #include <cmath>
 #include <numeric>
 
+#include "tests/backends/agreement.hpp"
 #include "tests/backends/op_table.hpp"
+#include "tests/support/refusal.hpp"
 
 using namespace testing;
 using doctest::Contains;
@@ -44,13 +46,24 @@ Network chain(int layers, int64_t width, int64_t batch) {
       batch);
 }
 
+// In inference, from a field of [2, 4, 6] to an output.
+size_t kernels_of(const Body& body, uint32_t flags = PB_MODEL_FUSION) {
+  Backend rounding(test_plugins() + "/rounding.so", "rounding");
+  const Network network{{{"input", pb::float32, {4, 6}}},
+                        [&](Graph& g) { g.output("y", g.reduce_sum(body(g, g.input("input")))); },
+                        2};
+  return Session(rounding, network, {.flags = flags, .phase = PB_PHASE_INFER})
+      .info()
+      .kernels.size();
+}
+
 }  // namespace
 
 TEST_CASE("a faulty description is refused with its layer and its cause") {
   const auto says = [](const char* text, const std::function<Node(Graph&, Node)>& body) {
     CHECK(doctest::String(refusal(body).c_str()) == Contains(text));
   };
-  says("there is no op 'gelu'", [](Graph& g, Node x) { return g.op("gelu", {x}); });
+  says("there is no op 'gleu'", [](Graph& g, Node x) { return g.op("gleu", {x}); });
   says("dense 'fc': it has no attribute 'stride'",
        [](Graph& g, Node x) { return g.dense(x, 4, Spec("fc").stride({2})); });
   says("'outputs' must be at least 1", [](Graph& g, Node x) { return g.dense(x, 0); });
@@ -62,8 +75,8 @@ TEST_CASE("a faulty description is refused with its layer and its cause") {
   says("1 to 3 spatial axes", [](Graph& g, Node x) { return g.conv(g.flatten(x), 4, {1}); });
   says("more than half of its window",
        [](Graph& g, Node x) { return g.max_pool(x, {2}, Spec().padding({2})); });
-  says("differ in shape", [](Graph& g, Node x) { return g.add(x, g.flatten(x)); });
-  says("differ only in their channels",
+  says("[2, 3, 4, 4] and [2, 48]", [](Graph& g, Node x) { return g.add(x, g.flatten(x)); });
+  says("[2, 3, 4, 4] and [2, 3, 2, 2]",
        [](Graph& g, Node x) { return g.concat({x, g.max_pool(x, {2})}); });
   says("would drop everything", [](Graph& g, Node x) { return g.dropout(x, 1); });
   says("is not a value of this graph", [](Graph& g, Node /*x*/) { return g.relu({99}); });
@@ -75,11 +88,125 @@ TEST_CASE("a faulty description is refused with its layer and its cause") {
             .find("larger batch") != std::string::npos);
 }
 
+TEST_CASE("a shape error names the layer and both shapes") {
+  // The other operand is a weight, after x of [2, 3, 4, 4].
+  const auto refuses = [](const std::string& op, const pb::Shape& other, Spec spec = "odd") {
+    Backend reference("reference");
+    const Body body = [&](Graph& g, Node x) {
+      const Node y = g.parameter(other, "other");
+      return g.op(op, op == "attention" ? std::vector{x, y, y} : std::vector{x, y}, spec);
+    };
+    INFO(op);
+    check_refusal([&] { Session(reference, classifier({3, 4, 4}, body)); },
+                  {op + " 'odd'", "[2, 3, 4, 4]", pb::to_string(other)});
+  };
+  refuses("multiply", {3, 5});
+  refuses("matmul", {5, 4});
+  refuses("matmul", {5, 4, 4});
+  refuses("linear", {6, 5});
+  refuses("concat", {2, 3, 5, 5}, Spec("odd").axis(-1));
+  refuses("attention", {2, 2, 4, 4});
+  refuses("attention", {2, 3, 4, 5});
+  refuses("l2_loss", {2, 48});
+
+  for (const std::string op : {"reshape", "broadcast"}) {
+    const std::string found = refusal([&](Graph& g, Node x) {
+      return g.op(op, {x}, Spec("odd").set("shape", pb::Shape{2, 47}));
+    });
+    CHECK(found.starts_with(op + " 'odd'"));
+    CHECK(found == Contains("[2, 3, 4, 4]"));
+    CHECK(found == Contains("[2, 47]"));
+  }
+}
+
+TEST_CASE("a device that lacks a primitive is unsupported, with the op's name") {
+  Backend lacking(test_plugins() + "/rounding.so", "lacking");
+  const Network network = around({4}, [](Graph& g, Node x) {
+    return g.gather(x, g.integer_constant({2}, {3, 1}), Spec("pick").axis(1));
+  });
+  check_refusal([&] { Session(lacking, network); }, {"'pick'", "'gather'"}, PB_UNSUPPORTED);
+}
+
+TEST_CASE("a device that lacks a compound op runs its expansion, and a note says so") {
+  const Network network =
+      around({3, 8}, [](Graph& g, Node x) { return g.softmax(g.layer_norm(x, "norm"), "odds"); });
+  Backend reference("reference");
+  Backend greedy(test_plugins() + "/rounding.so", "greedy");
+  Session expanded(reference, network, {.flags = 0});
+  Session whole(greedy, network, {.flags = 0});
+  CHECK(expanded.info().kernels.size() > whole.info().kernels.size());
+  CHECK(expanded.train() == doctest::Approx(whole.train()).epsilon(1e-12));
+  const std::vector<std::string> notes = expanded.report().notes;
+  for (const auto& [op, layer] : {std::pair{"normalize", "norm"}, {"softmax", "odds"}}) {
+    CHECK(std::ranges::count(notes, std::string("this device has no kernel for ") + op +
+                                        ", so its expansion into other ops ran in layer '" + layer +
+                                        "'") == 1);
+  }
+  CHECK(whole.report().notes.empty());
+}
+
+TEST_CASE("what depends on constants alone costs no kernel") {
+  const Body product = [](Graph& g, Node x) { return g.matmul(x, noise(g, {6, 6})); };
+  CHECK(kernels_of([](Graph& g, Node x) {
+          const Node table = g.tanh(g.matmul(noise(g, {6, 4}), g.exp(noise(g, {4, 6}))));
+          return g.matmul(x, g.transpose(table, {1, 0}));
+        }) == kernels_of(product));
+}
+
+TEST_CASE("views cost no kernel") {
+  const Body plain = [](Graph& g, Node x) { return g.multiply(x, x); };
+  CHECK(kernels_of([](Graph& g, Node x) {
+          const Node turned = g.transpose(g.reshape(x, {2, 2, 2, 6}), {0, 3, 1, 2});
+          const Node part = g.slice(g.split(turned, 2, 2)[1], 1, 1, 6, 2);
+          return g.multiply(g.broadcast(part, {2, 3, 5, 2}), g.stop_gradient(part));
+        }) == kernels_of(plain));
+
+  const auto product = [](const pb::Shape& order) {
+    return kernels_of([&](Graph& g, Node x) {
+      x = g.slice(x, 2, 1, 5);
+      return g.matmul(x, g.transpose(x, order));
+    });
+  };
+  CHECK(product({0, 2, 1}) == kernels_of(plain));
+  CHECK(product({0, 1, 2}) == kernels_of(plain));
+}
+
+TEST_CASE("a chain of functions is one kernel") {
+  const Body chain = [](Graph& g, Node x) {
+    const Node gate = g.sigmoid(g.add(x, g.slice(x, 1, 0, 1)));
+    return g.where(g.less(x, gate), g.multiply(gate, g.scalar(2)), g.gelu(x));
+  };
+  const size_t one = kernels_of([](Graph& g, Node x) { return g.exp(x); });
+  CHECK(kernels_of(chain) == one);
+  CHECK(kernels_of(chain, 0) == one + 5);
+}
+
 TEST_CASE("parameters and multiply-adds are counted the direct way") {
   Backend reference("reference");
   const pb::ModelInfo info = Session(reference, small_conv_net()).info();
   CHECK(info.parameters == (8 * 27 + 8) + 8 * 72 + 16 + (16 * 128 + 16) + (5 * 16 + 5));
   CHECK(info.forward_macs == 64 * 8 * 27 + 16 * 8 * 72 + 16 * 128 + 5 * 16);
+}
+
+TEST_CASE("a shared weight counts once, and groups and attention count what they multiply") {
+  Backend reference("reference");
+  const auto counts = [&](const Body& body) {
+    const Network network{{{"input", pb::float32, {6, 5, 4}}},
+                          [&](Graph& g) { g.minimize(g.mean_loss(body(g, g.input("input")))); }};
+    const pb::ModelInfo info = Session(reference, network).info();
+    return std::vector{info.parameters, info.forward_macs};
+  };
+  CHECK(counts([](Graph& g, Node x) {
+          return g.linear(g.linear(x, 4, "cell"), 4, Spec("cell").shared());
+        }) == pb::Shape{16 + 4, int64_t{2} * 30 * 16});
+  CHECK(counts([](Graph& g, Node x) { return g.conv(x, 9, {2, 2}, Spec().groups(3).no_bias()); }) ==
+        pb::Shape{72, int64_t{72} * 4 * 3});
+  CHECK(counts([](Graph& g, Node x) {
+          return g.conv_transpose(x, 3, {2, 2}, Spec().stride({2}).no_bias());
+        }) == pb::Shape{72, int64_t{72} * 5 * 4});
+  CHECK(counts([](Graph& g, Node x) {
+          return g.attention(g.add(x, g.parameter({4}, "w")), x, x);
+        }) == pb::Shape{4, int64_t{2} * 6 * 5 * 5 * 4});
 }
 
 TEST_CASE("fusion leaves fewer kernels and needs less memory") {

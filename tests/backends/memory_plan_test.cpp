@@ -1,6 +1,8 @@
-#include "plugins/backends/engine/memory_plan.hpp"
+#include "plugins/backends/passes/memory_plan.hpp"
 
 #include <doctest/doctest.h>
+
+#include <plugbench/random.hpp>
 
 namespace engine {
 
@@ -19,8 +21,11 @@ TEST_CASE("no buffer is overwritten while a later step still reads it") {
       const Tensor other = made[below(made.size())];
       made.push_back(buffers.add_bytes(Storage::arena, 300 * (1 + below(3))));
       Step step{"", Pass::forward, Kernel{}, {source, other, made.back()}};
-      step.overwritable =
-          below(2) == 0 ? std::pair{source, made.back()} : std::pair<Tensor, Tensor>{};
+      for (const Tensor& input : {source, other}) {
+        if (below(2) == 0) {
+          step.overwritable.emplace_back(input, made.back());
+        }
+      }
       step.workspace = buffers.add_bytes(Storage::arena, 500 * below(2));
       program.steps.push_back(step);
     }
@@ -43,7 +48,10 @@ TEST_CASE("no buffer is overwritten while a later step still reads it") {
       sound = sound && intact(step.operands[0]) && intact(step.operands[1]);
       std::ranges::fill(bytes_of(result), result.buffer);
       for (const Tensor& kept : {step.operands[0], step.operands[1], step.workspace}) {
-        const bool in_place = kept && kept.buffer == step.overwritable.first.buffer &&
+        const bool in_place = std::ranges::any_of(step.overwritable,
+                                                  [&](const auto& pair) {
+                                                    return pair.first.buffer == kept.buffer;
+                                                  }) &&
                               bytes_of(kept).data() == bytes_of(result).data();
         sound = sound && (in_place || intact(kept));
       }

@@ -1,14 +1,9 @@
 // The CPU back end in bf16 on any CPU: its own kernels, with the reference's in place of oneDNN's.
 #include "plugins/backends/cpu/cpu_device.hpp"
 #include "plugins/backends/entry/backend.hpp"
-#include "plugins/backends/reference/kernels.hpp"
+#include "plugins/backends/oracle/reference_kernel.hpp"
 
 namespace {
-
-template <class... Kinds>
-bool is_any(const engine::Operation& operation) {
-  return (std::holds_alternative<Kinds>(operation) || ...);
-}
 
 class OwnKernels : public cpu::CpuDevice {
  public:
@@ -19,14 +14,11 @@ class OwnKernels : public cpu::CpuDevice {
     chosen.compute = pb::bfloat16;
     return chosen;
   }
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
                                               const engine::Settings& settings) override {
-    using namespace engine;
-    if (is_any<Convert, ActivationBackward, AveragePoolForward, AveragePoolBackward, Dropout,
-               CopyChannels, SoftmaxLoss, ElementLoss>(operation)) {
-      return CpuDevice::candidates(operation, settings);
-    }
-    return only(reference::make_kernel(operation));
+    engine::Candidates found = CpuDevice::candidates(call, settings);
+    std::erase_if(found, [](const engine::Candidate& each) { return each.name == "primitive"; });
+    return found.empty() ? engine::only(oracle::reference_kernel(call)) : found;
   }
 };
 

@@ -1,20 +1,26 @@
 // The CPU back end with faults planted in it, and optimizers for the tests of verification.
 #include <cstdlib>
-#include <optional>
 #include <plugbench/optimizer.hpp>
 
 #include "plugins/backends/cpu/cpu_device.hpp"
 #include "plugins/backends/entry/backend.hpp"
+#include "plugins/backends/graph/op.hpp"
+#include "plugins/backends/ops/conv.hpp"
+#include "plugins/backends/ops/elementwise.hpp"
+#include "plugins/backends/ops/normalize.hpp"
+#include "plugins/backends/ops/pool.hpp"
+#include "plugins/backends/oracle/reference_kernel.hpp"
 
 namespace {
 
+using engine::Call;
 using engine::Frame;
-using engine::Operation;
 using engine::Tensor;
 using Run = std::function<void(const Frame&)>;
 
 // `Fault` turns a kernel's run into a faulty one, or gives nothing to leave the kernel alone.
-template <Run (*Fault)(const Operation&, const Run&), bool ScalesLoss = false>
+// With `Claims` it has a whole kernel for each compound op that the CPU would expand.
+template <Run (*Fault)(const Call&, const Run&), bool Claims = false, bool ScalesLoss = false>
 class Planted : public cpu::CpuDevice {
  public:
   static constexpr int64_t priority = 0;
@@ -26,10 +32,17 @@ class Planted : public cpu::CpuDevice {
     return result;
   }
 
-  [[nodiscard]] engine::Candidates candidates(const Operation& operation,
+  [[nodiscard]] bool has_kernel(const Call& call, const engine::Settings& settings) const override {
+    return CpuDevice::has_kernel(call, settings) || (Claims && call.op->meaning == nullptr);
+  }
+
+  [[nodiscard]] engine::Candidates candidates(const Call& call,
                                               const engine::Settings& settings) override {
-    engine::Kernel kernel = CpuDevice::candidates(operation, settings).front().build();
-    if (const Run faulty = Fault(operation, kernel.run)) {
+    engine::Kernel kernel = CpuDevice::has_kernel(call, settings)
+                                ? CpuDevice::candidates(call, settings).front().build()
+                                : oracle::reference_kernel(call);
+    kernel.implementation += " for " + call.name();
+    if (const Run faulty = Fault(call, kernel.run)) {
       kernel.run = faulty;
       kernel.implementation += " with a fault";
     }
@@ -37,79 +50,140 @@ class Planted : public cpu::CpuDevice {
   }
 };
 
+// The element of a row-major index, in a view of fp32.
+float& element(const Frame& frame, const Tensor& tensor, int64_t index) {
+  return frame.at<float>(tensor)[engine::offset_of(index, tensor.shape, tensor.strides())];
+}
+
+Tensor shortened(const Tensor& tensor, size_t axis) {
+  pb::Shape shape = tensor.shape;
+  --shape[axis];
+  return tensor.viewed(shape, tensor.strides());
+}
+
 // The very last pixel of a convolution's result repeats the one before it.
-Run edge_tile(const Operation& operation, const Run& run) {
-  const auto* op = std::get_if<engine::ConvForward>(&operation);
-  return op == nullptr ? Run() : [run, y = op->y](const Frame& frame) {
+Run edge_tile(const Call& call, const Run& run) {
+  return call.name() != "conv" ? Run() : [run, y = call.results[0]](const Frame& frame) {
     run(frame);
     float* last = frame.at<float>(y) + y.count() - y.shape[1];
     std::copy(last - y.shape[1], last, last);
   };
 }
 
-Run dropped_bias_gradient(const Operation& operation, const Run& run) {
-  const auto dbias_of = [](const auto& op) {
-    if constexpr (requires { op.dbias; }) {
-      return op.dbias;
-    } else {
-      return Tensor{};
-    }
-  };
-  const Tensor dbias = std::visit(dbias_of, operation);
+Run dropped_bias_gradient(const Call& call, const Run& run) {
+  const std::string& name = call.name();
+  const Tensor dbias = name == "activation_gradient" ? engine::ActivationBackward::of(call).dbias
+                       : name == "conv_weight_gradient"
+                           ? engine::ConvBackwardWeights::of(call).dbias
+                       : name == "max_pool_gradient" ? engine::MaxPoolBackward::of(call).dbias
+                                                     : Tensor{};
   return !dbias ? Run() : [run, dbias](const Frame& frame) {
     run(frame);
     std::fill_n(frame.at<float>(dbias), dbias.count(), 0.0F);
   };
 }
 
-Run skipped_update(const Operation& operation, const Run& /*run*/) {
-  const auto* op = std::get_if<engine::DenseBackwardWeights>(&operation);
-  return op != nullptr && op->update ? [](const Frame& /*frame*/) {} : Run();
+Run skipped_update(const Call& call, const Run& /*run*/) {
+  return call.update ? [](const Frame& /*frame*/) {} : Run();
 }
 
-Run lost_winners(const Operation& operation, const Run& run) {
-  const auto* op = std::get_if<engine::ConvForward>(&operation);
-  return op == nullptr || !op->pool.winners ? Run()
-                                            : [run, all = op->pool.winners](const Frame& frame) {
-                                                run(frame);
-                                                std::fill_n(frame.at<uint8_t>(all), all.count(), 0);
-                                              };
+Run lost_winners(const Call& call, const Run& run) {
+  const Tensor all = call.name() == "conv" ? engine::ConvForward::of(call).pool.winners : Tensor{};
+  return !all ? Run() : [run, all](const Frame& frame) {
+    run(frame);
+    std::fill_n(frame.at<uint8_t>(all), all.count(), 0);
+  };
 }
 
-// The kind of operation whose index is in the variable gives results that are 1% too large. One
-// that has no tensor for a result does nothing.
-Run slightly_off(const Operation& operation, const Run& run) {
-  const auto result_of = [](const auto& op) -> std::optional<Tensor> {
-    if constexpr (requires { op.dx; }) {
-      return op.dx;
-    } else if constexpr (requires { op.dw; }) {
-      return op.dw;
-    } else if constexpr (requires { op.y; }) {
-      return op.y;
-    } else if constexpr (requires { op.weight; }) {
-      return op.gradient;
-    } else {
-      return std::nullopt;
+// A softmax leaves out its last column, which under a causal mask only the last query sees.
+Run short_softmax(const Call& call, const Run& run) {
+  return call.name() != "softmax" ? Run() : [run, y = call.results[0]](const Frame& frame) {
+    run(frame);
+    for (int64_t row = 1; row <= y.shape[0]; ++row) {
+      element(frame, y, row * y.shape[1] - 1) = 0;
     }
   };
-  const char* kind = std::getenv("PLUGBENCH_TEST_OPERATION");
-  if (kind == nullptr || kind != std::to_string(operation.index())) {
+}
+
+// One kernel for all of attention, whose causal mask hides each query's own key.
+Run shifted_mask(const Call& call, const Run& /*run*/) {
+  if (call.name() != "attention" || !call.attributes.boolean("causal")) {
     return {};
   }
-  const std::optional<Tensor> result = std::visit(result_of, operation);
-  if (!result) {
+  Call changed = call;
+  changed.inputs[1] = shortened(call.inputs[1], 2);
+  changed.inputs[2] = shortened(call.inputs[2], 2);
+  return oracle::reference_kernel(changed).run;
+}
+
+// A norm with no shift divides its sum of squares by one less than the number of columns.
+Run unbiased_variance(const Call& call, const Run& run) {
+  return call.name() != "normalize" ? Run() : [run, y = call.results[0]](const Frame& frame) {
+    run(frame);
+    for (int64_t i = 0; i < y.count(); ++i) {
+      element(frame, y, i) *= std::sqrt(1 - 1 / static_cast<float>(y.shape[1]));
+    }
+  };
+}
+
+// A norm's gradient treats the mean as a constant.
+Run constant_mean(const Call& call, const Run& run) {
+  if (call.name() != "normalize_gradient") {
+    return {};
+  }
+  return [run, op = engine::NormalizeBackward::of(call)](const Frame& frame) {
+    const int64_t columns = op.x.shape[1];
+    std::vector<float> means(op.x.shape[0]);
+    for (int64_t i = 0; i < op.x.count(); ++i) {
+      means[i / columns] += element(frame, op.dy, i) * element(frame, op.scale, i % columns) /
+                            static_cast<float>(columns);
+    }
+    run(frame);
+    for (int64_t i = 0; i < op.x.count(); ++i) {
+      element(frame, op.dx, i) +=
+          means[i / columns] * element(frame, op.inverse_deviation, i / columns);
+    }
+  };
+}
+
+// A sum, such as a broadcast's gradient, stops one short on its first axis.
+Run short_sum(const Call& call, const Run& /*run*/) {
+  for (size_t axis = 0; call.name() == "reduce" && axis < call.inputs[0].shape.size(); ++axis) {
+    if (call.inputs[0].shape[axis] > call.results[0].shape[axis]) {
+      Call changed = call;
+      changed.inputs[0] = shortened(call.inputs[0], axis);
+      return oracle::reference_kernel(changed).run;
+    }
+  }
+  return {};
+}
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// One result of one op, which two variables name, is 1% too large. An op with no results does
+// nothing.
+Run slightly_off(const Call& call, const Run& run) {
+  if (call.name() != variable("PLUGBENCH_TEST_OP")) {
+    return {};
+  }
+  const size_t index = std::stoul(variable("PLUGBENCH_TEST_RESULT"));
+  if (call.results.empty() && index == 0) {
     return [](const Frame& /*frame*/) {};
   }
-  return !*result ? Run() : [run, result = *result](const Frame& frame) {
+  const Tensor result = index < call.results.size() ? call.results[index] : Tensor{};
+  return !result || result.type != pb::float32 ? Run() : [run, result](const Frame& frame) {
     run(frame);
-    for (float& value : std::span(frame.at<float>(result), result.count())) {
-      value *= 1.01F;
+    for (int64_t i = 0; i < result.count(); ++i) {
+      element(frame, result, i) *= 1.01F;
     }
   };
 }
 
 // No fault, but every kernel finds NaN in its workspace.
-Run dirty_workspace(const Operation& /*operation*/, const Run& run) {
+Run dirty_workspace(const Call& /*call*/, const Run& run) {
   return [run](const Frame& frame) {
     std::fill_n(frame.workspace<uint8_t>(), frame.context.workspace_bytes, 0xff);
     run(frame);
@@ -140,7 +214,12 @@ PB_PLUGIN("planted", "1.0", engine::backend<Planted<edge_tile>>("edge_tile", "")
           engine::backend<Planted<dropped_bias_gradient>>("dropped_bias_gradient", ""),
           engine::backend<Planted<skipped_update>>("skipped_update", ""),
           engine::backend<Planted<lost_winners>>("lost_winners", ""),
-          engine::backend<Planted<slightly_off, true>>("slightly_off", ""),
+          engine::backend<Planted<short_softmax>>("short_softmax", ""),
+          engine::backend<Planted<shifted_mask, true>>("shifted_mask", ""),
+          engine::backend<Planted<unbiased_variance>>("unbiased_variance", ""),
+          engine::backend<Planted<constant_mean>>("constant_mean", ""),
+          engine::backend<Planted<short_sum>>("short_sum", ""),
+          engine::backend<Planted<slightly_off, true, true>>("slightly_off", ""),
           engine::backend<Planted<dirty_workspace>>("dirty_workspace", ""),
           pb::optimizer<Forgetful<PB_OPTIMIZER_ELEMENTWISE>>("forgetful", ""),
           pb::optimizer<Forgetful<0>>("whole", ""),

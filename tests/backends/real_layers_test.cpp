@@ -8,8 +8,9 @@
 #include <limits>
 
 #include "plugins/backends/cpu/cpu_device.hpp"
+#include "plugins/backends/cpu/kernels.hpp"
 #include "plugins/backends/cpu/winograd/schedule.hpp"
-#include "plugins/backends/engine/allocation.hpp"
+#include "plugins/backends/device/allocation.hpp"
 #include "tests/backends/instruction_sets.hpp"
 
 using namespace engine;
@@ -85,7 +86,7 @@ class Bench {
   }
 
   void check() {
-    const Activation activation{ActivationKind::leaky_relu, slope};
+    const Activation activation{Function::leaky_relu, slope};
     run(ConvForward{window_, activation, x_, w_, bias_, y_, pool_});
     run(ConvBackwardData{window_, dy_, w_, dx_, {activation, y_, pool_}});
     run(ConvBackwardWeights{window_, x_, dy_, dw_, {activation, y_, pool_}, dbias_});
@@ -116,8 +117,12 @@ class Bench {
     return static_cast<T*>(addresses_[tensor.buffer]);
   }
 
-  void run(const Operation& operation) {
-    const Kernel kernel = device_.candidates(operation, {}).front().build();
+  template <class Op>
+  void run(const Op& op) {
+    const Kernel kernel =
+        cpu::make_candidates(op, {.training = true, .threads = 2, .fast_algorithms = true})
+            .front()
+            .build();
     REQUIRE(kernel.implementation.starts_with("Winograd"));
     const Allocation workspace = allocate(device_, kernel.workspace_bytes);
     Frame frame{device_.context(), nullptr, nullptr, addresses_};
@@ -155,7 +160,7 @@ class Bench {
                at(w_)[(output * taps_ + tap) * in_.channels + i];
       }
     }
-    return activate(ActivationKind::leaky_relu, slope, sum);
+    return activate(Function::leaky_relu, slope, sum);
   }
 
   [[nodiscard]] double result(int64_t index) const {

@@ -3,7 +3,8 @@
 
 #include <cmath>
 
-#include "tests/backends/session.hpp"
+#include "tests/backends/agreement.hpp"
+#include "tests/backends/op_table.hpp"
 
 using namespace testing;
 using pb::Graph;
@@ -11,8 +12,6 @@ using pb::Node;
 using pb::Spec;
 
 namespace {
-
-using Body = std::function<Node(Graph&, Node)>;
 
 std::vector<float> forward(const pb::Shape& shape, const std::vector<double>& input,
                            const Body& body, const Tensors& weights = {}) {
@@ -102,6 +101,76 @@ TEST_CASE("activations give their published values") {
   CHECK(near(curve("selu"), {-1.1113307F, 0.5253505F, 7.354907F}));
   CHECK(near(curve("sigmoid"), {0.2689414F, 0.6224593F, 0.9990889F}));
   CHECK(near(curve("tanh"), {-0.7615942F, 0.4621172F, 0.9999983F}));
+}
+
+TEST_CASE("the last query of causal attention sees all keys, and one that sees none gives zero") {
+  // With queries of 0, each result is the mean of the values that it sees.
+  const auto attend = [](int64_t queries) {
+    return forward({1, 3, 1}, {1, 2, 6}, [=](Graph& g, Node x) {
+      return g.attention(g.constant({1, 1, queries, 1}, {0}), x, x, Spec().causal());
+    });
+  };
+  CHECK(near(attend(3), {1, 1.5, 3}));
+  CHECK(near(attend(2), {1.5, 3}));
+  CHECK(near(attend(4), {0, 1, 1.5, 3}));
+}
+
+TEST_CASE("neighbouring query heads share a key head") {
+  CHECK(near(
+      forward({2, 1, 1}, {3, 5},
+              [](Graph& g, Node x) { return g.attention(g.constant({1, 4, 1, 1}, {1}), x, x); }),
+      {3, 3, 5, 5}));
+}
+
+TEST_CASE("rotary positions turn halves, or neighbours") {
+  // At position 1 the first pair turns by 1, and the second by 1 / sqrt(theta).
+  const auto turned = [](bool interleaved) {
+    return forward({1, 4}, {1, 0, 0, 2}, [=](Graph& g, Node x) {
+      return g.rotary(
+          x, Spec().set("theta", 4.0).set("first_position", 1).set("interleaved", interleaved));
+    });
+  };
+  CHECK(near(turned(false), {0.5403023F, -0.9588511F, 0.841471F, 1.7551651F}));
+  CHECK(near(turned(true), {0.5403023F, 0.841471F, -0.9588511F, 1.7551651F}));
+}
+
+TEST_CASE("is_nan finds a NaN, and where lets none through from the side that it leaves") {
+  CHECK(near(forward({3}, {-1, 4, 0},
+                     [](Graph& g, Node x) {
+                       const Node root = g.sqrt(x);
+                       return g.where(g.is_nan(root), g.scalar(7), root);
+                     }),
+             {7, 2, 0}));
+}
+
+TEST_CASE("a loss whose labels are all ignored is zero, and so is its gradient") {
+  Backend reference("reference");
+  Session session(
+      reference, {{pb::labels("target", 3)}, [](Graph& g) {
+                    g.minimize(g.softmax_cross_entropy(g.parameter({3, 3}, "logits"),
+                                                       g.input("target"), Spec().ignored_label(1)));
+                  }});
+  session.set_field(0, {1, 1, 1});
+  CHECK(session.train() == 0);
+  CHECK(session.gradients().at("logits") == std::vector<float>(9));
+  session.set_field(0, {1, 2, 1});
+  CHECK(session.train() == doctest::Approx(std::log(3)));
+}
+
+TEST_CASE("a constant that is not a number is not taken for another") {
+  CHECK(near(forward({1}, {3},
+                     [](Graph& g, Node x) {
+                       const Node seven = g.multiply(x, g.constant({2}, {7, 1}));
+                       return g.add(seven, g.is_nan(g.add(x, g.constant({2}, {NAN, 1}))));
+                     }),
+             {22, 3}));
+}
+
+TEST_CASE("every op gives the reference's values on a device that takes every fusion") {
+  Backend greedy(test_plugins() + "/rounding.so", "greedy");
+  for (const OpCase& each : op_table()) {
+    CHECK(compare_variant(greedy, each.name, each.network, {}, 0) == "");
+  }
 }
 
 TEST_CASE("losses and their gradients are means") {

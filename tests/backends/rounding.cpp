@@ -1,30 +1,41 @@
 // Back ends that exist only for tests, made of the reference's kernels.
 #include <bit>
+#include <plugbench/random.hpp>
 
 #include "plugins/backends/entry/backend.hpp"
-#include "plugins/backends/host/host_device.hpp"
-#include "plugins/backends/reference/kernels.hpp"
-#include "plugins/backends/reference/values.hpp"
+#include "plugins/backends/graph/op.hpp"
+#include "plugins/backends/oracle/reference_device.hpp"
+#include "plugins/backends/oracle/reference_kernel.hpp"
 #include "tests/backends/tf32_bounds.hpp"
 
 namespace {
 
+// The first two inputs of these are their factors.
+bool is_product(const engine::Call& call) {
+  const std::string& name = call.name();
+  return name == "matmul" || name == "conv" || name.starts_with("conv_");
+}
+
 // The oracle of the 16-bit precisions: fp64 arithmetic, with each result rounded as it is stored.
 // Against unrounded values, a ReLU or a max pool that tips the other way would hide real faults.
-class Rounding : public host::HostDevice {
+class Rounding : public oracle::ReferenceDevice {
  public:
-  static constexpr int64_t priority = 0;
-  static void describe_libraries(const pb::Report& /*report*/) {}
-  Rounding(int32_t index, int32_t /*threads*/) : HostDevice(index, pb::serial_context()) {}
+  using ReferenceDevice::ReferenceDevice;
 
   [[nodiscard]] engine::Formats formats(int32_t precision, int32_t /*layout*/) const override {
     const bool half = precision == PB_PRECISION_FP16;
     const PbType wider = precision == PB_PRECISION_BF16 ? pb::bfloat16 : pb::float32;
     return {half ? pb::float16 : wider, pb::float32, engine::Layout::planar, half};
   }
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
-                                              const engine::Settings& /*settings*/) override {
-    return engine::only(reference::make_kernel(operation));
+  // It stores what devices store in 16 bits. They have a kernel for each compound op that says how
+  // to place its operands, and fold neither a sum nor a pool into a convolution.
+  [[nodiscard]] bool has_kernel(const engine::Call& call,
+                                const engine::Settings& settings) const override {
+    if (call.name() == "conv" && call.inputs.back()) {
+      return false;
+    }
+    return ReferenceDevice::has_kernel(call, settings) ||
+           (call.op->meaning == nullptr && call.op->place != nullptr);
   }
 };
 
@@ -32,63 +43,82 @@ class Rounding : public host::HostDevice {
 class Faulty : public Rounding {
  public:
   using Rounding::Rounding;
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
                                               const engine::Settings& settings) override {
-    engine::Operation changed = operation;
-    if (auto* op = std::get_if<engine::ConvBackwardData>(&changed)) {
-      op->window.before.back() = 0;
+    engine::Call changed = call;
+    if (call.name() == "conv_data_gradient") {
+      pb::Shape before = call.attributes.integers("before");
+      before.back() = 0;
+      changed.attributes.set("before", before);
     }
     return Rounding::candidates(changed, settings);
   }
 };
 
-// Each candidate for a convolution or a dense layer changes the factors of its products in one way.
+// Takes every compound op and every fusion, in fp64.
+class Greedy : public oracle::ReferenceDevice {
+ public:
+  using ReferenceDevice::ReferenceDevice;
+  [[nodiscard]] bool has_kernel(const engine::Call& call,
+                                const engine::Settings& /*settings*/) const override {
+    return !call.update;
+  }
+};
+
+// Has no kernel for the primitive "gather".
+class Lacking : public Rounding {
+ public:
+  using Rounding::Rounding;
+  [[nodiscard]] bool has_kernel(const engine::Call& call,
+                                const engine::Settings& settings) const override {
+    return call.name() != "gather" && Rounding::has_kernel(call, settings);
+  }
+};
+
+// Each candidate for a convolution or a matrix product changes the factors of its products in one
+// way.
 class ChangedFactors : public Rounding {
  public:
-  // Takes a value, its tensor and its index there.
+  // Takes a value, its tensor and its place in that tensor's buffer.
   using Change = std::function<double(double, const engine::Tensor&, int64_t)>;
 
   ChangedFactors(int32_t index, std::vector<Change> changes)
       : Rounding(index, 1), changes_(std::move(changes)) {}
 
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
-                                              const engine::Settings& /*settings*/) override {
-    const engine::Kernel plain = reference::make_kernel(operation);
-    const engine::Tensors factors = std::visit([](auto& op) { return factors_of(op); }, operation);
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
+                                              const engine::Settings& settings) override {
+    if (!is_product(call)) {
+      return Rounding::candidates(call, settings);
+    }
     engine::Candidates candidates;
     for (const Change& change : changes_) {
-      engine::Kernel kernel = plain;
-      kernel.run = [=](const engine::Frame& frame) {
-        std::vector<reference::Values> originals;
-        for (const engine::Tensor& factor : factors) {
-          reference::Values values = originals.emplace_back(reference::load(frame, factor));
-          for (int64_t i = 0; i < std::ssize(values); ++i) {
-            values[i] = change(values[i], factor, i);
-          }
-          reference::store(frame, factor, values);
-        }
-        plain.run(frame);
-        for (size_t i = 0; i < factors.size(); ++i) {
-          reference::store(frame, factors[i], originals[i]);
-        }
-      };
-      candidates.push_back(engine::only(kernel).front());
+      candidates.push_back(engine::only(with_changed_factors(call, change)).front());
     }
     return candidates;
   }
 
  private:
-  template <class Op>
-  static engine::Tensors factors_of(const Op& op) {
-    if constexpr (requires { op.x, op.w; }) {
-      return {op.x, op.w};
-    } else if constexpr (requires { op.dy, op.w; }) {
-      return {op.dy, op.w};
-    } else if constexpr (requires { op.x, op.dw; }) {
-      return {op.x, op.dy};
-    } else {
-      return {};
-    }
+  // It changes copies, since the factors may overlap each other or the addend.
+  static engine::Kernel with_changed_factors(const engine::Call& call, const Change& change) {
+    engine::Kernel kernel = oracle::reference_kernel(call);
+    kernel.run = [call, change](engine::Frame frame) {
+      engine::Call changed = call;
+      std::vector<void*> addresses(frame.addresses.begin(), frame.addresses.end());
+      std::array<std::vector<float>, 2> copies;
+      for (size_t i = 0; i < copies.size(); ++i) {
+        const engine::Tensor& factor = call.inputs[i];
+        for (int64_t at = 0; at < factor.span(); ++at) {
+          const double value = change(frame.at<float>(factor)[at], factor, factor.offset + at);
+          copies[i].push_back(static_cast<float>(value));
+        }
+        changed.inputs[i].buffer = static_cast<engine::BufferId>(addresses.size());
+        changed.inputs[i].offset = 0;
+        addresses.push_back(copies[i].data());
+      }
+      frame.addresses = addresses;
+      oracle::reference_kernel(changed).run(frame);
+    };
+    return kernel;
   }
 
   std::vector<Change> changes_;
@@ -137,10 +167,10 @@ class Tf32 : public ChangedFactors {
 class Tunable : public Rounding {
  public:
   using Rounding::Rounding;
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
                                               const engine::Settings& settings) override {
-    if (!std::holds_alternative<engine::DenseForward>(operation)) {
-      return Rounding::candidates(operation, settings);
+    if (call.name() != "matmul") {
+      return Rounding::candidates(call, settings);
     }
     const auto taking = [this](const char* name, double seconds) {
       const engine::Kernel kernel{name, [=, this](const engine::Frame&) { clock_ += seconds; }};
@@ -167,6 +197,37 @@ class Tunable : public Rounding {
   double clock_ = 0;
 };
 
+// Offers two candidates for each convolution and matrix product, and counts what tuning costs.
+class Counting : public Rounding {
+ public:
+  using Rounding::Rounding;
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
+                                              const engine::Settings& settings) override {
+    if (!is_product(call)) {
+      return Rounding::candidates(call, settings);
+    }
+    // x or dy, in each pass of a convolution.
+    const auto batch = static_cast<double>(call.inputs[0].shape[0]);
+    const auto run = [this, batch](const engine::Frame& /*frame*/) {
+      ++counts_["runs"];
+      counts_["samples"] += batch;
+    };
+    return {engine::only({"first", run})[0], engine::only({"second", run})[0]};
+  }
+  [[nodiscard]] double seconds_of(const std::function<void()>& work) override {
+    work();
+    return 0.02;
+  }
+  void read_counters(const pb::Report& report) override {
+    for (const auto& [name, count] : counts_) {
+      report.metric(name, count);
+    }
+  }
+
+ private:
+  std::map<std::string, double> counts_;
+};
+
 // Its kernel that fails takes the device with it.
 class Fragile : public Tunable {
  public:
@@ -191,9 +252,9 @@ class Fragile : public Tunable {
 class Hopeless : public Tunable {
  public:
   using Tunable::Tunable;
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
                                               const engine::Settings& settings) override {
-    engine::Candidates all = Tunable::candidates(operation, settings);
+    engine::Candidates all = Tunable::candidates(call, settings);
     std::erase_if(all, [](const engine::Candidate& each) {
       return each.name == "slow" || each.name.find("fast") != std::string::npos;
     });
@@ -205,6 +266,8 @@ class Hopeless : public Tunable {
 
 PB_PLUGIN("rounding", "1.0", engine::backend<Rounding>("rounding", ""),
           engine::backend<Faulty>("faulty", ""), engine::backend<Tunable>("tunable", "", true),
+          engine::backend<Greedy>("greedy", ""), engine::backend<Lacking>("lacking", ""),
+          engine::backend<Counting>("counting", "", true),
           engine::backend<Fragile>("fragile", "", true),
           engine::backend<Hopeless>("hopeless", "", true),
           engine::backend<Tf32Bounds>("tf32_bounds", ""), engine::backend<Tf32>("tf32", ""))

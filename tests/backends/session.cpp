@@ -74,6 +74,13 @@ Backend::Backend(const std::string& file, const std::string& component, int32_t 
   pb::call(table.open, 0, threads, &device);
 }
 
+std::map<std::string, double> Backend::counters() const {
+  Reported reported;
+  const PbReport sink = reporting_to(reported);
+  pb::call(table.read_counters, device, &sink);
+  return reported.metrics;
+}
+
 Optimizer sgd(double rate, double momentum, const std::string& folder) {
   pb::Options options;
   options.set("learning_rate", rate).set("momentum", momentum);
@@ -125,7 +132,7 @@ struct Session::State {
   Tensors read(int32_t what, const std::vector<pb::TensorInfo>& tensors) {
     Tensors result;
     for (int64_t i = 0; i < std::ssize(tensors); ++i) {
-      if (what != PB_READ_GRADIENT || tensors[i].name.find("running_") == std::string::npos) {
+      if (what != PB_READ_GRADIENT || (tensors[i].flags & PB_TENSOR_STATISTIC) == 0) {
         std::vector<float>& values = result[tensors[i].name];
         values.resize(pb::element_count(tensors[i].shape));
         pb::call(table.read, model, what, i, values.data());
@@ -148,6 +155,7 @@ struct Session::State {
   std::vector<pb::Shape> shapes;
   std::vector<PbTensor> fields;
   std::vector<void*> staging;
+  Tensors field_values;
   std::vector<std::pair<int32_t, void*>> allocations;
 };
 
@@ -210,10 +218,15 @@ void Session::set_field(size_t index, const std::vector<double>& values) {
   if (std::ssize(values) != field.count()) {
     throw pb::Error("the test gave the wrong number of values");
   }
+  std::vector<float>& kept = state_->field_values[state_->network.fields[index].name];
+  kept.resize(values.size());
   pb::dispatch<uint8_t, int32_t, int64_t, pb::Bfloat16, pb::Float16, float, double>(
       field.type(), [&]<class T>(T) {
-        std::ranges::transform(values, static_cast<T*>(state_->staging[index]),
-                               [](double value) { return T(static_cast<float>(value)); });
+        T* stored = static_cast<T*>(state_->staging[index]);
+        for (size_t i = 0; i < values.size(); ++i) {
+          stored[i] = T(static_cast<float>(values[i]));
+          kept[i] = static_cast<float>(stored[i]);
+        }
       });
   if (const PbQueues* queues = state_->backend.table.queues) {
     pb::call(queues->upload, state_->backend.device, PB_QUEUE_COMPUTE, field.raw().data,
@@ -234,6 +247,10 @@ void Session::randomize_fields(int64_t draw) {
     }
     set_field(i, values);
   }
+}
+
+const Tensors& Session::fields() const {
+  return state_->field_values;
 }
 
 void Session::write(const std::string& weight, const std::vector<float>& values) {
@@ -287,7 +304,8 @@ Reported Session::tune() {
   return reported;
 }
 
-double relative_error(const std::vector<float>& actual, const std::vector<float>& expected) {
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected,
+                      double least_norm) {
   double difference = 0;
   double norm = 0;
   for (size_t i = 0; i < expected.size(); ++i) {
@@ -297,7 +315,7 @@ double relative_error(const std::vector<float>& actual, const std::vector<float>
   if (actual.size() != expected.size() || !std::isfinite(difference)) {
     return INFINITY;
   }
-  return difference == 0 ? 0 : std::sqrt(difference / norm);
+  return difference == 0 ? 0 : std::sqrt(difference) / std::max(std::sqrt(norm), least_norm);
 }
 
 }  // namespace testing

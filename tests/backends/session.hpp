@@ -29,6 +29,8 @@ class Backend {
   Backend& operator=(const Backend&) = delete;
   ~Backend() { table.close(device); }
 
+  [[nodiscard]] std::map<std::string, double> counters() const;
+
   const PbBackendInterface& table;
   void* device = nullptr;
 };
@@ -77,6 +79,8 @@ class Session {
   [[nodiscard]] pb::ModelInfo info() const;
   void set_field(size_t index, const std::vector<double>& values);
   void randomize_fields(int64_t draw);
+  // As they are stored, before any scale.
+  [[nodiscard]] const Tensors& fields() const;
   void write(const std::string& weight, const std::vector<float>& values);
 
   // Returns the loss.
@@ -95,7 +99,9 @@ class Session {
   std::unique_ptr<State> state_;
 };
 
-// The norm of the difference over the norm of `expected`; infinite if either is not finite.
-double relative_error(const std::vector<float>& actual, const std::vector<float>& expected);
+// The norm of the difference over the norm of `expected`, or over `least_norm` if that is more;
+// infinite if either is not finite.
+double relative_error(const std::vector<float>& actual, const std::vector<float>& expected,
+                      double least_norm = 0);
 
 }  // namespace testing

@@ -3,10 +3,12 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <set>
 
-#include "plugins/backends/engine/operations.hpp"
+#include "plugins/backends/graph/op.hpp"
 #include "tests/backends/agreement.hpp"
 #include "tests/backends/op_table.hpp"
+#include "tests/support/refusal.hpp"
 
 using namespace testing;
 using doctest::Contains;
@@ -32,6 +34,53 @@ std::string complaint_of(const std::string& fault,
                          const Setup& setup = {.optimizer = sgd(1e-3, 0)}) {
   Backend faulty(planted(), fault);
   return verify_step(faulty, picture_net(), setup);
+}
+
+// Each of its layers is named for what it is.
+Network token_net(bool causal = true) {
+  return around({12, 32}, [causal](pb::Graph& g, pb::Node x) {
+    x = g.add(x, g.parameter({12, 32}, "positions"), "broadcast");
+    x = g.transpose(g.reshape(g.layer_norm(x, "norm"), {3, 12, 4, 8}), {0, 2, 1, 3});
+    const pb::Node keys = g.linear(x, 8, Spec().no_bias());
+    return g.attention(g.tanh(x), keys, x, Spec("attention").set("causal", causal));
+  });
+}
+
+std::string token_complaint(const std::string& fault, int32_t phase, bool causal = true) {
+  Backend faulty(planted(), fault);
+  return verify_step(faulty, token_net(causal), {.phase = phase});
+}
+
+// The ops of a model's kernels, which the planted devices put at the end of their names.
+std::set<std::string> ops_of(Backend& backend, const Network& network, Setup setup) {
+  setup.prepare = false;
+  std::set<std::string> ops;
+  for (const pb::KernelInfo& kernel : Session(backend, network, setup).info().kernels) {
+    if (const size_t at = kernel.implementation.rfind(" for "); at != std::string::npos) {
+      ops.insert(kernel.implementation.substr(at + 5));
+    }
+  }
+  return ops;
+}
+
+// Makes each result of the op 1% too large in turn. Returns how many it could.
+int check_results_of(const std::string& op, Backend& faulty, const OpCase& each,
+                     const Setup& setup) {
+  int planted_faults = 0;
+  setenv("PLUGBENCH_TEST_OP", op.c_str(), 1);
+  for (size_t result = 0; result < engine::op_named(op).result_names.size(); ++result) {
+    setenv("PLUGBENCH_TEST_RESULT", std::to_string(result).c_str(), 1);
+    Session session(faulty, each.network, setup);
+    if (std::ranges::any_of(session.info().kernels, [](const pb::KernelInfo& kernel) {
+          return kernel.implementation.ends_with("with a fault");
+        })) {
+      INFO("result ", result, " of ", op, " in ", each.name, ", phase ", setup.phase);
+      check_refusal([&] { session.verify(); }, {"with a fault' gave"}, PB_WRONG);
+      ++planted_faults;
+    }
+  }
+  unsetenv("PLUGBENCH_TEST_OP");
+  return planted_faults;
 }
 
 }  // namespace
@@ -96,33 +145,65 @@ TEST_CASE("an optimizer that climbs or does nothing is wrong") {
   CHECK(complaint("idle", 0) == Contains("knows the rules"));
 }
 
-TEST_CASE("a fault is found in every kind of operation, in every case of the table") {
+TEST_CASE("a fault in one step of attention's expansion is found") {
+  for (const int32_t phase : {PB_PHASE_TRAIN, PB_PHASE_INFER}) {
+    const std::string found = token_complaint("short_softmax", phase);
+    CHECK(found.starts_with("layer 'attention', forward: "));
+    CHECK(found == Contains("with a fault' gave"));
+  }
+}
+
+TEST_CASE("a kernel for all of attention is held to the expansion") {
+  const std::string found = token_complaint("shifted_mask", PB_PHASE_INFER);
+  CHECK(found.starts_with("layer 'attention', forward: "));
+  CHECK(found == Contains("with a fault' gave"));
+
+  // With no causal mask that kernel is sound.
+  CHECK(token_complaint("shifted_mask", PB_PHASE_INFER, false) == "");
+  Backend whole(planted(), "shifted_mask");
+  const auto kernels = Session(whole, token_net(false), {.phase = PB_PHASE_INFER}).info().kernels;
+  CHECK(std::ranges::count_if(kernels, [](const pb::KernelInfo& kernel) {
+          return kernel.implementation.ends_with("for attention");
+        }) == 1);
+}
+
+TEST_CASE("a fault in a norm or in its gradient is found") {
+  for (const int32_t phase : {PB_PHASE_TRAIN, PB_PHASE_INFER}) {
+    CHECK(token_complaint("unbiased_variance", phase) == Contains("layer 'norm', forward: "));
+  }
+  CHECK(token_complaint("constant_mean", PB_PHASE_TRAIN) == Contains("layer 'norm', backward: "));
+}
+
+TEST_CASE("a fault in a broadcast's gradient is found") {
+  const std::string found = token_complaint("short_sum", PB_PHASE_TRAIN);
+  CHECK(found.starts_with("layer 'broadcast', backward"));
+  CHECK(found == Contains("with a fault' gave"));
+}
+
+TEST_CASE("a fault is found in each result of every op, in every case of the table") {
   Backend faulty(planted(), "slightly_off");
-  std::vector<std::pair<OpCase, Setup>> cases;
+  // No gradient overflows or comes near this norm, so those kernels have nothing to do.
+  std::vector<std::pair<OpCase, Setup>> cases{
+      {{"training", small_fcn()}, {.optimizer = sgd(0.1, 0), .clip_norm = 1e6}}};
   for (const OpCase& each : op_table()) {
     cases.emplace_back(each, Setup{});
   }
-  // No gradient overflows or comes near this norm, so those kernels have nothing to do.
-  cases.emplace_back(OpCase{"training", small_fcn()},
-                     Setup{.optimizer = sgd(0.1, 0), .clip_norm = 1e6});
-  for (size_t kind = 0; kind < std::variant_size_v<engine::Operation>; ++kind) {
-    setenv("PLUGBENCH_TEST_OPERATION", std::to_string(kind).c_str(), 1);
-    INFO("kind ", kind);
-    int found = 0;
-    for (const auto& [each, setup] : cases) {
-      Setup planning = setup;
-      planning.prepare = false;
-      const auto kernels = Session(faulty, each.network, planning).info().kernels;
-      if (std::ranges::any_of(kernels, [](const pb::KernelInfo& kernel) {
-            return kernel.implementation.ends_with("with a fault");
-          })) {
-        const std::string& name = each.name;
-        INFO(name);
-        CHECK(verify_step(faulty, each.network, setup) == Contains("with a fault' gave"));
-        ++found;
+  std::map<std::string, int> found;
+  for (const auto& [each, training] : cases) {
+    // Inference adds the ops that training expands.
+    std::set<std::string> seen;
+    for (const Setup& setup : {training, Setup{.phase = PB_PHASE_INFER}}) {
+      for (const std::string& op : ops_of(faulty, each.network, setup)) {
+        found[op] += seen.insert(op).second ? check_results_of(op, faulty, each, setup) : 0;
       }
     }
-    CHECK(found > 0);
+  }
+  for (const auto& [name, op] : engine::all_ops()) {
+    const bool is_only_defined = op.define && op.meaning == nullptr && op.expand == nullptr;
+    if (op.needs_kernel && !is_only_defined && !name.starts_with("custom")) {
+      INFO(name);
+      CHECK(found[name] > 0);
+    }
   }
 }
 
@@ -144,6 +225,11 @@ TEST_CASE("a fault is found where the step's own operands are all zero") {
     Backend faulty(planted(), fault);
     CHECK(outcome(faulty) == Contains(", on random operands"));
   }
+}
+
+TEST_CASE("inference of every op agrees with the reference and is verified") {
+  Backend cpu("cpu");
+  CHECK(compare_table(cpu, {.phase = PB_PHASE_INFER}) == "");
 }
 
 TEST_CASE("sound kernels of every kind pass on random operands") {
@@ -195,6 +281,23 @@ TEST_CASE("sound kernels pass on inputs that are nearly all zero, or far from it
     session.set_field(0, picture);
     session.write("conv1.bias", std::vector<float>(24));
     CHECK(session.verify().metrics.at("closest_call") < 0.5);
+  }
+}
+
+TEST_CASE("an index out of range is an error and not an overrun") {
+  const Network network{
+      {{"input", pb::int64, {2}, 5}},
+      [](pb::Graph& g) { g.minimize(g.mean_loss(g.embedding(g.input("input"), 5, 3, "embed"))); },
+      1};
+  for (const char* name : {"reference", "cpu"}) {
+    Backend backend(name);
+    Session session(backend, network);
+    session.set_field(0, {0, 4});
+    session.train();
+    for (const int index : {5, -6, 1 << 30}) {
+      session.set_field(0, {0, static_cast<double>(index)});
+      check_refusal([&] { session.train(); }, {"'embed'", "index " + std::to_string(index)});
+    }
   }
 }
 

@@ -130,7 +130,7 @@ TEST_CASE("Winograd reports a quarter of the direct count as executed") {
   Backend cpu("cpu");
   int passes = 0;
   for (const pb::KernelInfo& kernel : Session(cpu, pooled()).info().kernels) {
-    passes += kernel.layer == "conv" ? 1 : 0;
+    passes += kernel.layer == "conv" && kernel.implementation != "convert" ? 1 : 0;
     CHECK(kernel.executed_flops == (kernel.layer == "conv" ? kernel.flops / 4 : 0));
   }
   CHECK(passes == 3);

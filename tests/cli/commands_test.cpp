@@ -329,6 +329,7 @@ TEST_CASE("a dry run gives the published counts and writes nothing") {
   for (const auto& [model, parameters, macs] : std::vector<std::array<std::string, 3>>{
            {"fcn5", "14,205,962", "14,198,784"},
            {"fcn8", "22,609,930", "22,597,632"},
+           {"resnet50", "25,557,032", "4,089,184,256"},
            {"vgg16", "138,357,544", "15,470,264,320"},
            {"{type: vgg16, batch_norm: true}", "138,365,992", "15,470,264,320"}}) {
     const Finished run = program.run(

@@ -71,4 +71,36 @@ TEST_CASE("a synthetic sample depends on the seed and its index alone") {
   CHECK(std::equal(alone.rbegin(), alone.rend(), second_of_two.rbegin()));
 }
 
+TEST_CASE("synthetic data can have tokens, a label for each position, and categories") {
+  pb::Options options;
+  options.set("tokens", true).set("labelled_axes", 2).set("categories", pb::Shape{2, 9, 4});
+  const OpenDataset dataset("synthetic", request(3, options));
+  const std::vector<pb::Field> fields = dataset.info().fields;
+  REQUIRE(fields.size() == 3);
+  CHECK(fields[0].type == pb::int64);
+  CHECK(fields[1].shape == pb::Shape{7, 5});
+  CHECK(fields[2].name == "categories");
+  CHECK(fields[2].shape == pb::Shape{3});
+
+  const testing::Batch batch = dataset.fill_all();
+  for (const int field : {0, 1}) {
+    const auto first_sample = dataset.fill({0}).values<int64_t>(field);
+    CHECK(std::ranges::min(first_sample) == 0);
+    CHECK(std::ranges::max(first_sample) == 5);
+    CHECK(first_sample != dataset.fill({1}).values<int64_t>(field));
+  }
+  pb::Shape largest(3);
+  size_t place = 0;
+  for (const int64_t category : batch.values<int64_t>(2)) {
+    int64_t& most = largest[place++ % 3];
+    most = std::max(most, category);
+  }
+  CHECK(largest == pb::Shape{1, 8, 3});
+  CHECK(dataset.generate(510, 4) == dataset.fill({510, 511, 0, 1}));
+
+  testing::check_refusal(
+      [] { OpenDataset("synthetic", request(0, pb::Options().set("labelled_axes", 4))); },
+      {"labelled_axes is 4", "[3, 7, 5]"});
+}
+
 }  // namespace

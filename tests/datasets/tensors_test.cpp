@@ -92,6 +92,30 @@ TEST_CASE_FIXTURE(Splits, "tensors takes a column of narrow integers as labels")
   CHECK(open().fill_all().values<int64_t>(1) == std::vector<int64_t>{3, 1});
 }
 
+TEST_CASE_FIXTURE(Splits, "tensors keeps tokens that fp32 would round as integers") {
+  options.set("tokens", true);
+  write({{"input", "I32", {2, 1}, bytes_of<int32_t>({7, 16777217})}, labels({0, 1})});
+  CHECK(open().fill({1, 0}).values<int64_t>(0) == std::vector<int64_t>{16777217, 7});
+  check_refused({{"input", "F32", {1}, bytes_of<float>({7})}, labels({0})}, "needs integers");
+}
+
+TEST_CASE_FIXTURE(Splits, "each tensor with a row for every sample of both splits is a field") {
+  const StoredTensor ids{"ids", "I32", {2, 2}, bytes_of<int32_t>({1, 2, 3, 4})};
+  const StoredTensor ages{"ages", "F64", {2}, bytes_of<double>({0.5, 1.5})};
+  write(
+      {inputs(2), labels({0, 1}), ids, ages, {"table", "U8", {3}, "abc"}, {"one", "U8", {}, "a"}});
+  REQUIRE(open().info().fields.size() == 4);
+  CHECK(open().info().fields[2].name == "ages");
+  CHECK(open().fill({1, 0}).values<float>(2) == std::vector<float>{1.5, 0.5});
+  CHECK(open().fill({1, 0}).values<int64_t>(3) == std::vector<int64_t>{3, 4, 1, 2});
+
+  write({inputs(2), labels({0, 1}), ids}, "test_path");
+  for (const int32_t split : {PB_SPLIT_TRAIN, PB_SPLIT_TEST}) {
+    REQUIRE(open(split).info().fields.size() == 3);
+    CHECK(open(split).info().fields[2].name == "ids");
+  }
+}
+
 TEST_CASE_FIXTURE(Splits, "both splits of tensors count the classes of both files") {
   write({inputs(2), labels({0, 2})});
   CHECK_FALSE(testing::has_test_split("tensors", options));

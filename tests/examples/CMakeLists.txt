@@ -1,8 +1,16 @@
 plugbench_add_python_tests(examples)
 
-# The tests build each example as a project of its own. This target is never built: it shows the
-# sources to clang-tidy.
 set(examples ${PROJECT_SOURCE_DIR}/sdk/examples)
+
+# These only describe a network, as resnet18 does, so they can share this tree's precompiled header.
+foreach(name IN ITEMS dlrm lstm mobilenet_v2 unet)
+  plugbench_add_plugin(example_${name} ${examples}/${name}/${name}.cpp)
+  set_target_properties(example_${name} PROPERTIES
+    OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/networks)
+endforeach()
+
+# The tests build each other example as a project of its own. This target is never built: it shows
+# the sources to clang-tidy.
 set(rms_norm ${examples}/rms_norm/rms_norm.cpp ${examples}/rms_norm/cpu.cpp)
 add_library(example_sources OBJECT EXCLUDE_FROM_ALL
   ${examples}/lamb/lamb.cpp ${examples}/resnet18/resnet18.cpp ${examples}/spirals/spirals.c

@@ -24,7 +24,12 @@ GOAL = 1.2
 # Every row gets a pass before any gets the next, so that time runs out on the least telling.
 PASSES = (("graph", "eager"), ("compile_graph",), ("compile",))
 MOST_SECONDS_FOR_ONE = 150
-SMALL_INPUTS = {"vgg16": [3, 32, 32], "c3d": [3, 2, 8, 8], "conv1d": [8, 100]}
+SMALL_INPUTS = {
+    "vgg16": [3, 32, 32],
+    "c3d": [3, 2, 8, 8],
+    "conv1d": [8, 100],
+    "resnet50": [3, 64, 64],
+}
 CONV1D = {"model": "conv1d", "pipeline": {"mode": "resident"}}
 
 
@@ -47,6 +52,7 @@ FIRST_ROWS = (
     Workload("c3d", 10, "bf16"),
     Workload("conv1d", 128, "tf32", "infer"),
     Workload("hashgrid", 2**18, "fp16"),
+    Workload("resnet50", 64, "bf16"),
 )
 MORE_ROWS = (
     Workload("fcn5", 1024, "bf16"),

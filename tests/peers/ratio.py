@@ -2,7 +2,8 @@
 """Times plugbench beside PyTorch and TensorFlow, in turns, and prints the speed ratio.
 
     ratio.py vgg16 --batch 16 --want 2      # run from the project's root
-    ratio.py resnet18 --batch 32 --plugin-dir DIR      # where sdk/examples/resnet18 was built
+    ratio.py resnet50 --batch 16 --want 1.4
+    ratio.py mobilenet_v2 --batch 16 --plugin-dir DIR      # where that example was built
 
 Every peer mode runs once; the fastest then alternates with plugbench. The ratio is the peer's
 median step time over plugbench's, so above 1 plugbench is ahead. Exits 1 below --want.
@@ -31,12 +32,14 @@ ALL_PEERS = "torch:eager,torch:channels_last,torch:compile,tf:graph,tf:xla"
 EXPERIMENTS: dict[str, dict[str, Any]] = {
     "vgg16": {"model": "vgg16", "optimizer": {"type": "sgd", "learning_rate": 0.0001}},
     "resnet18": {"model": "resnet18"},
+    "resnet50": {"model": "resnet50"},
+    "mobilenet_v2": {"model": "mobilenet_v2"},
     "c3d": {"model": "c3d"},
     "fcn5": {"model": "fcn5"},
     "mlp": {"model": "fused_mlp", "dataset": "image"},
     "hashgrid": {"model": {"type": "fused_mlp", "encoding": "hashgrid"}, "dataset": "image"},
 }
-ONLY_IN_TORCH = {"hashgrid", "resnet18"}
+ONLY_IN_TORCH = {"hashgrid", "resnet18", "resnet50", "mobilenet_v2"}
 
 
 def python_of(peer: str) -> list[str]:

@@ -21,10 +21,12 @@ from collections.abc import Callable
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from torch_resnet import resnet18
+from torch_mobilenet import mobilenet_v2
+from torch_resnet import resnet18, resnet50
 
 Step = Callable[[], Tensor]
-WORKLOADS = ("vgg16", "resnet18", "c3d", "fcn5", "conv1d", "mlp", "hashgrid")
+RESIDUAL_NETWORKS = ("resnet18", "resnet50", "mobilenet_v2")
+WORKLOADS = ("vgg16", *RESIDUAL_NETWORKS, "c3d", "fcn5", "conv1d", "mlp", "hashgrid")
 
 
 def vgg16() -> nn.Module:
@@ -162,6 +164,8 @@ def build(args: argparse.Namespace, mode: str) -> tuple[Step, int]:
         makers: dict[str, Callable[[], tuple[nn.Module, tuple[int, ...], int]]] = {
             "vgg16": lambda: (vgg16(), (3, 224, 224), 1000),
             "resnet18": lambda: (resnet18(1000), (3, 224, 224), 1000),
+            "resnet50": lambda: (resnet50(1000), (3, 224, 224), 1000),
+            "mobilenet_v2": lambda: (mobilenet_v2(1000), (3, 224, 224), 1000),
             "c3d": lambda: (c3d(), (3, 16, 112, 112), 101),
             "conv1d": lambda: (nn.Conv1d(8, 100, 64, padding="same", bias=False), (8, 4000), 1),
             "fcn5": lambda: (stack([784, 2048, 4096, 1024, 10], nn.Sigmoid, True), (784,), 10),
@@ -181,7 +185,7 @@ def build(args: argparse.Namespace, mode: str) -> tuple[Step, int]:
             optimizer = torch.optim.Adam(model.parameters(), 1e-5, weight_decay=1e-4, fused=True)
         elif args.workload == "fcn5":
             optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9, fused=True)
-        elif args.workload == "resnet18":
+        elif args.workload in RESIDUAL_NETWORKS:
             optimizer = torch.optim.SGD(model.parameters(), 0.01, momentum=0.9, fused=True)
         else:
             optimizer = torch.optim.SGD(model.parameters(), 1e-4, fused=True)

@@ -18,13 +18,19 @@ target_link_libraries(cpu_vectors INTERFACE hwy::hwy)
 target_compile_definitions(cpu_vectors INTERFACE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|\
 HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 
+# Highway includes each of these once for every instruction set, so they are units of their own.
+set(vector_sources
+  simd/batch_norm.cpp simd/depthwise.cpp simd/functions.cpp simd/multiply.cpp simd/peak.cpp
+  simd/strip.cpp winograd/filters.cpp winograd/input.cpp winograd/output.cpp)
 add_library(cpu_device STATIC
-  activation.cpp activation_backward.cpp average_pool.cpp batch_norm.cpp chain.cpp conv.cpp
-  conv_direct.cpp conv_gemm.cpp cpu_device.cpp dense.cpp dense_update.cpp dropout.cpp
-  folded_pool.cpp loss.cpp max_pool.cpp onednn.cpp rearrange.cpp thread_pool.cpp
-  simd/multiply.cpp simd/peak.cpp
-  winograd/convolve.cpp winograd/filters.cpp winograd/gradient.cpp winograd/input.cpp
-  winograd/output.cpp winograd/schedule.cpp)
+  activation_backward.cpp average_pool.cpp batch_norm.cpp block_copy.cpp conv.cpp
+  conv_depthwise.cpp conv_onednn.cpp conv_product.cpp convert.cpp cpu_device.cpp dropout.cpp
+  elementwise.cpp gather.cpp loss.cpp matmul.cpp matmul_update.cpp max_pool.cpp normalize.cpp
+  onednn.cpp pipeline.cpp product.cpp reduce.cpp softmax.cpp thread_pool.cpp
+  winograd/convolve.cpp winograd/gradient.cpp winograd/schedule.cpp ${vector_sources})
+plugbench_compile_together(cpu_device)
+set_source_files_properties(thread_pool.cpp ${vector_sources}
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_precompile_headers(cpu_device PRIVATE ${PLUGBENCH_STANDARD_HEADERS})
 target_link_libraries(cpu_device PUBLIC host_device PRIVATE cpu_vectors DNNL::dnnl OpenMP::OpenMP_CXX)
 # Without these, a loop with a square root or a choice between two floats is not vectorised.

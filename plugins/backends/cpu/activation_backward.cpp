@@ -31,7 +31,7 @@ Tiling tiling_of(const engine::Extent& extent) {
   return {extent, rows, extent.channels, task_rows, (rows + task_rows - 1) / task_rows};
 }
 
-template <class T, engine::ActivationKind Kind>
+template <class T, engine::Function Kind>
 struct Gradient {
   const T* y;
   const T* dy;
@@ -40,7 +40,7 @@ struct Gradient {
 
   float operator()(int64_t i) const {
     auto value = static_cast<float>(dy[i]);
-    if constexpr (Kind != engine::ActivationKind::none) {
+    if constexpr (Kind != engine::Function::none) {
       value *= engine::slope_at_output(Kind, parameter, static_cast<float>(y[i]));
       dx[i] = T(value);
     }

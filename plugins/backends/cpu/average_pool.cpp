@@ -16,7 +16,7 @@ template <class T, bool Forward>
 void pool(const Frame& frame, const engine::Geometry& geometry, const Tensor& from,
           const Tensor& to) {
   const std::array axes{geometry.depth, geometry.height, geometry.width};
-  const int64_t run = from.layout == engine::Layout::channels_last ? from.shape[1] : 1;
+  const int64_t run = are_channels_last({from, to}) ? from.shape[1] : 1;
   const int64_t source_places = from.extent().positions;
   const T* source = frame.at<T>(from);
   T* target = frame.at<T>(to);

@@ -3,10 +3,12 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
+#include <map>
+
 #include "plugins/backends/cpu/kernels.hpp"
 #include "plugins/backends/cpu/simd/peak.hpp"
 #include "plugins/backends/cpu/thread_pool.hpp"
-#include "plugins/backends/cpu/winograd/winograd.hpp"
+#include "plugins/backends/ops/step_state.hpp"
 
 namespace cpu {
 namespace {
@@ -20,6 +22,77 @@ std::string instruction_set() {
   const std::string name = dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa());
   const std::string prefix = "cpu_isa_";
   return name.starts_with(prefix) ? name.substr(prefix.size()) : name;
+}
+
+struct Entry {
+  bool (*has_kernel)(const engine::Call&, const Target&);
+  Candidates (*candidates)(const engine::Call&, const Target&);
+};
+
+template <class Op>
+bool has_kernel_for(const engine::Call& call, const Target& target) {
+  if constexpr (requires(Op op) { accepts(op, target); }) {
+    return accepts(Op::of(call), target);
+  } else {
+    return true;
+  }
+}
+
+template <class Op>
+Candidates candidates_for(const engine::Call& call, const Target& target) {
+  const Op op = Op::of(call);
+  if constexpr (requires { host::make_kernel(op); }) {
+    return engine::only(host::make_kernel(op));
+  } else if constexpr (requires { make_kernel(op); }) {
+    return engine::only(make_kernel(op));
+  } else if constexpr (requires { make_kernel(op, target.threads); }) {
+    return engine::only(make_kernel(op, target.threads));
+  } else {
+    return make_candidates(op, target);
+  }
+}
+
+template <class Op>
+constexpr Entry entry{has_kernel_for<Op>, candidates_for<Op>};
+
+const std::map<std::string, Entry>& table() {
+  using namespace engine;
+  static const std::map<std::string, Entry> entries{
+      {"activation_gradient", entry<ActivationBackward>},
+      {"add_squares", entry<AddSquares>},
+      {"adjust_loss_scale", entry<AdjustLossScale>},
+      {"average_pool", entry<AveragePoolForward>},
+      {"average_pool_gradient", entry<AveragePoolBackward>},
+      {"batch_norm", entry<BatchNormForward>},
+      {"batch_norm_gradient", entry<BatchNormBackward>},
+      {"chain", entry<Elementwise>},
+      {"check_finite", entry<CheckFinite>},
+      {"clip_gradients", entry<ClipGradients>},
+      {"conv", entry<ConvForward>},
+      {"conv_data_gradient", entry<ConvBackwardData>},
+      {"conv_weight_gradient", entry<ConvBackwardWeights>},
+      {"convert", entry<Convert>},
+      {"dropout", entry<Dropout>},
+      {"element_loss", entry<ElementLoss>},
+      {"function", entry<Elementwise>},
+      {"gather", entry<Gather>},
+      {"matmul", entry<Matmul>},
+      {"max_pool", entry<MaxPoolForward>},
+      {"max_pool_gradient", entry<MaxPoolBackward>},
+      {"normalize", entry<Normalize>},
+      {"normalize_gradient", entry<NormalizeBackward>},
+      {"reduce", entry<Reduce>},
+      {"scatter_add", entry<ScatterAdd>},
+      {"softmax", entry<Softmax>},
+      {"softmax_gradient", entry<SoftmaxBackward>},
+      {"softmax_loss", entry<SoftmaxLoss>},
+  };
+  return entries;
+}
+
+Target target_of(const engine::Settings& settings, const PbContext& context) {
+  return {settings.phase == PB_PHASE_TRAIN, context.thread_count, has(dnnl_cpu_isa_avx512_core),
+          settings.fast_algorithms};
 }
 
 }  // namespace
@@ -55,30 +128,14 @@ engine::Formats CpuDevice::formats(int32_t precision, int32_t layout) const {
   return chosen;
 }
 
-engine::Candidates CpuDevice::candidates(const engine::Operation& operation,
+bool CpuDevice::has_kernel(const engine::Call& call, const engine::Settings& settings) const {
+  const auto found = table().find(call.name());
+  return found != table().end() && found->second.has_kernel(call, target_of(settings, context()));
+}
+
+engine::Candidates CpuDevice::candidates(const engine::Call& call,
                                          const engine::Settings& settings) {
-  const Target target{settings.phase == PB_PHASE_TRAIN, context().thread_count,
-                      has(dnnl_cpu_isa_avx512_core), settings.fast_algorithms};
-  return std::visit(
-      [&](const auto& op) {
-        if constexpr (requires { host::make_kernel(op); }) {
-          return engine::only(host::make_kernel(op));
-        } else if constexpr (requires { make_kernel(op); }) {
-          return engine::only(make_kernel(op));
-        } else {
-          return make_candidates(op, target);
-        }
-      },
-      operation);
-}
-
-bool CpuDevice::folds_epilogue(const engine::Window& convolution, const engine::Formats& formats,
-                               bool fast_algorithms) const {
-  return fast_algorithms && winograd::applies(convolution, formats.compute, formats.layout);
-}
-
-bool CpuDevice::folds_update(const engine::Formats& formats) const {
-  return formats.compute == pb::float32;
+  return table().at(call.name()).candidates(call, target_of(settings, context()));
 }
 
 double CpuDevice::peak_flops(int32_t precision) {

@@ -14,12 +14,10 @@ class CpuDevice : public host::HostDevice {
   CpuDevice(int32_t index, int32_t threads);
 
   [[nodiscard]] engine::Formats formats(int32_t precision, int32_t layout) const override;
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
+  [[nodiscard]] bool has_kernel(const engine::Call& call,
+                                const engine::Settings& settings) const override;
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
                                               const engine::Settings& settings) override;
-  [[nodiscard]] bool folds_epilogue(const engine::Window& convolution,
-                                    const engine::Formats& formats,
-                                    bool fast_algorithms) const override;
-  [[nodiscard]] bool folds_update(const engine::Formats& formats) const override;
   [[nodiscard]] double peak_flops(int32_t precision) override;
 };
 

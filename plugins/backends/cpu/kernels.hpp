@@ -1,7 +1,19 @@
-// The CPU's kernel, or its candidates, for each operation.
+// The CPU's kernel, or its candidates, for each op. `accepts` says which fusions it wants.
 #pragma once
 
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
+#include "plugins/backends/ops/batch_norm.hpp"
+#include "plugins/backends/ops/conv.hpp"
+#include "plugins/backends/ops/dropout.hpp"
+#include "plugins/backends/ops/elementwise.hpp"
+#include "plugins/backends/ops/gather.hpp"
+#include "plugins/backends/ops/loss.hpp"
+#include "plugins/backends/ops/matmul.hpp"
+#include "plugins/backends/ops/normalize.hpp"
+#include "plugins/backends/ops/pool.hpp"
+#include "plugins/backends/ops/reduce.hpp"
+#include "plugins/backends/ops/softmax.hpp"
+#include "plugins/backends/ops/views.hpp"
 
 namespace cpu {
 
@@ -21,9 +33,18 @@ struct Target {
 
 // Elements in one task of a loop that is bound by memory.
 constexpr int64_t grain = 16384;
+// For such a loop whose tasks each keep sums or tables, and so should be few.
+constexpr int64_t tasks_for_each_thread = 4;
 
 inline uint64_t bytes_of(int64_t floats) {
   return static_cast<uint64_t>(floats) * sizeof(float);
+}
+
+// Whether all that are present can be read as channels-last.
+inline bool are_channels_last(const engine::Tensors& operands) {
+  return std::ranges::all_of(operands, [](const Tensor& operand) {
+    return !operand || operand.is_in(engine::Layout::channels_last);
+  });
 }
 
 // Calls `body` with a value of the C++ type of activations.
@@ -32,39 +53,40 @@ void with_compute_type(PbType type, const Body& body) {
   pb::dispatch<float, pb::Bfloat16>(type, body);
 }
 
+bool accepts(const engine::ConvForward& op, const Target& target);
+bool accepts(const engine::ConvBackwardData& op, const Target& target);
+bool accepts(const engine::ConvBackwardWeights& op, const Target& target);
+bool accepts(const engine::Matmul& op, const Target& target);
+bool accepts(const engine::MaxPoolBackward& op, const Target& target);
+bool accepts(const engine::BatchNormBackward& op, const Target& target);
+
 Candidates make_candidates(const engine::ConvForward& op, const Target& target);
 Candidates make_candidates(const engine::ConvBackwardData& op, const Target& target);
 Candidates make_candidates(const engine::ConvBackwardWeights& op, const Target& target);
-Candidates make_candidates(const engine::DenseForward& op, const Target& target);
-Candidates make_candidates(const engine::DenseBackwardData& op, const Target& target);
-Candidates make_candidates(const engine::DenseBackwardWeights& op, const Target& target);
+Candidates make_candidates(const engine::Matmul& op, const Target& target);
 
 Kernel make_kernel(const engine::Convert& op);
-Kernel make_kernel(const engine::ActivationForward& op);
+Kernel make_kernel(const engine::Elementwise& op);
 Kernel make_kernel(const engine::ActivationBackward& op);
 Kernel make_kernel(const engine::MaxPoolForward& op);
 Kernel make_kernel(const engine::MaxPoolBackward& op);
 Kernel make_kernel(const engine::AveragePoolForward& op);
 Kernel make_kernel(const engine::AveragePoolBackward& op);
-Kernel make_kernel(const engine::BatchNormForward& op);
-Kernel make_kernel(const engine::BatchNormBackward& op);
 Kernel make_kernel(const engine::Dropout& op);
-Kernel make_kernel(const engine::Add& op);
-Kernel make_kernel(const engine::CopyChannels& op);
-Kernel make_kernel(const engine::SoftmaxLoss& op);
+Kernel make_kernel(const engine::Gather& op);
 Kernel make_kernel(const engine::ElementLoss& op);
 
-// For convolutions with nothing folded in but the forward pass's bias and activation.
-Candidates direct_candidates(const engine::ConvForward& op, const Target& target);
-Candidates direct_candidates(const engine::ConvBackwardData& op, const Target& target);
-Candidates direct_candidates(const engine::ConvBackwardWeights& op, const Target& target);
+Kernel make_kernel(const engine::BatchNormForward& op, int32_t threads);
+Kernel make_kernel(const engine::BatchNormBackward& op, int32_t threads);
+Kernel make_kernel(const engine::Reduce& op, int32_t threads);
+Kernel make_kernel(const engine::ScatterAdd& op, int32_t threads);
+Kernel make_kernel(const engine::Normalize& op, int32_t threads);
+Kernel make_kernel(const engine::NormalizeBackward& op, int32_t threads);
+Kernel make_kernel(const engine::Softmax& op, int32_t threads);
+Kernel make_kernel(const engine::SoftmaxBackward& op, int32_t threads);
+Kernel make_kernel(const engine::SoftmaxLoss& op, int32_t threads);
 
-// For fp32, with the update folded in.
-Kernel updating_weight_gradient(const engine::DenseBackwardWeights& op, int32_t threads);
-
-// For fp32 and channels-last.
-Kernel gemm_weight_gradient(const engine::ConvBackwardWeights& op, int32_t threads);
-Kernel pool_forward(const engine::FoldedPool& pool, const Tensor& x, const Tensor& y);
-Kernel pool_backward(const engine::FoldedPool& pool, const Tensor& dy, const Tensor& dx);
+// For fp32 with no batch axes, and the update folded in.
+Kernel updating_product(const engine::Matmul& op, int32_t threads);
 
 }  // namespace cpu

@@ -19,18 +19,18 @@ std::vector<Eltwise> eltwise_steps(engine::Activation activation) {
   using enum dnnl::algorithm;
   const auto parameter = static_cast<float>(activation.parameter);
   switch (activation.kind) {
-    case engine::ActivationKind::none: return {};
-    case engine::ActivationKind::relu: return {{eltwise_relu}};
-    case engine::ActivationKind::relu6: return {{eltwise_clip, 0, 6}};
-    case engine::ActivationKind::leaky_relu: return {{eltwise_relu, parameter}};
-    case engine::ActivationKind::elu: return {{eltwise_elu, parameter}};
-    case engine::ActivationKind::selu:
+    case engine::Function::none: return {};
+    case engine::Function::relu: return {{eltwise_relu}};
+    case engine::Function::relu6: return {{eltwise_clip, 0, 6}};
+    case engine::Function::leaky_relu: return {{eltwise_relu, parameter}};
+    case engine::Function::elu: return {{eltwise_elu, parameter}};
+    case engine::Function::selu:
       return {{eltwise_elu, float{engine::selu_alpha}},
               {eltwise_linear, float{engine::selu_scale}}};
-    case engine::ActivationKind::sigmoid: return {{eltwise_logistic}};
-    case engine::ActivationKind::tanh: return {{eltwise_tanh}};
+    case engine::Function::sigmoid: return {{eltwise_logistic}};
+    case engine::Function::tanh: return {{eltwise_tanh}};
+    default: throw pb::Unsupported(std::string("oneDNN cannot end in ") + name_of(activation.kind));
   }
-  return {};
 }
 
 pb::Error translated(dnnl_status_t status, const std::string& message) {
@@ -64,22 +64,14 @@ dnnl::memory::data_type type_of(const Tensor& tensor) {
   return tensor.type == pb::bfloat16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
 }
 
-Descriptor describe(const Tensor& tensor) {
+Descriptor describe(const Tensor& tensor, engine::Layout layout) {
   if (!tensor) {
     return {};
   }
   constexpr std::array planar{Tag::a, Tag::ab, Tag::abc, Tag::abcd, Tag::abcde};
   constexpr std::array last{Tag::a, Tag::ab, Tag::acb, Tag::acdb, Tag::acdeb};
-  const auto& tags = tensor.layout == engine::Layout::planar ? planar : last;
+  const auto& tags = layout == engine::Layout::planar ? planar : last;
   return {tensor.shape, type_of(tensor), tags.at(tensor.shape.size() - 1)};
-}
-
-Descriptor describe_flat(const Tensor& tensor) {
-  return {{tensor.count()}, type_of(tensor), Tag::a};
-}
-
-Descriptor describe_any(const Tensor& tensor) {
-  return {tensor.shape, type_of(tensor), Tag::any};
 }
 
 dnnl::primitive_attr attributes(engine::Activation fused) {
@@ -139,34 +131,25 @@ void Sequence::add(const dnnl::primitive_desc_base& description,
   runs_.push_back(bind(description, arguments));
 }
 
-void Sequence::add_activation(engine::Activation activation, const Tensor& x, const Tensor& y) {
-  const Tensor* source = &x;
-  for (const Eltwise& step : eltwise_steps(activation)) {
-    add(dnnl::eltwise_forward::primitive_desc(cpu_engine(), dnnl::prop_kind::forward_inference,
-                                              step.algorithm, describe_flat(y), describe_flat(y),
-                                              step.alpha, step.beta, attributes()),
-        {{DNNL_ARG_SRC, *source}, {DNNL_ARG_DST, y}});
-    source = &y;
-  }
-}
-
 Sequence::Run Sequence::bind_reorder(const Descriptor& from, const Locator& source,
                                      const Descriptor& to, const Locator& target) {
   return bind(dnnl::reorder::primitive_desc(cpu_engine(), from, cpu_engine(), to, attributes()),
               {{DNNL_ARG_FROM, source}, {DNNL_ARG_TO, target}});
 }
 
-void Sequence::add_reorder(const Descriptor& from, const Locator& source, const Tensor& target) {
-  runs_.push_back(bind_reorder(from, source, describe(target), locator_of(target)));
+void Sequence::add_reorder(const Descriptor& from, const Locator& source, const Descriptor& to,
+                           const Tensor& target) {
+  runs_.push_back(bind_reorder(from, source, to, locator_of(target)));
 }
 
-Locator Sequence::reordered_weights(const Tensor& w, const Descriptor& wanted, bool constant) {
-  if (wanted == describe(w)) {
+Locator Sequence::reordered_weights(const Tensor& w, const Descriptor& stored,
+                                    const Descriptor& wanted) {
+  if (wanted == stored) {
     return locator_of(w);
   }
-  Locator target = constant ? [](const Frame& frame) { return frame.cache; } : temporary(wanted);
-  Run reorder = bind_reorder(describe(w), locator_of(w), wanted, target);
-  if (constant) {
+  Locator target = w.constant ? [](const Frame& frame) { return frame.cache; } : temporary(wanted);
+  Run reorder = bind_reorder(stored, locator_of(w), wanted, target);
+  if (w.constant) {
     kernel_.cache_bytes = wanted.get_size();
     kernel_.refresh = std::move(reorder);
   } else {

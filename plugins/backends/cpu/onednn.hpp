@@ -12,13 +12,10 @@ using Descriptor = dnnl::memory::desc;
 const dnnl::engine& cpu_engine();
 
 dnnl::memory::data_type type_of(const Tensor& tensor);
-// Empty for an operand that is absent.
-Descriptor describe(const Tensor& tensor);
-// For an operation that treats all elements alike.
-Descriptor describe_flat(const Tensor& tensor);
-// Lets the primitive choose the layout.
-Descriptor describe_any(const Tensor& tensor);
-// Strict fp32 whatever the environment says, scratch memory from the arena, and the activation.
+// For a dense tensor that can be read in this layout. Empty for an operand that is absent.
+Descriptor describe(const Tensor& tensor, engine::Layout layout = engine::Layout::planar);
+// Strict fp32 whatever the environment says, scratch memory from the arena, and a simple
+// activation.
 dnnl::primitive_attr attributes(engine::Activation fused = {});
 
 // Where an argument is when the kernel runs.
@@ -36,14 +33,13 @@ class Sequence {
  public:
   // The first primitive added gives the kernel its name.
   void add(const dnnl::primitive_desc_base& description, const std::vector<Argument>& arguments);
-  // Does nothing for no activation.
-  void add_activation(engine::Activation activation, const Tensor& x, const Tensor& y);
-  // Adds a reorder, unless the weights are in the wanted layout already. With `constant`, it runs
+  // Adds a reorder, unless the weights are in the wanted layout already. For constant ones, it runs
   // only when they have changed.
-  Locator reordered_weights(const Tensor& w, const Descriptor& wanted, bool constant);
+  Locator reordered_weights(const Tensor& w, const Descriptor& stored, const Descriptor& wanted);
   // Workspace that lasts for the whole sequence.
   Locator temporary(const Descriptor& descriptor);
-  void add_reorder(const Descriptor& from, const Locator& source, const Tensor& target);
+  void add_reorder(const Descriptor& from, const Locator& source, const Descriptor& to,
+                   const Tensor& target);
 
   [[nodiscard]] Kernel finish(engine::Activation fused = {}) const;
 

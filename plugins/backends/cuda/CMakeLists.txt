@@ -9,7 +9,8 @@ set_property(GLOBAL PROPERTY PLUGBENCH_CUDA_SOURCES ${sources})
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/plugin.cpp)
 
 add_library(cuda_device STATIC ${sources})
-plugbench_compile_together(cuda_device)
+# The kernels are one unit too (from CMake 3.31): nvcc parses the headers several times for each.
+set_target_properties(cuda_device PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 target_link_libraries(cuda_device PUBLIC engine CUDA::cudart_static CUDA::cublasLt CUDA::cudnn
   ${CMAKE_DL_LIBS})
 

@@ -39,7 +39,7 @@ CudaDevice::CudaDevice(int32_t index, int32_t /*threads*/)
       upload_(make_stream()),
       exchange_(make_stream()),
       context_(pb::serial_context()),
-      convolutions_(compute_.get()) {
+      libraries_{Convolutions(compute_.get())} {
   context_.device = {PB_DEVICE_CUDA, index};
   context_.stream = compute_.get();
 }
@@ -85,21 +85,6 @@ engine::Formats CudaDevice::formats(int32_t precision, int32_t layout) const {
                       (layout == PB_LAYOUT_AUTO && precision == PB_PRECISION_FP32);
   chosen.layout = planar ? engine::Layout::planar : engine::Layout::channels_last;
   return chosen;
-}
-
-engine::Candidates CudaDevice::candidates(const engine::Operation& operation,
-                                          const engine::Settings& settings) {
-  return std::visit(
-      [&](const auto& op) {
-        if constexpr (requires { convolutions_.candidates(op, settings); }) {
-          return convolutions_.candidates(op, settings);
-        } else if constexpr (requires { dense_layers_.candidates(op, settings); }) {
-          return dense_layers_.candidates(op, settings);
-        } else {
-          return engine::only(make_kernel(op));
-        }
-      },
-      operation);
 }
 
 void CudaDevice::read_counters(const pb::Report& report) {

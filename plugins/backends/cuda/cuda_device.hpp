@@ -1,16 +1,15 @@
-// One NVIDIA GPU: its memory, its streams, and the kernel for each operation.
+// One NVIDIA GPU: its memory, its streams, and the kernel for each op.
 #pragma once
 
 #include <optional>
 #include <plugbench/report.hpp>
 
-#include "plugins/backends/cuda/cublas/dense_layers.hpp"
-#include "plugins/backends/cuda/cudnn/convolutions.hpp"
 #include "plugins/backends/cuda/inventory.hpp"
+#include "plugins/backends/cuda/kernel_table.hpp"
 #include "plugins/backends/cuda/launch_gate.hpp"
 #include "plugins/backends/cuda/monitor.hpp"
 #include "plugins/backends/cuda/runtime.hpp"
-#include "plugins/backends/engine/memory_counter.hpp"
+#include "plugins/backends/device/memory_counter.hpp"
 
 namespace gpu {
 
@@ -27,8 +26,14 @@ class CudaDevice : public engine::Device, public Inventory {
 
   [[nodiscard]] const PbContext& context() const override { return context_; }
   [[nodiscard]] engine::Formats formats(int32_t precision, int32_t layout) const override;
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
-                                              const engine::Settings& settings) override;
+  [[nodiscard]] bool has_kernel(const engine::Call& call,
+                                const engine::Settings& /*settings*/) const override {
+    return gpu::has_kernel(call);
+  }
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
+                                              const engine::Settings& settings) override {
+    return candidates_of(call, settings, libraries_);
+  }
   void read_counters(const pb::Report& report) override;
 
   [[nodiscard]] void* allocate(int32_t memory, uint64_t bytes) override;
@@ -56,8 +61,7 @@ class CudaDevice : public engine::Device, public Inventory {
   Stream exchange_;
   PbContext context_;
   LaunchGate gate_;
-  Convolutions convolutions_;
-  DenseLayers dense_layers_;
+  Libraries libraries_;
   engine::MemoryCounter memory_counter_;
   std::optional<Monitor> monitor_;
 };

@@ -2,7 +2,7 @@
 // must be able to link without cuDNN and cuBLASLt.
 #include <format>
 
-#include "plugins/backends/cuda/cublas/dense_layers.hpp"
+#include "plugins/backends/cuda/cublas/matrix_products.hpp"
 #include "plugins/backends/cuda/cudnn/convolutions.hpp"
 #include "plugins/backends/cuda/driver.hpp"
 #include "plugins/backends/cuda/inventory.hpp"
@@ -43,7 +43,7 @@ void Inventory::describe_libraries(const pb::Report& report) {
   // The runtime is linked in, and cudaRuntimeGetVersion would only repeat this.
   report.property("CUDA runtime", dotted(CUDART_VERSION));
   report.property("cuDNN", Convolutions::version());
-  report.property("cuBLASLt", DenseLayers::version());
+  report.property("cuBLASLt", MatrixProducts::version());
 }
 
 }  // namespace gpu

@@ -1,2 +1,2 @@
 add_library(backend_entry STATIC backend.cpp)
-target_link_libraries(backend_entry PUBLIC engine PRIVATE verification)
+target_link_libraries(backend_entry PUBLIC engine PRIVATE oracle)

@@ -1,12 +1,12 @@
 #include "plugins/backends/entry/backend.hpp"
 
-#include "plugins/backends/engine/roof.hpp"
-#include "plugins/backends/verification/verified_model.hpp"
+#include "plugins/backends/oracle/verified_model.hpp"
+#include "plugins/backends/runtime/roof.hpp"
 
 namespace engine {
 namespace {
 
-using Adapter = pb::ModelAdapter<verification::VerifiedModel>;
+using Adapter = pb::ModelAdapter<oracle::VerifiedModel>;
 
 Device& of(void* device) {
   return *static_cast<Device*>(device);

@@ -12,7 +12,7 @@
 #include <plugbench/plugin.hpp>
 #include <plugbench/report.hpp>
 
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
 
 namespace engine {
 

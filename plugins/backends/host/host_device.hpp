@@ -5,8 +5,9 @@
 
 #include <plugbench/report.hpp>
 
-#include "plugins/backends/engine/device.hpp"
-#include "plugins/backends/engine/memory_counter.hpp"
+#include "plugins/backends/device/device.hpp"
+#include "plugins/backends/device/memory_counter.hpp"
+#include "plugins/backends/ops/step_state.hpp"
 
 namespace host {
 

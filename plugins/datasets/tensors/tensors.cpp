@@ -1,9 +1,10 @@
-// Samples from a safetensors file, or a set of shards, that holds `input` and `target`. Rows are
-// read when they are asked for, so memory does not grow with the files.
+// Samples from a safetensors file, or a set of shards, that holds `input`, `target` and any further
+// fields. Rows are read when they are asked for, so memory does not grow with the files.
 #include <algorithm>
 #include <cmath>
 #include <deque>
 #include <plugbench/dataset.hpp>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -105,6 +106,40 @@ std::deque<safetensors::Reader> open_shards(const std::string& path) {
   return shards;
 }
 
+// Whether no shard would pair a row of this tensor with another sample's input.
+bool follows_input(const std::deque<safetensors::Reader>& shards, const std::string& name) {
+  return std::ranges::all_of(shards, [&](const safetensors::Reader& shard) {
+    return !shard.entries().contains(name) || !shard.entries().contains("input") ||
+           shard.entry(name).shape[0] == shard.entry("input").shape[0];
+  });
+}
+
+// The other tensors that have a row for each sample, in the order of their names. A file may also
+// hold anything else, such as a table of the classes.
+std::vector<Column> further_columns(const std::string& path,
+                                    const std::deque<safetensors::Reader>& shards, int64_t length) {
+  std::set<std::string> names;
+  for (const safetensors::Reader& shard : shards) {
+    for (const auto& [name, entry] : shard.entries()) {
+      names.insert(name);
+    }
+  }
+  names.erase("input");
+  names.erase("target");
+  std::vector<Column> columns;
+  for (const std::string& name : names) {
+    try {
+      if (Column column(path, shards, name);
+          column.whole().shape[0] == length && follows_input(shards, name)) {
+        columns.push_back(std::move(column));
+      }
+    } catch (const pb::Error&) {
+      continue;  // it is not made of rows, and a model that asks for it is told of the fields
+    }
+  }
+  return columns;
+}
+
 class SampleFile {
  public:
   explicit SampleFile(const std::string& path)
@@ -113,6 +148,13 @@ class SampleFile {
         input_(path, shards_, "input"),
         target_(path, shards_, "target") {
     require_same_length(path, input(), target());
+  }
+  SampleFile(const SampleFile&) = delete;
+  SampleFile& operator=(const SampleFile&) = delete;
+
+  // They read from this object.
+  [[nodiscard]] std::vector<Column> further() const {
+    return further_columns(path_, shards_, input().shape[0]);
   }
 
   [[nodiscard]] const safetensors::Entry& input() const { return input_.whole(); }
@@ -169,6 +211,7 @@ class SampleFile {
   }
 
   void read_inputs(int64_t first, std::span<float> values) const { input_.read(first, values); }
+  void read_tokens(int64_t first, std::span<int64_t> values) const { input_.read(first, values); }
   void read_targets(int64_t first, std::span<float> values) const { target_.read(first, values); }
 
  private:
@@ -184,6 +227,12 @@ pb::Field real_field(const safetensors::Entry& entry) {
   return {entry.name, pb::float32, shape.empty() ? pb::Shape{1} : shape};
 }
 
+pb::Field field_as_stored(const safetensors::Entry& entry) {
+  pb::Field field = real_field(entry);
+  field.type = safetensors::is_integer(entry.type) ? pb::int64 : pb::float32;
+  return field;
+}
+
 // A column of labels, [N, 1], is the same as [N].
 pb::Field label_field(const safetensors::Entry& entry, int64_t classes) {
   const pb::Shape shape(entry.shape.begin() + 1, entry.shape.end());
@@ -197,6 +246,23 @@ int64_t classes_if_readable(const std::string& path) {
     return file.has_labels() ? file.count_classes() : 0;
   } catch (const pb::Error&) {
     return 0;
+  }
+}
+
+// One model serves both splits, so it can use only what both have.
+void keep_common(std::vector<Column>& columns, const std::string& other_path) {
+  try {
+    const SampleFile other(other_path);
+    const std::vector<Column> others = other.further();
+    std::erase_if(columns, [&](const Column& column) {
+      const pb::Field ours = field_as_stored(column.whole());
+      return std::ranges::none_of(others, [&](const Column& each) {
+        const pb::Field theirs = field_as_stored(each.whole());
+        return theirs.name == ours.name && theirs.type == ours.type && theirs.shape == ours.shape;
+      });
+    });
+  } catch (const pb::Error&) {
+    return;  // reported if and when that split is opened
   }
 }
 
@@ -216,14 +282,24 @@ std::span<T> rows_of(const pb::Tensor& field, int64_t first, int64_t rows) {
 
 class Tensors {
  public:
-  explicit Tensors(const pb::DatasetRequest& request) : file_(path_of(request)) {
+  explicit Tensors(const pb::DatasetRequest& request)
+      : file_(path_of(request)),
+        further_(file_.further()),
+        has_tokens_(request.options.has("tokens") && request.options.boolean("tokens")) {
     file_.require_finite_inputs();
+    if (has_tokens_ && !safetensors::is_integer(file_.input().type)) {
+      throw pb::Error(path_of(request) + ": tensor 'input' holds " +
+                      pb::to_string(file_.input().type) + ", but dataset.tokens needs integers");
+    }
+    const char* other = request.split == PB_SPLIT_TEST ? "path" : "test_path";
+    if (!further_.empty() && request.options.has(other)) {
+      keep_common(further_, request.options.text(other));
+    }
     if (!file_.has_labels()) {
       return;
     }
     classes_ = file_.count_classes();
     // One model serves both splits, even when the highest class occurs in only one of them.
-    const char* other = request.split == PB_SPLIT_TEST ? "path" : "test_path";
     if (request.options.has(other)) {
       classes_ = std::max(classes_, classes_if_readable(request.options.text(other)));
     }
@@ -232,9 +308,13 @@ class Tensors {
   static bool has_test_split(const pb::Options& options) { return options.has("test_path"); }
 
   [[nodiscard]] pb::DatasetInfo info() const {
-    return {file_.input().shape[0],
-            {real_field(file_.input()), file_.has_labels() ? label_field(file_.target(), classes_)
-                                                           : real_field(file_.target())}};
+    std::vector<pb::Field> fields{
+        has_tokens_ ? field_as_stored(file_.input()) : real_field(file_.input()),
+        file_.has_labels() ? label_field(file_.target(), classes_) : real_field(file_.target())};
+    for (const Column& column : further_) {
+      fields.push_back(field_as_stored(column.whole()));
+    }
+    return {file_.input().shape[0], fields};
   }
 
   // Consecutive samples take one read.
@@ -254,15 +334,29 @@ class Tensors {
     const pb::Tensor input = fill.field(0);
     const pb::Tensor target = fill.field(1);
     const int64_t first_target = sample * target.row_count();
-    file_.read_inputs(sample * input.row_count(), rows_of<float>(input, first, rows));
+    if (has_tokens_) {
+      file_.read_tokens(sample * input.row_count(), rows_of<int64_t>(input, first, rows));
+    } else {
+      file_.read_inputs(sample * input.row_count(), rows_of<float>(input, first, rows));
+    }
     if (file_.has_labels()) {
       file_.read_labels(first_target, rows_of<int64_t>(target, first, rows), classes_);
     } else {
       file_.read_targets(first_target, rows_of<float>(target, first, rows));
     }
+    int index = 2;
+    for (const Column& column : further_) {
+      if (const pb::Tensor field = fill.field(index++); field.type() == pb::int64) {
+        column.read(sample * field.row_count(), rows_of<int64_t>(field, first, rows));
+      } else {
+        column.read(sample * field.row_count(), rows_of<float>(field, first, rows));
+      }
+    }
   }
 
   SampleFile file_;
+  std::vector<Column> further_;
+  bool has_tokens_;
   int64_t classes_ = 0;
 };
 
@@ -273,4 +367,5 @@ PB_PLUGIN("tensors", "1.0",
               .option(pb::path("path", "holds `input` [N, ...] and `target`; integers are labels")
                           .required())
               .option(pb::path("test_path", "the same, for evaluation and inference"))
+              .option(pb::boolean("tokens", "`input` stays an integer, and does not become fp32"))
               .defaults("{pipeline: {mode: prefetch, shuffle: true}}"))

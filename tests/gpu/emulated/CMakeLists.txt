@@ -2,7 +2,7 @@
 get_property(sources GLOBAL PROPERTY PLUGBENCH_CUDA_SOURCES)
 set(kernels ${sources})
 list(FILTER kernels INCLUDE REGEX "\\.cu$")
-set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS -O1)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 
 add_custom_target(emulated_plugins)
 function(add_emulated_plugin name)
@@ -17,6 +17,8 @@ endfunction()
 # A target of their own, because clang-tidy can read kernels only as they are compiled here.
 add_library(emulated_kernels OBJECT ${kernels} remembered_engines.cpp)
 target_link_libraries(emulated_kernels PRIVATE cuda_kernel_harness engine cuda_library_doubles)
+target_compile_options(emulated_kernels PRIVATE -O1)
+set_target_properties(emulated_kernels PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 set(entry ${PROJECT_SOURCE_DIR}/plugins/backends/cuda/plugin.cpp)
 list(REMOVE_ITEM sources ${kernels} ${entry})
 add_library(emulated_cuda_device STATIC ${sources} $<TARGET_OBJECTS:emulated_kernels>)

@@ -2,7 +2,9 @@
 
 #include <doctest/doctest.h>
 
+#include "tests/backends/custom_layers.hpp"
 #include "tests/backends/op_table.hpp"
+#include "tests/backends/random_graph.hpp"
 #include "tests/gpu/emulated/emulated_gpu.hpp"
 
 using namespace testing;
@@ -11,6 +13,7 @@ namespace {
 
 // The first step of each case runs op by op, and the second from the graph.
 std::string check_table(int32_t precision, bool reversed) {
+  const FirstEngineOnly quickly;
   Backend gpu = emulated_gpu({.reversed = reversed});
   return compare_table(gpu, {.precision = precision, .flags = replayed});
 }
@@ -64,6 +67,31 @@ TEST_CASE("every op agrees with the reference in bf16") {
 
 TEST_CASE("every op agrees with the reference in fp16 with threads reversed") {
   CHECK(check_table(PB_PRECISION_FP16, true) == "");
+}
+
+TEST_CASE("random graphs agree with the reference on the emulated GPU") {
+  const FirstEngineOnly quickly;
+  // A sample, unless PLUGBENCH_TEST_GRAPHS asks for some.
+  constexpr size_t most_graphs = 12;
+  const std::vector<uint64_t> seeds = random_graph_seeds();
+  const size_t step = seeds.size() == random_graph_count() ? seeds.size() / most_graphs + 1 : 1;
+  for (size_t i = 0; i < seeds.size(); i += step) {
+    Backend gpu = emulated_gpu({.reversed = seeds[i] % 2 == 1});
+    CHECK(compare_random_graph(gpu, seeds[i], {.flags = replayed}) == "");
+  }
+}
+
+TEST_CASE("a custom layer's products agree with the reference, and are recorded") {
+  const Network network{{{"input", pb::float32, {4}}, pb::labels("target", 5)},
+                        [](pb::Graph& g) {
+                          const pb::Node y = with_products(g, g.input("input"));
+                          g.minimize(g.softmax_cross_entropy(y, g.input("target")));
+                        },
+                        7};
+  for (const int32_t precision : {PB_PRECISION_FP32, PB_PRECISION_BF16}) {
+    Backend gpu = emulated_gpu();
+    CHECK(compare_step(gpu, network, {.precision = precision, .flags = replayed}) == "");
+  }
 }
 
 TEST_CASE("convolutions and dense layers agree by their second and last candidates in fp32") {

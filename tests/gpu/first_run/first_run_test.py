@@ -105,9 +105,9 @@ class FirstRun(unittest.TestCase):
         self.assertEqual(
             len(self.archived("report.html") | self.archived("profile.json")), len(runs)
         )
-        for precision in ("fp32", "tf32", "bf16", "fp16"):
+        for precisions in ("fp32 and tf32", "bf16 and fp16"):
             self.assertIn(
-                f"passed: every op agrees with the reference in {precision}", self.summary()
+                f"passed: every candidate agrees with the reference in {precisions}", self.summary()
             )
 
     def test_speed_is_rehearsed_with_no_times(self):

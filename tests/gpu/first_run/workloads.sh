@@ -2,8 +2,12 @@
 # The workloads of the first run, and the copies of the bundle that run them. A new workload is a
 # name in WORKLOADS, a case in each function here, and a plugin in CMakeLists.txt.
 
-# shellcheck disable=SC2034 # the parts read it
-WORKLOADS=(fcn5 conv1d mlp hashgrid vgg16 c3d)
+# shellcheck disable=SC2034 # the parts read them
+{
+  REHEARSED=(fcn5 conv1d mlp hashgrid vgg16 c3d)
+  # tests/examples verifies this one under emulation.
+  WORKLOADS=("${REHEARSED[@]}" resnet50)
+}
 
 # model_of WORKLOAD SIZE: prints keys of an experiment. SIZE is `full`, or `small` for the emulator.
 model_of() {
@@ -20,6 +24,8 @@ model_of() {
     vgg16-small) echo "model: vgg16, batch_size: 1, dataset: {type: synthetic, shape: [3, 32, 32]}" ;;
     c3d-full) echo "model: c3d, batch_size: 10" ;;
     c3d-small) echo "model: c3d, batch_size: 1, dataset: {type: synthetic, shape: [3, 2, 8, 8]}" ;;
+    resnet50-full) echo "model: resnet50, batch_size: 16" ;;
+    resnet50-small) echo "model: resnet50, batch_size: 2, dataset: {type: synthetic, shape: [3, 32, 32]}" ;;
   esac
 }
 
@@ -28,6 +34,7 @@ precisions_of() {
   case $1 in
     mlp | hashgrid) echo fp16 bf16 ;;
     vgg16) echo tf32 bf16 fp32 fp16 ;;
+    resnet50) echo bf16 tf32 fp32 fp16 ;;
     *) echo fp32 bf16 tf32 fp16 ;;
   esac
 }

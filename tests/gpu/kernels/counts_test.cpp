@@ -20,8 +20,11 @@ Network bundled(const std::string& plugin, const std::string& name, const pb::Sh
                 int64_t classes, int64_t batch) {
   const auto* table = static_cast<const PbNetworkInterface*>(
       load_interface(bundled_plugins() + "/" + plugin + ".so", name, PB_NETWORK_ID));
-  const pb::Options options =
-      pb::Options().set("classes", classes).set("batch_norm", false).set("dropout", 0.5);
+  const pb::Options options = pb::Options()
+                                  .set("classes", classes)
+                                  .set("batch_norm", false)
+                                  .set("dropout", 0.5)
+                                  .set("normalize", false);
   return {{{"input", pb::float32, input}, pb::labels("target", classes)},
           [=](pb::Graph& graph) {
             pb::call(table->describe, pb::bit_cast<const PbGraph*>(graph),
@@ -32,6 +35,7 @@ Network bundled(const std::string& plugin, const std::string& name, const pb::Sh
 
 // The bytes are those of each kernel's operands.
 std::string counts_of(const Network& network, int32_t precision, const Optimizer& optimizer) {
+  const FirstEngineOnly quickly;
   Backend gpu = emulated_gpu({.memory_bytes = uint64_t{80} << 30U});
   const Session session(
       gpu, network,
@@ -87,4 +91,9 @@ TEST_CASE("the launches and bytes of VGG16 and C3D") {
                   sgd(1e-3, 0, emulated_plugins())) == "87 launches, 5878 MB");
   CHECK(counts_of(bundled("c3d", "c3d", {3, 16, 112, 112}, 101, 10), PB_PRECISION_BF16,
                   adam(1e-5, emulated_plugins())) == "78 launches, 4946 MB");
+}
+
+TEST_CASE("the launches and bytes of ResNet-50") {
+  CHECK(counts_of(bundled("resnet50", "resnet50", {3, 224, 224}, 1000, 16), PB_PRECISION_BF16,
+                  sgd(0.01, 0.9, emulated_plugins())) == "418 launches, 5674 MB");
 }

@@ -46,3 +46,13 @@ TEST_CASE("a cursor follows its index far past 32 bits") {
   }
   CHECK(wrong == 0);
 }
+
+TEST_CASE("a divisor's wide quotient is exact on both sides of 2^31") {
+  int wrong = 0;
+  for (const int64_t value : divisors()) {
+    for (const int64_t n : {largest, largest + 1, largest + 2, (int64_t{5} << 32U) + 3}) {
+      wrong += gpu::Divisor(value).wide_quotient(n) != n / value ? 1 : 0;
+    }
+  }
+  CHECK(wrong == 0);
+}

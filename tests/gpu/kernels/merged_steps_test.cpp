@@ -12,15 +12,6 @@ using pb::Spec;
 
 namespace {
 
-std::string kernels_of(Backend& gpu, const Network& network, Setup setup) {
-  setup.prepare = false;
-  std::string names;
-  for (const pb::KernelInfo& kernel : Session(gpu, network, setup).info().kernels) {
-    names += kernel.implementation + "; ";
-  }
-  return names;
-}
-
 Network pooled(const Shape& shape, const Shape& window, const Spec& spec = {}) {
   return around(shape,
                 [=](pb::Graph& g, pb::Node x) { return g.max_pool(g.elu(x), window, spec); });

@@ -2,6 +2,7 @@
 #include <plugbench/optimizer.hpp>
 
 #include "plugins/backends/cuda/cuda_device.hpp"
+#include "plugins/backends/cuda/kernels/kernels.hpp"
 #include "plugins/backends/cuda/queues.hpp"
 #include "plugins/backends/entry/backend.hpp"
 
@@ -12,13 +13,14 @@ class FaultyPool : public gpu::CudaDevice {
  public:
   using CudaDevice::CudaDevice;
 
-  [[nodiscard]] engine::Candidates candidates(const engine::Operation& operation,
+  [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
                                               const engine::Settings& settings) override {
-    engine::Operation spoiled = operation;
-    if (auto* pool = std::get_if<engine::MaxPoolBackward>(&spoiled)) {
-      Spoil(*pool);
+    if (call.name() != "max_pool_gradient") {
+      return CudaDevice::candidates(call, settings);
     }
-    return CudaDevice::candidates(spoiled, settings);
+    engine::MaxPoolBackward spoiled = engine::MaxPoolBackward::of(call);
+    Spoil(spoiled);
+    return engine::only(gpu::make_kernel(spoiled));
   }
 };
 

@@ -1,4 +1,4 @@
-// In place of cuBLASLt: a column-major GEMM with epilogues, which holds its caller to the
+// In place of cuBLASLt: a batched, column-major GEMM with epilogues, which holds its caller to the
 // documented types, shapes, leading dimensions and sizes of attributes. Its heuristic replays a
 // recording, where that holds the question.
 #include "tests/gpu/libraries/cublas_double.hpp"
@@ -6,6 +6,7 @@
 #include <cublasLt.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "tests/gpu/libraries/elements.hpp"
@@ -22,9 +23,14 @@ struct Matrix : cublasLtMatrixLayoutOpaque_t {
   PbType type;
   int64_t rows, columns, leading;
   cudaDataType named_type;
+  int32_t batch = 1;
+  int64_t batch_stride = 0;
 
+  [[nodiscard]] int64_t start_bytes(int64_t index) const {
+    return index * batch_stride * pb::size_of(type);
+  }
   [[nodiscard]] int64_t bytes() const {
-    return ((columns - 1) * leading + rows) * pb::size_of(type);
+    return start_bytes(batch - 1) + ((columns - 1) * leading + rows) * pb::size_of(type);
   }
 };
 
@@ -128,7 +134,8 @@ struct Gemm {
     if ((a_transposed ? a.columns : a.rows) != d.rows ||
         (b_transposed ? b.rows : b.columns) != d.columns ||
         (b_transposed ? b.columns : b.rows) != depth || c.rows != d.rows ||
-        c.columns != d.columns || is_short(a) || is_short(b) || is_short(c) || is_short(d)) {
+        c.columns != d.columns || a.batch != d.batch || b.batch != d.batch || c.batch != d.batch ||
+        is_short(a) || is_short(b) || is_short(c) || is_short(d)) {
       return CUBLAS_STATUS_INVALID_VALUE;
     }
     const bool computes = is_tf32 ? a.type == pb::float32
@@ -136,8 +143,10 @@ struct Gemm {
                                         operation.compute == CUBLAS_COMPUTE_32F_PEDANTIC;
     const bool types_agree =
         a.type == b.type && c.type == d.type && (d.type == a.type || d.type == pb::float32);
-    const bool has_epilogue = epilogue == CUBLASLT_EPILOGUE_DEFAULT ||
-                              (epilogue != 0 && (epilogue & ~CUBLASLT_EPILOGUE_RELU_BIAS) == 0);
+    const uint64_t function = epilogue & ~uint64_t{CUBLASLT_EPILOGUE_BIAS};
+    const bool has_epilogue =
+        epilogue == CUBLASLT_EPILOGUE_DEFAULT || epilogue == CUBLASLT_EPILOGUE_BIAS ||
+        function == CUBLASLT_EPILOGUE_RELU || function == CUBLASLT_EPILOGUE_GELU;
     return computes && types_agree && has_epilogue ? CUBLAS_STATUS_SUCCESS
                                                    : CUBLAS_STATUS_NOT_SUPPORTED;
   }
@@ -179,6 +188,9 @@ struct Gemm {
           }
           sum = alpha * sum + (beta != 0 ? beta * load(c_data, c.type, j * c.leading + i) : 0);
           sum += (epilogue & CUBLASLT_EPILOGUE_BIAS) != 0 ? load(bias, d.type, i) : 0;
+          if ((epilogue & CUBLASLT_EPILOGUE_GELU) != 0) {
+            sum *= (1 + std::tanh(0.7978845608028654 * (sum + 0.044715 * sum * sum * sum))) / 2;
+          }
           const bool is_cut = (epilogue & CUBLASLT_EPILOGUE_RELU) != 0 && sum < 0;
           results[j * d.leading + i] = T(static_cast<float>(is_cut ? 0 : sum));
         }
@@ -189,7 +201,8 @@ struct Gemm {
 
 Region region_of(const char* name, const void* data, const Matrix& matrix, uint64_t alignment_bytes,
                  bool is_written) {
-  require(matrix.leading * pb::size_of(matrix.type) % alignment_bytes == 0,
+  require(matrix.leading * pb::size_of(matrix.type) % alignment_bytes == 0 &&
+              matrix.start_bytes(1) % alignment_bytes == 0,
           name + std::string("'s columns are less aligned than the preference said"));
   return {name, data, matrix.bytes(), static_cast<int64_t>(alignment_bytes), is_written};
 }
@@ -242,6 +255,21 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
   return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t name,
+                                                const void* value, size_t bytes) {
+  auto& matrix = *static_cast<Matrix*>(layout);
+  if (name == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT && bytes == sizeof(matrix.batch)) {
+    std::memcpy(&matrix.batch, value, bytes);
+  } else if (name == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET &&
+             bytes == sizeof(matrix.batch_stride)) {
+    std::memcpy(&matrix.batch_stride, value, bytes);
+  } else {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* operation,
                                         cublasComputeType_t compute, cudaDataType_t scale) {
   if (scale != CUDA_R_32F) {
@@ -286,7 +314,10 @@ cublasStatus_t cublasLtMatrixLayoutGetAttribute(cublasLtMatrixLayout_t layout,
       {CUBLASLT_MATRIX_LAYOUT_TYPE, {4, matrix.named_type}},
       {CUBLASLT_MATRIX_LAYOUT_ROWS, {8, static_cast<uint64_t>(matrix.rows)}},
       {CUBLASLT_MATRIX_LAYOUT_COLS, {8, static_cast<uint64_t>(matrix.columns)}},
-      {CUBLASLT_MATRIX_LAYOUT_LD, {8, static_cast<uint64_t>(matrix.leading)}}};
+      {CUBLASLT_MATRIX_LAYOUT_LD, {8, static_cast<uint64_t>(matrix.leading)}},
+      {CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, {4, static_cast<uint64_t>(matrix.batch)}},
+      {CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+       {8, static_cast<uint64_t>(matrix.batch_stride)}}};
   return get(attributes.at(name), into, bytes, written);
 }
 
@@ -368,6 +399,10 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                    region_of("D", d, gemm.d, algorithm->data[d_alignment_word], true),
                    {"the bias", bias, biases * pb::size_of(gemm.d.type), 16, false},
                    {"the workspace", workspace, static_cast<int64_t>(workspace_bytes), 256, true}});
+    if (c != d) {
+      check_regions({region_of("C", c, gemm.c, algorithm->data[d_alignment_word], false),
+                     region_of("D", d, gemm.d, algorithm->data[d_alignment_word], true)});
+    }
   } catch (const std::exception& error) {
     emulator::report_violation(std::string("cublasLtMatmul: ") + error.what());
     return CUBLAS_STATUS_INVALID_VALUE;
@@ -376,7 +411,13 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   const float kept = *static_cast<const float*>(beta);
   const cudaError_t status = emulator::enqueue(stream, [=] {
     std::fill_n(static_cast<uint8_t*>(workspace), workspace_bytes, 0xff);
-    gemm.run(scale, a, b, kept, c, bias, d);
+    for (int64_t i = 0; i < gemm.d.batch; ++i) {
+      const auto in = [i](const void* data, const Matrix& matrix) {
+        return static_cast<const std::byte*>(data) + matrix.start_bytes(i);
+      };
+      gemm.run(scale, in(a, gemm.a), in(b, gemm.b), kept, in(c, gemm.c), bias,
+               static_cast<std::byte*>(d) + gemm.d.start_bytes(i));
+    }
   });
   return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }

@@ -53,6 +53,8 @@ struct Library {
   std::set<int64_t> planted_in;
 
   Library() {
+    // cuDNN loads and unloads this for many of its questions, which takes longer than answering.
+    dlopen(("libnvrtc.so." + std::to_string(CUDART_VERSION / 1000)).c_str(), RTLD_LAZY);
     std::ifstream h100(PLUGBENCH_H100_JSON);
     const std::string recorded = recorded_gpu();
     describe(!recorded.empty() ? recorded : std::string(std::istreambuf_iterator<char>(h100), {}));
@@ -233,10 +235,13 @@ cudnnStatus_t cudnnBackendFinalize(Raw descriptor) {
     return CUDNN_STATUS_SUCCESS;
   }
   if (record->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
+    const auto mode = record->value<int32_t>(CUDNN_ATTR_ENGINEHEUR_MODE);
     const char* failing = std::getenv(doubles::failing_heuristic_variable);
-    if (failing != nullptr &&
-        failing == std::to_string(record->value<int32_t>(CUDNN_ATTR_ENGINEHEUR_MODE))) {
+    if (failing != nullptr && failing == std::to_string(mode)) {
       return CUDNN_STATUS_INTERNAL_ERROR;
+    }
+    if (mode == CUDNN_HEUR_MODE_B && std::getenv(doubles::most_engines_variable) != nullptr) {
+      return CUDNN_STATUS_NOT_SUPPORTED;
     }
     if (doubles::replay_heuristic(*record)) {
       return CUDNN_STATUS_SUCCESS;

@@ -14,6 +14,10 @@ std::string cudnn_refusal();
 // While this holds the number of a heuristic's mode, that mode fails with an internal error.
 constexpr const char* failing_heuristic_variable = "PLUGBENCH_CUDNN_FAILING_HEURISTIC";
 
+// While this holds a number, the back end is given only so many engines for each question, and all
+// from the quicker of the two heuristics.
+constexpr const char* most_engines_variable = "PLUGBENCH_EMULATOR_ENGINES";
+
 // What real cuDNN says of the engine of a plan.
 struct PlanFacts {
   int64_t engine_index = -1;

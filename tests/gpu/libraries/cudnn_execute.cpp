@@ -193,15 +193,18 @@ class Execution {
     const int64_t outputs = shape_of(roles.y)[1];
     const std::vector<Tap> taps = taps_of(operation.part(roles.window), shape_of(roles.x),
                                           shape_of(roles.w), shape_of(roles.y));
+    const int64_t group_inputs = shape_of(roles.w)[1];
+    const int64_t group_outputs = outputs / (inputs / group_inputs);
     const int64_t x_channel = std::ssize(x) / batch / inputs;
-    const int64_t w_channel = std::ssize(w) / outputs / inputs;
+    const int64_t w_channel = std::ssize(w) / outputs / group_inputs;
     const int64_t y_channel = std::ssize(y) / batch / outputs;
     const auto for_each_product = [&](const auto& add) {
       for (int64_t sample = 0; sample < batch; ++sample) {
         for (int64_t output = 0; output < outputs; ++output) {
-          for (int64_t input = 0; input < inputs; ++input) {
-            double* xs = &x[(sample * inputs + input) * x_channel];
-            double* ws = &w[(output * inputs + input) * w_channel];
+          const int64_t first = output / group_outputs * group_inputs;
+          for (int64_t input = 0; input < group_inputs; ++input) {
+            double* xs = &x[(sample * inputs + first + input) * x_channel];
+            double* ws = &w[(output * group_inputs + input) * w_channel];
             double* ys = &y[(sample * outputs + output) * y_channel];
             for (const Tap& tap : taps) {
               add(xs[tap.x], ws[tap.w], ys[tap.y]);
@@ -248,9 +251,10 @@ class Execution {
 
 void check_convolution(const Record& operation) {
   const Roles roles = roles_of(operation);
-  require(Operand(operation.part(roles.w)).dimensions[1] ==
-              Operand(operation.part(roles.x)).dimensions[1],
-          "the filter has fewer channels than the input, which makes a grouped convolution");
+  const Shape filter = Operand(operation.part(roles.w)).dimensions;
+  const int64_t inputs = Operand(operation.part(roles.x)).dimensions[1];
+  require(inputs % filter[1] == 0 && filter[0] % (inputs / filter[1]) == 0,
+          "the filter's channels do not make whole groups");
   require(operation.value<float>(roles.alpha) == 1 && operation.value<float>(roles.beta) == 0,
           "the double takes only an alpha of 1 and a beta of 0, as floats");
 }

@@ -1,5 +1,5 @@
 // The doubles catch what they are meant to, and the back end copes with a library that offers less.
-#include "plugins/backends/cuda/cublas/dense_layers.hpp"
+#include "plugins/backends/cuda/cublas/matrix_products.hpp"
 #include "plugins/backends/cuda/cudnn/candidates.hpp"
 #include "tests/backends/agreement.hpp"
 #include "tests/backends/op_table.hpp"
@@ -28,18 +28,17 @@ std::string check_dense_cases(const char* fault, int32_t precision) {
 }
 
 // Runs a small convolution after `spoil` has had its way, and gives the double's complaint.
-std::string complaint_after(
-    const std::function<void(gpu::cudnn::Problem&, std::vector<void*>&)>& spoil) {
+std::string complaint_after(const std::function<void(std::vector<void*>&)>& spoil) {
   const FreshGpu device;
   cudnnHandle_t handle = nullptr;
   REQUIRE(cudnnCreate(&handle) == CUDNN_STATUS_SUCCESS);
   REQUIRE(cudnnSetStream(handle, device.stream) == CUDNN_STATUS_SUCCESS);
-  const Layer layer{{1, 8, 4, 4}, 8, same_padded({3, 3}), engine::ActivationKind::none, false};
-  auto problem =
+  const Layer layer{{1, 8, 4, 4}, 8, same_padded({3, 3}), engine::Function::none, false};
+  const auto problem =
       gpu::cudnn::problem_of(Passes(layer, PB_PRECISION_FP32, engine::Layout::planar).forward);
   std::vector<void*> addresses{FreshGpu::floats(1024), FreshGpu::floats(1024),
                                FreshGpu::floats(1024)};
-  spoil(problem, addresses);
+  spoil(addresses);
   const engine::Kernel kernel = candidates_for(handle, problem, {}).at(0).build();
   engine::Frame frame{pb::serial_context(), nullptr, nullptr, addresses};
   frame.context.workspace = FreshGpu::floats(kernel.workspace_bytes / sizeof(float) + 1);
@@ -89,9 +88,9 @@ TEST_CASE("a heuristic of cuDNN that fails costs only its own engines and tuning
 TEST_CASE("only an fp32 result may hold the parts of a split sum") {
   const auto offers_output_type_sums = [](PbType type) {
     const engine::Tensor matrix{{16, 16}, type, {}, 0};
-    gpu::DenseLayers layers;
+    gpu::MatrixProducts products;
     return std::ranges::any_of(
-        layers.candidates(engine::DenseBackwardData{matrix, matrix, matrix}, {}),
+        products.candidates({matrix, matrix, {}, matrix}, {}),
         [](const engine::Candidate& each) { return each.name.ends_with("_reduce4"); });
   };
   CHECK(offers_output_type_sums(pb::float32));
@@ -100,9 +99,8 @@ TEST_CASE("only an fp32 result may hold the parts of a split sum") {
 
 TEST_CASE("the double of cuDNN catches the mistakes that cuDNN lets pass") {
   const auto move_x = [](int floats) {
-    return complaint_after([=](auto& /*problem*/, auto& addresses) {
-      addresses[0] = static_cast<float*>(addresses[0]) + floats;
-    });
+    return complaint_after(
+        [=](auto& addresses) { addresses[0] = static_cast<float*>(addresses[0]) + floats; });
   };
   const auto is_in = [](const char* part, const std::string& complaint) {
     CHECK_MESSAGE(complaint.find(part) != std::string::npos, complaint);
@@ -110,6 +108,5 @@ TEST_CASE("the double of cuDNN catches the mistakes that cuDNN lets pass") {
   CHECK(move_x(0) == "");
   is_in("misaligned", move_x(1));
   is_in("inside a device allocation", move_x(960));
-  is_in("overlaps", complaint_after([](auto&, auto& addresses) { addresses[2] = addresses[0]; }));
-  is_in("grouped", complaint_after([](auto& problem, auto&) { problem.w.shape[1] = 4; }));
+  is_in("overlaps", complaint_after([](auto& addresses) { addresses[2] = addresses[0]; }));
 }

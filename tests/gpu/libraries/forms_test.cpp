@@ -1,6 +1,7 @@
 // Each form in which a convolution reaches cuDNN, run against the double. The values are small
 // whole numbers, so every precision must give exactly what the definition does.
 #include <map>
+#include <plugbench/random.hpp>
 #include <set>
 
 #include "plugins/backends/cuda/cudnn/candidates.hpp"
@@ -24,7 +25,7 @@ float value_at(const Tensor& tensor, int64_t index) {
 std::map<engine::BufferId, Values> expected_of(const Passes& passes) {
   const engine::ConvForward& op = passes.forward;
   const auto [depth, height, width] = geometry_of(op.window, op.x.shape, op.y.shape);
-  const int64_t inputs = op.x.shape[1];
+  const int64_t inputs = op.w.shape[1];  // of each group
   const int64_t outputs = op.y.shape[1];
   const int64_t taps = op.w.count() / outputs / inputs;
   const int64_t positions = op.y.extent().positions;
@@ -39,8 +40,10 @@ std::map<engine::BufferId, Values> expected_of(const Passes& passes) {
       int64_t place = out;
       int64_t tap = w;
       bool inside = true;
+      size_t left = op.window.size.size();
       for (const engine::Axis& axis : {width, height, depth}) {
-        const int64_t at = axis.start(place % axis.output) + tap % axis.size;
+        const int64_t dilation = left > 0 ? op.window.dilation_of(--left) : 1;
+        const int64_t at = axis.start(place % axis.output) + tap % axis.size * dilation;
         inside = inside && at >= 0 && at < axis.input;
         x += at * stride;
         stride *= axis.input;
@@ -48,7 +51,8 @@ std::map<engine::BufferId, Values> expected_of(const Passes& passes) {
         tap /= axis.size;
       }
       if (inside) {
-        x += (place / outputs * inputs + tap % inputs) * stride;
+        const int64_t group = channel / (outputs / op.window.groups);
+        x += (place / outputs * op.x.shape[1] + group * inputs + tap % inputs) * stride;
         y[out] += value_at(op.x, x) * value_at(op.w, w);
         dx[x] += value_at(passes.data.dy, out) * value_at(op.w, w);
         dw[w] += value_at(passes.data.dy, out) * value_at(op.x, x);
@@ -166,10 +170,18 @@ TEST_CASE("padded edges change no result in one two or three dimensions") {
   CHECK(has(check_forms({{1, 3, 3, 4, 5}, 8, same_padded({2, 3, 2})}), "padded edges"));
 }
 
+TEST_CASE("groups and dilations hold in every form, and no form pads the channels of groups") {
+  const std::string seen =
+      check_forms({{2, 6, 7, 6}, 9, {{3, 2}, {1, 2}, {2, 4}, {1, 0}, {2, 3}, 3}});
+  CHECK(has(seen, "padded edges"));
+  CHECK(!has(seen, "padded channels"));
+  check_forms({{2, 8, 9}, 8, {{3}, {2}, {2}, {2}, {2}, 8}});
+}
+
 TEST_CASE("axes of length one change no result") {
-  check_forms({{1, 1, 4, 5}, 1, same_padded({1, 3}), engine::ActivationKind::none, false});
-  check_forms({{3, 8, 1, 1}, 8, same_padded({1, 1}), engine::ActivationKind::relu, false});
-  check_forms({{2, 4, 3, 3}, 6, {{3, 3}, {1, 1}, {0, 0}, {0, 0}}, engine::ActivationKind::none});
+  check_forms({{1, 1, 4, 5}, 1, same_padded({1, 3}), engine::Function::none, false});
+  check_forms({{3, 8, 1, 1}, 8, same_padded({1, 1}), engine::Function::relu, false});
+  check_forms({{2, 4, 3, 3}, 6, {{3, 3}, {1, 1}, {0, 0}, {0, 0}}, engine::Function::none});
 }
 
 TEST_CASE("a batch in slices gives what the whole does even with samples left over") {

@@ -1,7 +1,8 @@
-// A convolutional layer's three operations, as the engine would ask for them.
+// A convolutional layer's three ops, as the engine would ask for them.
 #pragma once
 
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
+#include "plugins/backends/ops/conv.hpp"
 
 namespace testing {
 
@@ -9,7 +10,7 @@ struct Layer {
   pb::Shape input;
   int64_t outputs;
   engine::Window window;
-  engine::ActivationKind kind = engine::ActivationKind::relu;
+  engine::Function kind = engine::Function::relu;
   bool has_bias = true;
 };
 
@@ -29,12 +30,14 @@ struct Passes {
                         : precision == PB_PRECISION_FP16 ? pb::float16
                                                          : pb::float32;
     const engine::Window& window = layer.window;
-    pb::Shape filter{layer.outputs, layer.input[1]};
+    pb::Shape filter{layer.outputs, layer.input[1] / window.groups};
     pb::Shape output{layer.input[0], layer.outputs};
     for (size_t axis = 0; axis < window.size.size(); ++axis) {
       const int64_t padded = layer.input[axis + 2] + window.before[axis] + window.after[axis];
       filter.push_back(window.size[axis]);
-      output.push_back((padded - window.size[axis]) / window.stride[axis] + 1);
+      output.push_back((padded - (window.size[axis] - 1) * window.dilation_of(axis) - 1) /
+                           window.stride[axis] +
+                       1);
     }
     const engine::Tensor x{layer.input, type, layout, 0};
     const engine::Tensor w{filter, type, layout, 1};

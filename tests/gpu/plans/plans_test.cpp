@@ -36,13 +36,22 @@ std::vector<Layer> c3d(int64_t batch) {
     layers.push_back({{batch, inputs, frames, side, side},
                       outputs,
                       same_padded({3, 3, 3}),
-                      engine::ActivationKind::elu});
+                      engine::Function::elu});
   }
   return layers;
 }
 
 Layer conv1d() {
-  return {{128, 8, 4000}, 100, same_padded({64}), engine::ActivationKind::none, false};
+  return {{128, 8, 4000}, 100, same_padded({64}), engine::Function::none, false};
+}
+
+// With no bias or activation, since a batch norm follows.
+Layer before_norm(int64_t inputs, int64_t outputs, int64_t side, int64_t size, int64_t stride,
+                  int64_t groups = 1) {
+  engine::Window window = same_padded({size, size});
+  window.stride = {stride, stride};
+  window.groups = groups;
+  return {{16, inputs, side, side}, outputs, window, engine::Function::none, false};
 }
 
 bool must_skip() {
@@ -140,6 +149,38 @@ TEST_CASE("C3D and conv1d have plans and they use tensor cores except in fp32") 
   std::vector<Layer> layers = c3d(10);
   layers.push_back(conv1d());
   check_every_precision(layers);
+}
+
+TEST_CASE("ResNet-50's kinds of layers have plans and they use tensor cores except in fp32") {
+  check_every_precision({before_norm(3, 64, 224, 7, 2), before_norm(64, 256, 56, 1, 1),
+                         before_norm(128, 128, 56, 3, 2), before_norm(1024, 2048, 14, 1, 2)});
+}
+
+TEST_CASE("MobileNetV2's depthwise layers and grouped and dilated ones need no fallback") {
+  if (must_skip()) {
+    return;
+  }
+  Layer dilated = before_norm(256, 256, 28, 3, 1);
+  dilated.window.dilation = dilated.window.before = dilated.window.after = {2, 2};
+  for (const Layer& layer :
+       {before_norm(96, 96, 112, 3, 2, 96), before_norm(960, 960, 7, 3, 1, 960),
+        before_norm(24, 144, 56, 1, 1), before_norm(128, 128, 56, 3, 1, 32), dilated}) {
+    for (const auto& [precision, layout] : {std::pair{PB_PRECISION_FP32, Layout::planar},
+                                            {PB_PRECISION_TF32, Layout::channels_last},
+                                            {PB_PRECISION_BF16, Layout::channels_last},
+                                            {PB_PRECISION_FP16, Layout::channels_last}}) {
+      int pass = 0;
+      for (const Offers& offers : plan(layer, {.precision = precision}, layout)) {
+        ++pass;
+        INFO(pb::to_string(layer.input), " in ", layer.window.groups, " groups, precision ",
+             precision, ", pass ", pass, ":\n", names_of(offers));
+        REQUIRE(!offers.empty());
+        CHECK(offers[0].kernel.warning == "");
+        CHECK((precision != PB_PRECISION_FP32 ||
+               !any_noted(offers, CUDNN_NUMERICAL_NOTE_TENSOR_CORE)));
+      }
+    }
+  }
 }
 
 TEST_CASE("an activation past 2^31 elements is sliced and stays on tensor cores") {

@@ -43,11 +43,15 @@ inline std::string cublas_question(cublasLtMatmulDesc_t operation,
       CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB, CUBLASLT_MATMUL_DESC_EPILOGUE);
   for (cublasLtMatrixLayout_t matrix : matrices) {
     add("matrix", cublasLtMatrixLayoutGetAttribute, matrix, CUBLASLT_MATRIX_LAYOUT_TYPE,
-        CUBLASLT_MATRIX_LAYOUT_ROWS, CUBLASLT_MATRIX_LAYOUT_COLS, CUBLASLT_MATRIX_LAYOUT_LD);
+        CUBLASLT_MATRIX_LAYOUT_ROWS, CUBLASLT_MATRIX_LAYOUT_COLS, CUBLASLT_MATRIX_LAYOUT_LD,
+        CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
   }
-  // The alignments follow from the matrices, and the scheme of reduction from their types.
+  // The scheme of reduction follows from the types of the matrices.
   add("workspace", cublasLtMatmulPreferenceGetAttribute, preference,
       CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES);
+  add("alignment", cublasLtMatmulPreferenceGetAttribute, preference,
+      CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+      CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES);
   return text;
 }
 

@@ -246,6 +246,18 @@ TEST_CASE("a layer that verification cannot judge against its expansion is incon
                       "could not be judged: layer 'twice': its plan claims 1000000 multiply-adds");
 }
 
+TEST_CASE("layers with products, several outputs or state pass, and their buffers are guarded") {
+  Program program;
+  expect_pass(check(program, planted("network"), {"model.fault=extras"}),
+              "options, slots, lifecycle, repeatability, leaks, gradients, evaluator");
+  expect_each("network", "model",
+              {{"extras.product_overruns", "buffers", "past the end of the workspace"},
+               {"extras.second_output_dirty", "buffers", "element [7, 0] of output 2"},
+               {"extras.second_gradient", "gradients", "'backward' of layer 'fork' gave"},
+               {"extras.state_overruns", "buffers", "4 bytes past the end of state 'memory'"},
+               {"extras.backward_writes_state", "buffers", "wrote to element [0, 0] of state"}});
+}
+
 TEST_CASE("ties and fine ripples in a sound layer raise no alarm") {
   Program program;
   expect_pass(check(program, planted("network"), {"model.fault=only_rough"}),
@@ -338,8 +350,9 @@ TEST_CASE("a file that anyone can write to fails, and is never loaded") {
 }
 
 TEST_CASE("every bundled plugin passes, but for datasets that lack their files") {
-  // The smallest inputs that the two large networks take.
+  // The smallest inputs that the large networks take.
   const std::map<std::string, Words> settings{{"vgg16", {"dataset.shape=[3, 32, 32]"}},
+                                              {"resnet50", {"dataset.shape=[3, 32, 32]"}},
                                               {"c3d", {"dataset.shape=[3, 2, 8, 8]"}}};
   Program program;
   std::istringstream names(BUNDLED_PLUGINS);

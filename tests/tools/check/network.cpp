@@ -3,6 +3,7 @@
 #include <plugbench/layer.hpp>
 #include <plugbench/network.hpp>
 
+#include "../../backends/custom_layers.hpp"
 #include "fault.hpp"
 
 namespace {
@@ -222,6 +223,14 @@ void describe(pb::Graph& g, const pb::Options& options) {
     x = pb::add_layer(g, Rough{false}, {g.relu(x)}, "maximum");
     g.minimize(
         g.softmax_cross_entropy(pb::add_layer(g, Rough{true}, {x}, "ripple"), g.input("target")));
+    return;
+  }
+  if (const std::string name = options.text("fault"); name.starts_with("extras")) {
+    const std::string own = name.substr(name.find('.') + 1);
+    x = pb::add_layer(g, testing::Echo{own}, {testing::with_products(g, x, own)}, "echo");
+    const pb::Node gains = g.parameter({width}, pb::Spec("gains").weights(pb::uniform(1)));
+    const auto [scaled, sums] = pb::add_layer(g, testing::Fork{own}, {x, gains}, "fork");
+    g.minimize(g.softmax_cross_entropy(g.add(scaled, g.tanh(sums)), g.input("target")));
     return;
   }
   if (fault == "table" || fault == "table_untrained" || fault == "table_forgets_one") {

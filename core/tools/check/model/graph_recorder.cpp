@@ -15,6 +15,17 @@ std::string call_text(std::string_view op, const char* name, const PbNode* input
                      pb::to_string(pb::Shape(inputs, inputs + count)));
 }
 
+Bytes bytes_of(const PbTensor& tensor) {
+  const auto* first = static_cast<const uint8_t*>(tensor.data);
+  return {first, first + pb::Tensor(tensor).count() * pb::size_of(tensor.type)};
+}
+
+void copy_back(const std::vector<const GuardedBuffer*>& copies, const PbTensor* originals) {
+  for (size_t i = 0; i < copies.size(); ++i) {
+    std::ranges::copy(copies[i]->bytes(), static_cast<uint8_t*>(originals[i].data));
+  }
+}
+
 // What the network gets in place of the back end's graph.
 struct GraphProxy {
   static GraphProxy& of(void* self) { return *static_cast<GraphProxy*>(self); }
@@ -43,8 +54,8 @@ struct LayerProxy {
     }
     layer.input_count = request->input_count;
     const PbStatus status = pb::guard(error, [&] {
-      call_slot(layer.slot("plan"), layer.table.plan, layer.self, request, &layer.plan);
-      *plan = layer.plan;
+      call_slot(layer.slot("plan"), layer.table.plan, layer.self, request, plan);
+      layer.plan = *plan != nullptr ? pb::copy_of(*plan) : PbLayerPlan{};
       ++record.planned_layers;
       if (layer.table.expand != nullptr) {
         record.expandable_layers.insert(layer.name);
@@ -62,17 +73,27 @@ struct LayerProxy {
       const PbContext ordered = context->thread_count == pool_threads
                                     ? context_with(TaskOrder::forwards, *context)
                                     : *context;
+      CustomLayer& layer = of(self).layer;
+      const bool is_first = !Backward || layer.ends_in_loss();
+      if (is_first) {
+        layer.first_states.clear();
+        std::ranges::transform(std::span(original->states, layer.plan.state_count),
+                               std::back_inserter(layer.first_states), bytes_of);
+      }
       if (of(self).recorder.inspect) {
-        LayerCall inspected(of(self).layer, ordered, *original, Backward);
+        LayerCall inspected(layer, ordered, *original, Backward);
         of(self).recorder.inspect(inspected);
       }
-      const LayerCall call(of(self).layer, ordered, *original, Backward);
+      const LayerCall call(layer, ordered, *original, Backward);
       call.run();
       for (const LayerCall::Variable& variable : call.variables) {
         std::ranges::copy(variable.gradient->bytes(), static_cast<uint8_t*>(variable.destination));
       }
       if (!Backward) {
-        std::ranges::copy(call.output->bytes(), static_cast<uint8_t*>(original->output->data));
+        copy_back(call.outputs, original->output);
+      }
+      if (is_first) {
+        copy_back(call.states, original->states);
       }
       if (call.loss != nullptr) {
         *original->loss += *call.arguments.loss;
@@ -99,7 +120,8 @@ struct LayerProxy {
                          plan,
                          layer.table.forward != nullptr ? pass<false> : nullptr,
                          layer.table.backward != nullptr ? pass<true> : nullptr,
-                         layer.table.expand != nullptr ? expand : nullptr};
+                         layer.table.expand != nullptr ? expand : nullptr,
+                         layer.table.output_count};
 };
 
 PbGraph GraphProxy::table() {
@@ -163,7 +185,7 @@ LayerCall::LayerCall(const CustomLayer& called, const PbContext& given, const Pb
                      bool backward)
     : layer(called),
       goes_backward(backward),
-      goes_forward(!backward || (called.table.flags & PB_LAYER_ENDS_IN_LOSS) == 0),
+      goes_forward(!backward || !called.ends_in_loss()),
       context(pb::copy_of(&given)),
       arguments(pb::copy_of(&original)) {
   const auto add_variable = [&](const std::string& name, PbTensor& view, PbTensor& gradient_view) {
@@ -178,11 +200,11 @@ LayerCall::LayerCall(const CustomLayer& called, const PbContext& given, const Pb
   for (size_t i = 0; i < inputs.size(); ++i) {
     add_variable("input " + std::to_string(i + 1), inputs[i], input_gradients[i]);
   }
-  const auto parameters = copy_views(arguments.parameters, layer.plan->parameter_count);
-  const auto copies = copy_views(arguments.parameter_copies, layer.plan->parameter_count);
-  const auto gradients = copy_views(arguments.parameter_gradients, layer.plan->parameter_count);
+  const auto parameters = copy_views(arguments.parameters, layer.plan.parameter_count);
+  const auto copies = copy_views(arguments.parameter_copies, layer.plan.parameter_count);
+  const auto gradients = copy_views(arguments.parameter_gradients, layer.plan.parameter_count);
   for (size_t i = 0; i < parameters.size(); ++i) {
-    const std::string name = "parameter '" + std::string(layer.plan->parameters[i]->name) + "'";
+    const std::string name = "parameter '" + std::string(layer.plan.parameters[i]->name) + "'";
     const bool has_copy = copies[i].data != parameters[i].data;
     add_variable(name, parameters[i], gradients[i]);
     if (has_copy) {
@@ -191,15 +213,28 @@ LayerCall::LayerCall(const CustomLayer& called, const PbContext& given, const Pb
       copies[i] = parameters[i];
     }
   }
-  output = copy_values("the output", copy_views(arguments.output, 1)[0]);
-  output_gradient =
-      copy_values("the output's gradient", copy_views(arguments.output_gradient, 1)[0]);
+  const auto state_views = copy_views(arguments.states, layer.plan.state_count);
+  for (size_t i = 0; i < state_views.size(); ++i) {
+    states.push_back(
+        copy_values("state '" + std::string(layer.plan.states[i]->name) + "'", state_views[i]));
+  }
+  const auto output_views = copy_views(arguments.output, layer.output_count());
+  const auto gradient_views = copy_views(arguments.output_gradient, layer.output_count());
+  for (size_t i = 0; i < output_views.size(); ++i) {
+    const std::string name =
+        output_views.size() == 1 ? "the output" : "output " + std::to_string(i + 1);
+    outputs.push_back(copy_values(name, output_views[i]));
+    output_gradients.push_back(copy_values(name + "'s gradient", gradient_views[i]));
+  }
+  std::erase(outputs, nullptr);
+  std::erase(output_gradients, nullptr);
   state_ = add_bytes("the step state", sizeof(PbStepState));
   step_state() = pb::copy_of(given.state);
   context.state = &step_state();
-  read_only_.insert(read_only_.end(), {output_gradient, state_});
+  read_only_.insert(read_only_.end(), output_gradients.begin(), output_gradients.end());
+  read_only_.push_back(state_);
   std::erase(read_only_, nullptr);
-  saved_ = add_bytes("'saved'", layer.plan->saved_bytes);
+  saved_ = add_bytes("'saved'", layer.plan.saved_bytes);
   arguments.saved = saved_->bytes().data();
   workspace_ = add_bytes("the workspace", given.workspace_bytes);
   context.workspace = workspace_->bytes().data();
@@ -228,7 +263,14 @@ const GuardedBuffer* LayerCall::add_bytes(const char* name, uint64_t bytes) {
   return &buffers_.emplace_back(name, pb::uint8, pb::Shape{static_cast<int64_t>(bytes)});
 }
 
+void LayerCall::reset_states() const {
+  for (size_t i = 0; i < states.size(); ++i) {
+    std::ranges::copy(layer.first_states[i], states[i]->bytes().begin());
+  }
+}
+
 void LayerCall::forward() const {
+  reset_states();
   // The forward pass is given no gradients.
   std::deque<std::vector<PbTensor>> absent;
   const auto hide = [&](const PbTensor*& views, int64_t count) {
@@ -239,12 +281,15 @@ void LayerCall::forward() const {
   };
   PbLayerCall call = arguments;
   hide(call.input_gradients, layer.input_count);
-  hide(call.parameter_gradients, layer.plan->parameter_count);
-  hide(call.output_gradient, 1);
+  hide(call.parameter_gradients, layer.plan.parameter_count);
+  hide(call.output_gradient, layer.output_count());
   call_slot(layer.slot("forward"), layer.table.forward, layer.self, &context, &call);
 }
 
 void LayerCall::backward() const {
+  if (!goes_forward) {
+    reset_states();
+  }
   call_slot(layer.slot("backward"), layer.table.backward, layer.self, &context, &arguments);
 }
 
@@ -266,7 +311,12 @@ std::vector<Operand> LayerCall::operands(bool in_backward) const {
   for (const GuardedBuffer* buffer : read_only_) {
     all.push_back({buffer, Access::read});
   }
-  all.push_back({output, in_backward ? Access::read : Access::overwrite});
+  for (const GuardedBuffer* output : outputs) {
+    all.push_back({output, in_backward ? Access::read : Access::overwrite});
+  }
+  for (const GuardedBuffer* state : states) {
+    all.push_back({state, in_backward && goes_forward ? Access::read : Access::update});
+  }
   for (size_t i = 0; in_backward && i < variables.size(); ++i) {
     all.push_back({variables[i].gradient, Access::overwrite});
   }
@@ -276,8 +326,11 @@ std::vector<Operand> LayerCall::operands(bool in_backward) const {
 }
 
 std::vector<const GuardedBuffer*> LayerCall::results() const {
-  std::vector all{output, loss};
-  std::erase(all, nullptr);
+  std::vector all = outputs;
+  all.insert(all.end(), states.begin(), states.end());
+  if (loss != nullptr) {
+    all.push_back(loss);
+  }
   std::ranges::transform(variables, std::back_inserter(all), &Variable::gradient);
   return all;
 }

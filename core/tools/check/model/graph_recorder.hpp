@@ -16,8 +16,13 @@ struct CustomLayer {
   PbLayerInterface table{};
   void* self = nullptr;
   int64_t input_count = 0;
-  const PbLayerPlan* plan = nullptr;
+  PbLayerPlan plan{};
+  std::vector<Bytes> first_states;  // as the layer's first call in the latest step found them
 
+  [[nodiscard]] int64_t output_count() const {
+    return (table.flags & PB_LAYER_SEVERAL_OUTPUTS) != 0 ? table.output_count : 1;
+  }
+  [[nodiscard]] bool ends_in_loss() const { return (table.flags & PB_LAYER_ENDS_IN_LOSS) != 0; }
   // As in "'forward' of layer 'gate'".
   [[nodiscard]] std::string slot(const std::string& slot_name) const {
     return "'" + slot_name + "' of layer '" + name + "'";
@@ -40,6 +45,7 @@ class LayerCall {
   LayerCall(const LayerCall&) = delete;
   LayerCall& operator=(const LayerCall&) = delete;
 
+  // The one that comes first in a step starts from the layer's `first_states`.
   void forward() const;
   void backward() const;
   // Each pass that the call needs, on results and a loss that start as zeros.
@@ -54,9 +60,10 @@ class LayerCall {
   PbContext context;
   PbLayerCall arguments;
   std::vector<Variable> variables;
-  // Each is null where the call has none.
-  const GuardedBuffer* output = nullptr;
-  const GuardedBuffer* output_gradient = nullptr;
+  // Each is empty or null where the call has none.
+  std::vector<const GuardedBuffer*> outputs;
+  std::vector<const GuardedBuffer*> output_gradients;
+  std::vector<const GuardedBuffer*> states;
   const GuardedBuffer* loss = nullptr;
 
  private:
@@ -64,6 +71,7 @@ class LayerCall {
   std::span<PbTensor> copy_views(const PbTensor*& views, int64_t count);
   const GuardedBuffer* copy_values(const std::string& name, PbTensor& view);
   const GuardedBuffer* add_bytes(const char* name, uint64_t bytes);
+  void reset_states() const;
 
   std::deque<std::vector<PbTensor>> views_;
   std::deque<GuardedBuffer> buffers_;

@@ -167,8 +167,10 @@ Finding check_repeatability(const Subject& subject) {
         if (changed && order == TaskOrder::forwards) {
           fail_check(
               results[i]->element_name(*changed) + place + " changed when the call was made again",
-              "a recorded step is replayed without the host: keep nothing from call to call, and "
-              "draw from pb::Random by the context's seed and the step state's 'step'");
+              "a recorded step is replayed without the host: keep nothing from call to call but in "
+              "the "
+              "plan's states, and draw from pb::Random by the context's seed and the step state's "
+              "'step'");
         }
         if (changed && relative_distance(results[i]->reals(), values[i]) > rounding_tolerance) {
           fail_check(
@@ -241,20 +243,32 @@ std::function<Change()> objective_of(const LayerCall& call) {
                  : Change{};
     };
   }
-  call.output_gradient->set_floats([](int64_t i) { return 2 * pb::Random(4).uniform(i) - 1; });
+  for (size_t k = 0; k < call.outputs.size(); ++k) {
+    call.output_gradients[k]->set_floats(
+        [random = pb::Random(4 + k)](int64_t i) { return 2 * random.uniform(i) - 1; });
+  }
   call.run();
-  const std::span<const float> output = call.output->as<float>();
-  return [&call, output, first = call.output->reals(), usual = root_mean_square(output)] {
+  std::vector<std::pair<Reals, double>> firsts;  // each output's values, and their usual size
+  firsts.reserve(call.outputs.size());
+  for (const GuardedBuffer* output : call.outputs) {
+    firsts.emplace_back(output->reals(), root_mean_square(output->as<float>()));
+  }
+  return [&call, firsts] {
     if (!succeeds([&] { call.forward(); })) {
       return Change{};
     }
-    const std::span<const float> weights = call.output_gradient->as<float>();
     double total = 0;
-    double squares = usual * usual;
-    for (size_t i = 0; i < output.size(); ++i) {
-      if (output[i] != first[i]) {  // an unchanged output adds no noise
-        total += weights[i] * (output[i] - first[i]);
-        squares += std::pow(weights[i] * (std::abs(output[i]) + usual), 2);
+    double squares = 0;
+    for (size_t k = 0; k < firsts.size(); ++k) {
+      const auto& [first, usual] = firsts[k];
+      const std::span<const float> output = call.outputs[k]->as<float>();
+      const std::span<const float> weights = call.output_gradients[k]->as<float>();
+      squares += usual * usual;
+      for (size_t i = 0; i < output.size(); ++i) {
+        if (output[i] != first[i]) {  // an unchanged output adds no noise
+          total += weights[i] * (output[i] - first[i]);
+          squares += std::pow(weights[i] * (std::abs(output[i]) + usual), 2);
+        }
       }
     }
     return Change{total, rounding * std::sqrt(squares)};
@@ -274,7 +288,7 @@ void break_ties(const GuardedBuffer& buffer, const pb::Random& random) {
 // Fails the check for a wrong gradient, and adds those that cannot be judged to `unclear`.
 void check_layer_gradients(const LayerCall& call, std::vector<std::string>& unclear) {
   constexpr double work_budget = 5e7;
-  const PbLayerPlan& plan = *call.layer.plan;
+  const PbLayerPlan& plan = call.layer.plan;
   const pb::Shape shape(plan.output_shape, plan.output_shape + plan.output_rank);
   const double work = static_cast<double>(pb::element_count(shape)) * 16 +
                       static_cast<double>(plan.forward_macs) * static_cast<double>(shape[0]);

@@ -18,10 +18,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace cpu::HWY_NAMESPACE {
 
-constexpr int tile_vectors = HWY_REGISTERS >= 32 ? 4 : 2;
-constexpr int64_t tile_columns = tile_vectors * lanes;
-constexpr int64_t panel_columns = std::max(tile_columns, line_floats);
-
 // What one tile prefetches: an address for each step of its depth.
 struct Stretch {
   const char* first;
@@ -171,6 +167,10 @@ int64_t panel_floats() {
   return panel_columns;
 }
 
+int64_t vector_floats() {
+  return lanes;
+}
+
 const char* vector_target() {
   return hwy::TargetName(HWY_TARGET);
 }
@@ -183,6 +183,7 @@ namespace cpu {
 
 HWY_EXPORT(multiply);
 HWY_EXPORT(panel_floats);
+HWY_EXPORT(vector_floats);
 HWY_EXPORT(vector_target);
 
 void multiply(int64_t rows, int64_t columns, int64_t depth, Left left, Right right, Result result,
@@ -192,6 +193,10 @@ void multiply(int64_t rows, int64_t columns, int64_t depth, Left left, Right rig
 
 int64_t panel_floats() {
   return HWY_DYNAMIC_DISPATCH(panel_floats)();
+}
+
+int64_t vector_floats() {
+  return HWY_DYNAMIC_DISPATCH(vector_floats)();
 }
 
 std::string vector_target() {

@@ -60,6 +60,8 @@ void multiply(int64_t rows, int64_t columns, int64_t depth, Left left, Right rig
 
 // The columns that `multiply` takes at once. It is fastest on a right operand of that row stride.
 int64_t panel_floats();
+// The floats in one vector.
+int64_t vector_floats();
 // Highway's name for the instruction set that was chosen.
 std::string vector_target();
 

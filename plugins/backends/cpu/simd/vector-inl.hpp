@@ -18,6 +18,16 @@ using Tag = hn::CappedTag<float, line_floats>;
 using Vector = hn::Vec<Tag>;
 constexpr int64_t lanes = hn::MaxLanes(Tag());
 
+// The width of a matrix product's register tile, and of the panels of its right operand.
+constexpr int tile_vectors = HWY_REGISTERS >= 32 ? 4 : 2;
+constexpr int64_t tile_columns = tile_vectors * lanes;
+constexpr int64_t panel_columns = HWY_MAX(tile_columns, line_floats);
+
+// A NaN stays one.
+HWY_INLINE Vector clamped(Vector x, Vector least, Vector most) {
+  return hn::IfThenElse(hn::Gt(x, most), most, hn::IfThenElse(hn::Lt(x, least), least, x));
+}
+
 // These touch at most `count` elements, which need not be aligned. The other lanes load as zero.
 template <class D>
 HWY_INLINE hn::Vec<D> load_up_to(D tag, const hn::TFromD<D>* from, int64_t count) {

@@ -130,7 +130,7 @@ Kernel kernel_of(const Problem& problem, Variant variant, const Operands& operan
     convolution.prepare(frame.context, frame.at<float>(operands.weights), operands.flipped,
                         filters);
   };
-  if (target.training) {
+  if (!operands.weights.constant) {
     kernel.workspace_bytes += bytes_of(convolution.filter_floats());
   } else {
     kernel.cache_bytes = bytes_of(convolution.filter_floats());
@@ -139,7 +139,7 @@ Kernel kernel_of(const Problem& problem, Variant variant, const Operands& operan
   kernel.run = [=](const Frame& frame) {
     auto* scratch = frame.workspace<float>();
     auto* filters = static_cast<float*>(frame.cache);
-    if (target.training) {
+    if (!operands.weights.constant) {
       filters = scratch + convolution.scratch_floats();
       prepare(frame, filters);
     }
@@ -159,11 +159,10 @@ Candidates candidates_for(const Problem& problem, const Operands& operands, cons
 
 }  // namespace
 
-bool applies(const engine::Window& window, PbType type, engine::Layout layout) {
+bool applies(const engine::Window& window) {
   const size_t rank = window.size.size();
-  return type == pb::float32 && layout == engine::Layout::channels_last && rank >= 2 &&
-         window.size[rank - 2] == filter_side && window.size[rank - 1] == filter_side &&
-         window.stride == pb::Shape(rank, 1);
+  return window.is_plain() && rank >= 2 && window.size[rank - 2] == filter_side &&
+         window.size[rank - 1] == filter_side && window.stride == pb::Shape(rank, 1);
 }
 
 Candidates candidates(const engine::ConvForward& op, const Target& target) {

@@ -13,7 +13,7 @@ HWY_BEFORE_NAMESPACE();
 namespace cpu::winograd::HWY_NAMESPACE {
 
 // Fills `patch` with `count` channels, from `channel`, of each pixel of the square.
-template <ActivationKind Kind, bool Pooled>
+template <Function Kind, bool Pooled>
 void gather(const Source& described, const Pixel& corner, int side, int64_t channel, int64_t count,
             float* patch) {
   const Tag tag;
@@ -45,7 +45,7 @@ void gather(const Source& described, const Pixel& corner, int side, int64_t chan
                                                                 (row & 1) * 2 + (column & 1)));
       for (int64_t i = 0; i < count; i += lanes) {
         Vector value = load_up_to(tag, source.values + at + i, count - i);
-        if constexpr (Kind != ActivationKind::none) {
+        if constexpr (Kind != Function::none) {
           value = times_slope<Kind>(parameter, load_up_to(tag, source.results + at + i, count - i),
                                     value);
         }
@@ -61,9 +61,9 @@ void gather(const Source& described, const Pixel& corner, int side, int64_t chan
 }
 
 auto gather_for(const Source& source) {
-  auto chosen = gather<ActivationKind::none, false>;
+  auto chosen = gather<Function::none, false>;
   engine::with_constant(source.activation.kind, [&](auto kind) {
-    constexpr ActivationKind fixed = decltype(kind)::value;
+    constexpr Function fixed = decltype(kind)::value;
     chosen = source.pool.planes > 0 ? gather<fixed, true> : gather<fixed, false>;
   });
   return chosen;

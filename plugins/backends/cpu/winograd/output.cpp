@@ -66,7 +66,7 @@ Patch pool_patch(const Patch& patch, const Pool& pool) {
   return pooled;
 }
 
-template <ActivationKind Kind>
+template <Function Kind>
 void deliver(const Patch& described, const Sink& sink, const Volume& volume) {
   const Tag tag;
   const Patch patch = described;
@@ -91,7 +91,7 @@ void deliver(const Patch& described, const Sink& sink, const Volume& volume) {
 void transform_products(const Problem& problem, const Slab& slab, const Block& block, Range rows,
                         const Sink& sink) {
   const Volume& volume = problem.output;
-  auto finish = deliver<ActivationKind::none>;
+  auto finish = deliver<Function::none>;
   engine::with_constant(sink.activation.kind,
                         [&](auto kind) { finish = deliver<decltype(kind)::value>; });
   HWY_ALIGN float values[2 * patch_plane];

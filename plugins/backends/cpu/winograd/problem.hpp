@@ -10,7 +10,7 @@
 #include <algorithm>
 
 #include "plugins/backends/cpu/simd/multiply.hpp"
-#include "plugins/backends/engine/operations.hpp"
+#include "plugins/backends/graph/window.hpp"
 
 namespace cpu::winograd {
 

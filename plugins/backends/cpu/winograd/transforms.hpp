@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plugins/backends/cpu/winograd/problem.hpp"
+#include "plugins/backends/graph/functions.hpp"
 
 namespace cpu::winograd {
 

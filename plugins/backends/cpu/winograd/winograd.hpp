@@ -5,9 +5,10 @@
 
 namespace cpu::winograd {
 
-// Filters of 3x3, or of any depth by 3x3, at stride 1, in fp32 and channels-last.
-bool applies(const engine::Window& window, PbType type, engine::Layout layout);
+// Plain filters of 3x3, or of any depth by 3x3, at stride 1.
+bool applies(const engine::Window& window);
 
+// In fp32 and channels-last, with no addend.
 Candidates candidates(const engine::ConvForward& op, const Target& target);
 Candidates candidates(const engine::ConvBackwardData& op, const Target& target);
 Candidates candidates(const engine::ConvBackwardWeights& op, const Target& target);

@@ -3,23 +3,18 @@
 #include <array>
 #include <cstdlib>
 #include <map>
-#include <numeric>
 
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
 
 namespace gpu::cublas {
 namespace {
-
-using engine::Tensor;
 
 constexpr int most_algorithms = 12;
 // What NVIDIA recommends from Hopper on. A kernel takes only what its algorithm needs.
 constexpr uint64_t most_workspace_bytes = uint64_t{32} << 20U;
 
-cudaDataType_t type_of(const Tensor& tensor) {
-  return tensor.type == pb::float32    ? CUDA_R_32F
-         : tensor.type == pb::bfloat16 ? CUDA_R_16BF
-                                       : CUDA_R_16F;
+cudaDataType_t data_type_of(PbType type) {
+  return type == pb::float32 ? CUDA_R_32F : (type == pb::bfloat16 ? CUDA_R_16BF : CUDA_R_16F);
 }
 
 cublasComputeType_t compute_type_of(int32_t precision) {
@@ -32,10 +27,8 @@ cublasComputeType_t compute_type_of(int32_t precision) {
   return may_emulate ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F;
 }
 
-// Of every column, and not only of the first.
-uint32_t alignment_of(const Tensor& tensor) {
-  return static_cast<uint32_t>(
-      std::gcd(engine::alignment_bytes, tensor.shape[1] * pb::size_of(tensor.type)));
+uint32_t alignment_of(const Matrices& matrices) {
+  return static_cast<uint32_t>(matrices.alignment_bytes);
 }
 
 auto preference_for(const Product& product) {
@@ -96,12 +89,21 @@ void check(cublasStatus_t status, const char* what) {
   throw pb::Error(message, status == CUBLAS_STATUS_ALLOC_FAILED ? PB_OUT_OF_MEMORY : PB_FAILED);
 }
 
-Matmul::Layout Matmul::layout_of(const Tensor& tensor) {
+Matmul::Layout Matmul::layout_of(const Matrices& matrices, int32_t batch) {
   cublasLtMatrixLayout_t made = nullptr;
-  check(cublasLtMatrixLayoutCreate(&made, type_of(tensor), tensor.shape[1], tensor.shape[0],
-                                   tensor.shape[1]),
+  check(cublasLtMatrixLayoutCreate(&made, data_type_of(matrices.type), matrices.rows,
+                                   matrices.columns, matrices.leading_stride),
         "describing a matrix");
-  return Layout(made);
+  Layout layout(made);
+  const auto describe = [made](cublasLtMatrixLayoutAttribute_t name, auto value) {
+    check(cublasLtMatrixLayoutSetAttribute(made, name, &value, sizeof(value)),
+          "describing a batch");
+  };
+  if (batch > 1) {
+    describe(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, batch);
+    describe(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, matrices.batch_stride);
+  }
+  return layout;
 }
 
 template <class T>
@@ -115,15 +117,15 @@ Matmul::Matmul(cublasLtHandle_t handle, const Product& product, cublasLtEpilogue
     : handle_(handle),
       product_(product),
       epilogue_(epilogue),
-      a_(layout_of(product.a)),
-      b_(layout_of(product.b)),
-      d_(layout_of(product.d)) {
+      a_(layout_of(product.a, product.batch)),
+      b_(layout_of(product.b, product.batch)),
+      d_(layout_of(product.d, product.batch)) {
   cublasLtMatmulDesc_t made = nullptr;
   check(cublasLtMatmulDescCreate(&made, compute_type_of(precision), CUDA_R_32F),
         "creating a product");
   operation_.reset(made);
-  set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, product.a_operation);
-  set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, product.b_operation);
+  set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSA, product.a.operation);
+  set<int32_t>(CUBLASLT_MATMUL_DESC_TRANSB, product.b.operation);
   set<uint32_t>(CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue);
 }
 
@@ -158,10 +160,11 @@ void Matmul::queue(const Algorithm& algorithm, const Addresses& addresses, cudaS
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, addresses.bias);
   }
   const float alpha = 1;
-  const float beta = 0;
+  const float beta = addresses.addend != nullptr ? 1 : 0;
+  const void* c = addresses.addend != nullptr ? addresses.addend : addresses.d;
   check(cublasLtMatmul(handle_, operation_.get(), &alpha, addresses.a, a_.get(), addresses.b,
-                       b_.get(), &beta, addresses.d, d_.get(), addresses.d, d_.get(),
-                       &algorithm.choice, addresses.workspace, algorithm.workspace_bytes, stream),
+                       b_.get(), &beta, c, d_.get(), addresses.d, d_.get(), &algorithm.choice,
+                       addresses.workspace, algorithm.workspace_bytes, stream),
         "multiplying matrices");
 }
 

@@ -1,4 +1,5 @@
-// One product of matrices as cuBLASLt sees it, and the algorithms that it offers for it.
+// One product of matrices, or a batch of them, as cuBLASLt sees it, and the algorithms that it
+// offers for it.
 #pragma once
 
 #include <cublasLt.h>
@@ -7,21 +8,29 @@
 #include <vector>
 
 #include "plugins/backends/cuda/runtime.hpp"
-#include "plugins/backends/engine/tensor.hpp"
+#include "plugins/backends/graph/tensor.hpp"
 
 namespace gpu::cublas {
 
 // Throws pb::Unsupported for the status of that kind, and pb::Error for the rest.
 void check(cublasStatus_t status, const char* what);
 
-// d = op(a) op(b), in column-major terms. There a tensor of [rows, columns] is its own transpose,
-// a matrix of columns x rows.
+// Matrices that are stored column by column. The strides are in elements.
+struct Matrices {
+  PbType type;
+  int64_t rows;
+  int64_t columns;
+  int64_t leading_stride;
+  int64_t batch_stride;
+  // Divides the address of every column, in every call.
+  int64_t alignment_bytes;
+  cublasOperation_t operation = CUBLAS_OP_N;
+};
+
+// d = op(a) op(b), for each of a batch.
 struct Product {
-  engine::Tensor a;
-  cublasOperation_t a_operation;
-  engine::Tensor b;
-  cublasOperation_t b_operation;
-  engine::Tensor d;
+  Matrices a, b, d;
+  int32_t batch;
 };
 
 struct Algorithm {
@@ -33,7 +42,8 @@ struct Algorithm {
 struct Addresses {
   const void* a;
   const void* b;
-  const void* bias;  // null unless the epilogue has one
+  const void* bias;    // null unless the epilogue has one
+  const void* addend;  // may be null; it lies as d does, and may be d
   void* d;
   void* workspace;
 };
@@ -51,7 +61,7 @@ class Matmul {
  private:
   using Layout = Owned<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 
-  static Layout layout_of(const engine::Tensor& tensor);
+  static Layout layout_of(const Matrices& matrices, int32_t batch);
   template <class T>
   void set(cublasLtMatmulDescAttributes_t name, const T& value);
 

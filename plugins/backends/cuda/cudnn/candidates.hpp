@@ -4,7 +4,7 @@
 #include <cudnn_graph.h>
 
 #include "plugins/backends/cuda/cudnn/problem.hpp"
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
 
 namespace gpu::cudnn {
 

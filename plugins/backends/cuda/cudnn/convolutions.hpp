@@ -5,7 +5,8 @@
 
 #include <memory>
 
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
+#include "plugins/backends/ops/conv.hpp"
 
 namespace gpu {
 

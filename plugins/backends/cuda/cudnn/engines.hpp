@@ -3,7 +3,7 @@
 
 #include "plugins/backends/cuda/cudnn/descriptor.hpp"
 #include "plugins/backends/cuda/cudnn/problem.hpp"
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
 
 namespace gpu::cudnn {
 

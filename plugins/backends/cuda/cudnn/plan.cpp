@@ -5,7 +5,7 @@
 namespace gpu::cudnn {
 namespace {
 
-using engine::ActivationKind;
+using engine::Function;
 using engine::Tensor;
 
 // The last two never reach memory.
@@ -47,10 +47,10 @@ Names names_of(Pass pass) {
 
 std::optional<cudnnPointwiseMode_t> mode_of(engine::Activation activation) {
   switch (activation.kind) {
-    case ActivationKind::relu: return CUDNN_POINTWISE_RELU_FWD;
-    case ActivationKind::sigmoid: return CUDNN_POINTWISE_SIGMOID_FWD;
-    case ActivationKind::tanh: return CUDNN_POINTWISE_TANH_FWD;
-    case ActivationKind::elu:
+    case Function::relu: return CUDNN_POINTWISE_RELU_FWD;
+    case Function::sigmoid: return CUDNN_POINTWISE_SIGMOID_FWD;
+    case Function::tanh: return CUDNN_POINTWISE_TANH_FWD;
+    case Function::elu:
       return activation.parameter == 1 ? std::optional(CUDNN_POINTWISE_ELU_FWD) : std::nullopt;
     default: return std::nullopt;
   }
@@ -73,6 +73,7 @@ Descriptor describe(const Problem& problem, const Tensor& tensor, Uid uid) {
       .finalize("describing a tensor");
 }
 
+// cuDNN infers the groups from the channels of x and w.
 Descriptor convolution(const Problem& problem, const Descriptor& y) {
   const engine::Window& window = problem.window;
   Descriptor geometry(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
@@ -81,7 +82,7 @@ Descriptor convolution(const Problem& problem, const Descriptor& y) {
       .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, int64_t{std::ssize(window.size)})
       .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, window.before)
       .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, window.after)
-      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, pb::Shape(window.size.size(), 1))
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, window.dilation)
       .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, window.stride)
       .finalize("describing a window");
   const Names names = names_of(problem.pass);

@@ -11,24 +11,32 @@ using engine::Tensor;
 // Tensor cores read channels in pieces of this size.
 constexpr int64_t channel_bytes = 16;
 
-Problem normalized(Problem problem) {
-  // An axis of length 1 lets a tensor be in both layouts, and cuDNN tells them apart by the stride
-  // of that axis. So all must name the same one.
-  const engine::Layout layout = problem.w.layout;
-  const bool is_line = problem.window.size.size() == 1;
-  for (Tensor* tensor : {&problem.x, &problem.w, &problem.y}) {
-    if (!tensor->is_in(layout)) {
-      throw pb::Error("the operands of a convolution differ in layout");
+// An axis of length 1 lets a tensor be in both layouts, and cuDNN tells them apart by the stride of
+// that axis. So all must name the same one.
+engine::Layout shared_layout(const Problem& problem) {
+  for (const engine::Layout layout : {problem.w.layout, problem.x.layout, problem.y.layout}) {
+    if (layout != engine::Layout::strided && problem.x.is_in(layout) && problem.w.is_in(layout) &&
+        problem.y.is_in(layout)) {
+      return layout;
     }
+  }
+  throw pb::Error("the operands of a convolution differ in layout");
+}
+
+Problem normalized(Problem problem) {
+  const engine::Layout layout = shared_layout(problem);
+  engine::Window& window = problem.window;
+  const bool is_line = window.size.size() == 1;
+  window.dilation.resize(window.size.size(), 1);
+  for (Tensor* tensor : {&problem.x, &problem.w, &problem.y}) {
     tensor->layout = layout;
     if (is_line) {
       tensor->shape.insert(tensor->shape.begin() + 2, 1);
     }
   }
   if (is_line) {
-    const engine::Window& line = problem.window;
-    problem.window = {
-        {1, line.size[0]}, {1, line.stride[0]}, {0, line.before[0]}, {0, line.after[0]}};
+    window = {{1, window.size[0]},  {1, window.stride[0]},   {0, window.before[0]},
+              {0, window.after[0]}, {1, window.dilation[0]}, window.groups};
   }
   problem.bias.layout = layout;
   problem.bias.shape.assign(problem.y.shape.size(), 1);
@@ -41,7 +49,8 @@ Problem normalized(Problem problem) {
 Form with_even_padding(Form form) {
   engine::Window& window = form.problem.window;
   for (size_t axis = 0; axis < window.size.size(); ++axis) {
-    const int64_t kept = std::min({window.before[axis], window.after[axis], window.size[axis] - 1});
+    const int64_t reach = (window.size[axis] - 1) * window.dilation[axis];
+    const int64_t kept = std::min({window.before[axis], window.after[axis], reach});
     form.margin[axis] = window.before[axis] - kept;
     form.problem.x.shape[axis + 2] += window.before[axis] + window.after[axis] - 2 * kept;
     window.before[axis] = window.after[axis] = kept;
@@ -83,9 +92,10 @@ std::vector<Form> forms_of(const Problem& problem, bool tensor_cores) {
     forms.push_back(even);
   }
   // From planes, cuDNN's engines for tensor cores make a padded copy of their own as they
-  // transpose.
+  // transpose. Zeros at the end of the channels would shift the groups.
   const Form whole = with_whole_channels(even);
-  if (tensor_cores && problem.w.layout == engine::Layout::channels_last &&
+  if (tensor_cores && problem.window.groups == 1 &&
+      problem.w.layout == engine::Layout::channels_last &&
       whole.problem.w.shape != problem.w.shape) {
     forms.push_back(whole);
   }

@@ -2,7 +2,7 @@
 // engines.
 #pragma once
 
-#include "plugins/backends/engine/operations.hpp"
+#include "plugins/backends/ops/conv.hpp"
 
 namespace gpu::cudnn {
 
@@ -14,7 +14,7 @@ enum class Pass { forward, backward_data, backward_weights };
 // x, w and y stand for their gradients too. They share a layout, and have 2 or 3 spatial axes.
 struct Problem {
   Pass pass;
-  engine::Window window;
+  engine::Window window;  // with a dilation for every axis
   engine::Tensor x, w, y;
   engine::Tensor bias;  // as [1, outputs, 1...], or absent
   engine::Activation activation;
@@ -32,7 +32,8 @@ struct Form {
   pb::Shape margin;  // the zeros before the original x, on each spatial axis
 };
 
-// The problem as it stands comes first. In all of them w has x's type, as cuDNN demands.
+// The problem as it stands comes first. In all of them w has x's type, as
+// cuDNN demands.
 std::vector<Form> forms_of(const Problem& problem, bool tensor_cores);
 
 // For `samples` of the batch at a time, starting at multiples of `step`.

@@ -10,7 +10,7 @@ namespace gpu {
 namespace {
 
 constexpr int run_bytes = 16;
-constexpr int last = Repack::rank - 1;
+constexpr int innermost = Repack::rank - 1;
 
 template <class From, class To, int Lanes>
 __global__ void repack_kernel(Repack::Axes axes, int64_t runs, bool add, const From* from, To* to) {
@@ -23,12 +23,12 @@ __global__ void repack_kernel(Repack::Axes axes, int64_t runs, bool add, const F
       rest /= length;
       return at;
     };
-    const int32_t first = next(last);
+    const int32_t first = next(innermost);
     int64_t source = first;
-    int64_t stride = axes.from[last];
+    int64_t stride = axes.from[innermost];
     bool inside = true;
     PB_UNROLL
-    for (int axis = last - 1; axis >= 0; --axis) {
+    for (int axis = innermost - 1; axis >= 0; --axis) {
       const int32_t at = next(axis);
       inside = inside && at >= 0 && at < axes.from[axis];
       source += at * stride;
@@ -37,7 +37,7 @@ __global__ void repack_kernel(Repack::Axes axes, int64_t runs, bool add, const F
     Run values = add ? Run::load(to + run * Lanes) : Run{};
     PB_UNROLL
     for (int lane = 0; lane < Lanes; ++lane) {
-      if (inside && first + lane >= 0 && first + lane < axes.from[last]) {
+      if (inside && first + lane >= 0 && first + lane < axes.from[innermost]) {
         values.lanes[lane] = To(float(values.lanes[lane]) + float(from[source + lane]));
       }
     }
@@ -50,7 +50,7 @@ void launch_repack(const PbContext& context, const Repack::Axes& axes, int64_t c
                    const void* from, void* to) {
   constexpr int lanes = run_bytes / sizeof(To);
   const bool in_runs =
-      axes.to[last] % lanes == 0 && reinterpret_cast<uintptr_t>(to) % run_bytes == 0;
+      axes.to[innermost] % lanes == 0 && reinterpret_cast<uintptr_t>(to) % run_bytes == 0;
   const int64_t runs = in_runs ? count / lanes : count;
   pb::cuda::launch(context, in_runs ? repack_kernel<From, To, lanes> : repack_kernel<From, To, 1>,
                    pb::cuda::grid_for(runs), axes, runs, add, static_cast<const From*>(from),

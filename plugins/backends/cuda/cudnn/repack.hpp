@@ -3,7 +3,7 @@
 
 #include <plugbench/abi/context.h>
 
-#include "plugins/backends/engine/tensor.hpp"
+#include "plugins/backends/graph/tensor.hpp"
 
 namespace gpu {
 

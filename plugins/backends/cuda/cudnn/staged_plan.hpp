@@ -6,7 +6,7 @@
 
 #include "plugins/backends/cuda/cudnn/plan.hpp"
 #include "plugins/backends/cuda/cudnn/repack.hpp"
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
 
 namespace gpu::cudnn {
 

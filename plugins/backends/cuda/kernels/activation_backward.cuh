@@ -11,7 +11,7 @@ namespace gpu {
 template <class T, int N, class Sink>
 struct ActivationGradient {
   static constexpr int count = 1;
-  engine::ActivationKind kind;
+  engine::Function kind;
   float parameter;
   const T* y;
   const T* dy;
@@ -19,11 +19,11 @@ struct ActivationGradient {
 
   __device__ void operator()(const Site& at, Floats<N>* sums) const {
     Floats<N> gradient = load<N>(dy + at.offset);
-    if (kind != engine::ActivationKind::none) {
+    if (kind != engine::Function::none) {
       const Floats<N> output = load<N>(y + at.offset);
       // ReLU has a loop of its own, since it is cheaper than the jump that would find it.
-      if (kind == engine::ActivationKind::relu) {
-        scale(engine::ActivationKind::relu, output, gradient);
+      if (kind == engine::Function::relu) {
+        scale(engine::Function::relu, output, gradient);
       } else {
         scale(kind, output, gradient);
       }
@@ -35,7 +35,7 @@ struct ActivationGradient {
     }
   }
 
-  __device__ void scale(engine::ActivationKind fixed, const Floats<N>& output,
+  __device__ void scale(engine::Function fixed, const Floats<N>& output,
                         Floats<N>& gradient) const {
     PB_UNROLL
     for (int n = 0; n < N; ++n) {

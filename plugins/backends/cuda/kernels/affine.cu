@@ -6,22 +6,6 @@
 namespace gpu {
 namespace {
 
-template <int N>
-__device__ void multiply(Floats<N>& values, const Floats<N>& factors) {
-  PB_UNROLL
-  for (int n = 0; n < N; ++n) {
-    values.lanes[n] *= factors.lanes[n];
-  }
-}
-
-template <int N>
-__device__ void add(Floats<N>& values, const Floats<N>& terms) {
-  PB_UNROLL
-  for (int n = 0; n < N; ++n) {
-    values.lanes[n] += terms.lanes[n];
-  }
-}
-
 template <class T, int N>
 __global__ void affine_kernel(engine::Extent extent, bool by_channel, Affine op, float parameter) {
   for (int64_t i = first_index() * N; i < extent.count(); i += index_stride() * N) {
@@ -44,12 +28,12 @@ __global__ void affine_kernel(engine::Extent extent, bool by_channel, Affine op,
       add(sum, load_channels<N>(static_cast<const T*>(op.bias), extent, channel));
     }
     // ReLU has a loop of its own, since it is cheaper than the jump that would find it.
-    if (op.activation.kind == engine::ActivationKind::relu) {
+    if (op.activation.kind == engine::Function::relu) {
       PB_UNROLL
       for (int n = 0; n < N; ++n) {
-        sum.lanes[n] = engine::activate(engine::ActivationKind::relu, parameter, sum.lanes[n]);
+        sum.lanes[n] = engine::activate(engine::Function::relu, parameter, sum.lanes[n]);
       }
-    } else if (op.activation.kind != engine::ActivationKind::none) {
+    } else if (op.activation.kind != engine::Function::none) {
       PB_UNROLL
       for (int n = 0; n < N; ++n) {
         sum.lanes[n] = engine::activate(op.activation.kind, parameter, sum.lanes[n]);
@@ -70,6 +54,13 @@ void queue_affine(const PbContext& context, const Tensor& like, const Affine& af
     launch(context, affine_kernel<typename L::Type, L::count>, grid_for(extent.count() / L::count),
            extent, by_channel, affine, static_cast<float>(affine.activation.parameter));
   });
+}
+
+void queue_epilogue(const Frame& frame, const Tensor& y, const Tensor& bias,
+                    engine::Activation activation) {
+  if (bias || activation) {
+    queue_affine(frame.context, y, {frame.at(y), frame.at(y), activation, nullptr, frame.at(bias)});
+  }
 }
 
 }  // namespace gpu

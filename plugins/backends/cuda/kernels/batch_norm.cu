@@ -78,7 +78,8 @@ __global__ void use_running_statistics(int64_t channels, Normalizer normalizer) 
   }
 }
 
-// The sums of dy and of dy * (x - mean).
+// The sums of dy and of dy * (x - mean). With `y`, dy first goes back through a ReLU. Its slope is
+// 0 or 1, so `kept` loses nothing of that gradient, and the second pass reads it from there.
 template <class T, int N>
 struct Correlation {
   static constexpr int count = 2;
@@ -86,10 +87,24 @@ struct Correlation {
   const T* x;
   const T* dy;
   const float* means;
+  const T* y;
+  bool stops_at_six;
+  T* kept;
 
   __device__ void operator()(const Site& at, Floats<N>* sums) const {
     const Floats<N> values = load<N>(x + at.offset);
-    const Floats<N> gradient = load<N>(dy + at.offset);
+    Floats<N> gradient = load<N>(dy + at.offset);
+    if (y != nullptr) {
+      const Floats<N> output = load<N>(y + at.offset);
+      PB_UNROLL
+      for (int n = 0; n < N; ++n) {
+        const bool passes = output.lanes[n] > 0 && !(stops_at_six && output.lanes[n] >= 6);
+        gradient.lanes[n] *= passes ? 1 : 0;
+      }
+    }
+    if (kept != nullptr) {
+      store(gradient, kept + at.offset);
+    }
     const Floats<N> mean = load_channels<N>(means, extent, at.channel);
     PB_UNROLL
     for (int n = 0; n < N; ++n) {
@@ -145,10 +160,10 @@ Kernel with(const engine::BatchNormForward& op, Lanes<T, N> /*lanes*/) {
              tiling.extent.channels, normalizer);
     }
     queue_affine(frame.context, op.y,
-                 {x, frame.at(op.y), op.activation, nullptr, nullptr, normalizer.factor, nullptr,
-                  normalizer.offset});
+                 {x, frame.at(op.y), op.activation, frame.at(op.addend), nullptr, normalizer.factor,
+                  nullptr, normalizer.offset});
   };
-  return {"batch norm" + engine::suffix_of(op.activation), run,
+  return {(op.addend ? "batch norm + add" : "batch norm") + engine::suffix_of(op.activation), run,
           2 * stride + tiling.workspace_bytes(2), tiling.cache_bytes()};
 }
 
@@ -168,21 +183,27 @@ Kernel with(const engine::BatchNormBackward& op, Lanes<T, N> /*lanes*/) {
         frame.workspace<float>(),
         frame.workspace<float>(stride),
         frame.workspace<float>(2 * stride)};
+    T* kept = frame.at<T>(op.daddend || !op.activation ? op.daddend : op.dx);
     queue_channel_sums<N>(
         frame, tiling, frame.workspace<float>(3 * stride),
-        Correlation<T, N>{tiling.extent, frame.at<T>(op.x), frame.at<T>(op.dy), finish.means},
+        Correlation<T, N>{tiling.extent, frame.at<T>(op.x), frame.at<T>(op.dy), finish.means,
+                          op.activation ? frame.at<T>(op.y) : nullptr,
+                          op.activation.kind == engine::Function::relu6, kept},
         finish);
-    queue_affine(frame.context, op.dx,
-                 {frame.at(op.dy),
-                  frame.at(op.dx),
-                  {},
-                  frame.at(op.x),
-                  nullptr,
-                  finish.dy_factor,
-                  finish.x_factor,
-                  finish.offset});
+    if (op.dx) {
+      queue_affine(frame.context, op.dx,
+                   {kept != nullptr ? kept : frame.at(op.dy),
+                    frame.at(op.dx),
+                    {},
+                    frame.at(op.x),
+                    nullptr,
+                    finish.dy_factor,
+                    finish.x_factor,
+                    finish.offset});
+    }
   };
-  return {"batch norm gradient", run, 3 * stride + tiling.workspace_bytes(2), tiling.cache_bytes()};
+  return {"batch norm" + engine::suffix_of(op.activation) + " gradient", run,
+          3 * stride + tiling.workspace_bytes(2), tiling.cache_bytes()};
 }
 
 template <class Op>

@@ -20,6 +20,9 @@
 
 namespace gpu {
 
+// Left to choose, the compiler may spill registers to fit more blocks on a multiprocessor.
+constexpr int least_resident_blocks = 3;
+
 struct Site {
   int64_t offset;
   int64_t sample;
@@ -56,6 +59,12 @@ struct SumTiling {
   [[nodiscard]] uint64_t cache_bytes() const {
     return sizeof(unsigned) * blocks_across * Sum::counter_count(shares);
   }
+  [[nodiscard]] pb::cuda::Grid grid() const {
+    return {dim3(static_cast<unsigned>(blocks_across), shares)};
+  }
+  static Sum sum_in(const Frame& frame, float* partials) {
+    return {partials, static_cast<unsigned*>(frame.cache)};
+  }
 
   engine::Extent extent;
   Divisor positions;
@@ -79,7 +88,7 @@ __device__ void finish_channels(const SumTiling& tiling, SumTiling::Sum sum, flo
 }
 
 template <int N, class Terms, class Finish>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, least_resident_blocks)
     channels_last_sums(SumTiling tiling, SumTiling::Sum sum, Terms terms, Finish finish) {
   __shared__ float staged[Terms::count * block_threads * N];
   const engine::Extent& extent = tiling.extent;
@@ -117,7 +126,7 @@ __global__ void __launch_bounds__(block_threads)
 }
 
 template <int N, class Terms, class Finish>
-__global__ void __launch_bounds__(block_threads)
+__global__ void __launch_bounds__(block_threads, least_resident_blocks)
     planar_sums(SumTiling tiling, SumTiling::Sum sum, Terms terms, Finish finish) {
   const engine::Extent& extent = tiling.extent;
   const int64_t channel = blockIdx.x;
@@ -151,8 +160,7 @@ void queue_channel_sums(const Frame& frame, const SumTiling& tiling, float* part
   launch(frame.context,
          tiling.extent.channels_last ? channels_last_sums<N, Terms, Finish>
                                      : planar_sums<N, Terms, Finish>,
-         {dim3(static_cast<unsigned>(tiling.blocks_across), tiling.shares)}, tiling,
-         SumTiling::Sum{partials, static_cast<unsigned*>(frame.cache)}, terms, finish);
+         tiling.grid(), tiling, SumTiling::sum_in(frame, partials), terms, finish);
 }
 
 }  // namespace gpu

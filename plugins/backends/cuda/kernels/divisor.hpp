@@ -12,6 +12,7 @@ namespace gpu {
 // Divides numbers from 0 to 2^31 - 2, by Granlund and Montgomery's multiplication and shift.
 class Divisor {
  public:
+  Divisor() : Divisor(1) {}
   // At least 1.
   explicit Divisor(int64_t value) : value_(value) {
     // Any larger divisor gives the same quotient, which is 0.
@@ -25,6 +26,10 @@ class Divisor {
     const auto bits = static_cast<uint32_t>(number);
     return static_cast<int>((static_cast<uint32_t>(uint64_t{bits} * multiplier_ >> 32U) + bits) >>
                             shift_);
+  }
+  // For any number from 0, and as quick as the other within its range.
+  [[nodiscard]] PB_HOST_DEVICE int64_t wide_quotient(int64_t number) const {
+    return number < INT32_MAX ? quotient(static_cast<int>(number)) : number / value_;
   }
   [[nodiscard]] PB_HOST_DEVICE int remainder(int number) const {
     return number - quotient(number) * static_cast<int>(value_);

@@ -1,7 +1,18 @@
-// The back end's own kernels: every operation but convolutions and dense layers.
+// The back end's own kernels: every op but convolutions and matrix products.
 #pragma once
 
-#include "plugins/backends/engine/device.hpp"
+#include "plugins/backends/device/device.hpp"
+#include "plugins/backends/ops/batch_norm.hpp"
+#include "plugins/backends/ops/dropout.hpp"
+#include "plugins/backends/ops/elementwise.hpp"
+#include "plugins/backends/ops/gather.hpp"
+#include "plugins/backends/ops/loss.hpp"
+#include "plugins/backends/ops/normalize.hpp"
+#include "plugins/backends/ops/pool.hpp"
+#include "plugins/backends/ops/reduce.hpp"
+#include "plugins/backends/ops/softmax.hpp"
+#include "plugins/backends/ops/step_state.hpp"
+#include "plugins/backends/ops/views.hpp"
 
 namespace gpu {
 
@@ -10,7 +21,7 @@ using engine::Kernel;
 using engine::Tensor;
 
 Kernel make_kernel(const engine::Convert& op);
-Kernel make_kernel(const engine::ActivationForward& op);
+Kernel make_kernel(const engine::Elementwise& op);
 Kernel make_kernel(const engine::ActivationBackward& op);
 Kernel make_kernel(const engine::MaxPoolForward& op);
 Kernel make_kernel(const engine::MaxPoolBackward& op);
@@ -19,8 +30,13 @@ Kernel make_kernel(const engine::AveragePoolBackward& op);
 Kernel make_kernel(const engine::BatchNormForward& op);
 Kernel make_kernel(const engine::BatchNormBackward& op);
 Kernel make_kernel(const engine::Dropout& op);
-Kernel make_kernel(const engine::Add& op);
-Kernel make_kernel(const engine::CopyChannels& op);
+Kernel make_kernel(const engine::Gather& op);
+Kernel make_kernel(const engine::ScatterAdd& op);
+Kernel make_kernel(const engine::Reduce& op);
+Kernel make_kernel(const engine::Normalize& op);
+Kernel make_kernel(const engine::NormalizeBackward& op);
+Kernel make_kernel(const engine::Softmax& op);
+Kernel make_kernel(const engine::SoftmaxBackward& op);
 Kernel make_kernel(const engine::SoftmaxLoss& op);
 Kernel make_kernel(const engine::ElementLoss& op);
 Kernel make_kernel(const engine::CheckFinite& op);
@@ -28,8 +44,8 @@ Kernel make_kernel(const engine::AdjustLossScale& op);
 Kernel make_kernel(const engine::AddSquares& op);
 Kernel make_kernel(const engine::ClipGradients& op);
 
-// y = activation(y + bias), in place, for what a library could not fuse. The bias, which has y's
-// type, may be absent. Queues nothing if there is nothing to do.
+// y = activation(y + bias), in place, for what a library could not fuse. The activation is a simple
+// one. The bias, which has y's type, may be absent. Queues nothing if there is nothing to do.
 void queue_epilogue(const Frame& frame, const Tensor& y, const Tensor& bias,
                     engine::Activation activation);
 

@@ -39,6 +39,42 @@ __device__ void store(const Floats<N>& values, T* address) {
   stored.store(address);
 }
 
+template <int N>
+__device__ void multiply(Floats<N>& values, const Floats<N>& factors) {
+  PB_UNROLL
+  for (int n = 0; n < N; ++n) {
+    values.lanes[n] *= factors.lanes[n];
+  }
+}
+
+template <int N>
+__device__ void add(Floats<N>& values, const Floats<N>& terms) {
+  PB_UNROLL
+  for (int n = 0; n < N; ++n) {
+    values.lanes[n] += terms.lanes[n];
+  }
+}
+
+// Takes the first lane out, and puts `last` in at the end. A loop over the lanes can then stay
+// rolled up without indexing them, which would move them to local memory.
+template <int N>
+__device__ float shift(Floats<N>& values, float last) {
+  const float first = values.lanes[0];
+  PB_UNROLL
+  for (int n = 1; n < N; ++n) {
+    values.lanes[n - 1] = values.lanes[n];
+  }
+  values.lanes[N - 1] = last;
+  return first;
+}
+
+__device__ inline float warp_max(float value) {
+  for (int distance = warp_threads / 2; distance > 0; distance /= 2) {
+    value = fmaxf(value, __shfl_xor_sync(0xffffffffU, value, distance));
+  }
+  return value;
+}
+
 // The contiguous run within which a thread's elements have consecutive channels, or all the same.
 inline int64_t run_of(const engine::Extent& extent) {
   return extent.channels_last ? extent.channels : extent.positions;

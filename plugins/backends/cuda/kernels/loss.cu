@@ -1,28 +1,36 @@
 // Losses, each in one kernel that also adds its terms to the step's loss. Softmax gives each row a
 // warp.
 #include "plugins/backends/cuda/kernels/grid_sum.cuh"
-#include "plugins/backends/engine/element_loss.hpp"
 
 namespace gpu {
 namespace {
 
-__device__ float warp_max(float value) {
-  for (int distance = warp_threads / 2; distance > 0; distance /= 2) {
-    value = fmaxf(value, __shfl_xor_sync(0xffffffffU, value, distance));
-  }
-  return value;
-}
-
+// `counted` is null unless a label is ignored.
 template <class T>
-__global__ void softmax_kernel(float share, const PbStepState* state, ScalarSum sum, int64_t rows,
-                               int64_t classes, const T* logits, const int64_t* labels,
-                               T* gradient) {
+__global__ void softmax_loss_kernel(float share, const PbStepState* state, ScalarSum sum,
+                                    int64_t rows, int64_t classes, const T* logits,
+                                    const int64_t* labels, const float* counted,
+                                    int64_t ignored_label, T* gradient) {
   const unsigned lane = threadIdx.x % warp_threads;
-  const float factor = share * state->loss_scale;
+  // `share` is for a mean over all the rows.
+  const float boost = counted != nullptr && *counted > 0 ? static_cast<float>(rows) / *counted : 1;
+  const float factor = share * boost * state->loss_scale;
   float loss = 0;
   for (int64_t row = first_index() / warp_threads; row < rows;
        row += index_stride() / warp_threads) {
+    const int64_t label = labels[row];
+    if (counted != nullptr && label == ignored_label) {
+      for (int64_t c = lane; c < classes; c += warp_threads) {
+        gradient[row * classes + c] = T(0.0F);
+      }
+      continue;
+    }
     const auto logit = [&](int64_t c) { return static_cast<float>(logits[row * classes + c]); };
+    // A kernel cannot throw, so a label outside the classes voids the run through its loss. Only
+    // the lane that may overwrite the label's logit reads it.
+    const bool is_class = label >= 0 && label < classes;
+    const bool adds_loss = lane == (is_class ? label % warp_threads : 0);
+    const float wanted = is_class && adds_loss ? logit(label) : NAN;
     float largest = -INFINITY;
     for (int64_t c = lane; c < classes; c += warp_threads) {
       largest = fmaxf(largest, logit(c));
@@ -33,17 +41,13 @@ __global__ void softmax_kernel(float share, const PbStepState* state, ScalarSum 
       total += expf(logit(c) - largest);
     }
     total = pb::cuda::warp_sum(total);
-    const int64_t label = labels[row];
     for (int64_t c = lane; c < classes; c += warp_threads) {
       gradient[row * classes + c] =
           T(factor * (expf(logit(c) - largest) / total - (c == label ? 1.0F : 0.0F)));
     }
-    // A kernel cannot throw, so a label outside the classes voids the run through its loss.
-    if (lane == 0) {
-      loss += label >= 0 && label < classes ? logf(total) + (largest - logit(label)) : NAN;
-    }
+    loss += adds_loss ? logf(total) + (largest - wanted) : 0;
   }
-  sum.add(loss);
+  sum.add(boost * loss);
 }
 
 template <class T, int N>
@@ -54,7 +58,7 @@ __global__ void element_kernel(float share, const PbStepState* state, ScalarSum 
   float loss = 0;
   for (int64_t i = first_index() * N; i < count; i += index_stride() * N) {
     Floats<N> values = load<N>(prediction + i);
-    const Floats<N> wanted = load<N>(target + i);
+    const Floats<N> wanted = target != nullptr ? load<N>(target + i) : values;
     PB_UNROLL
     for (int n = 0; n < N; ++n) {
       const engine::Penalty<float> term = engine::penalty(kind, values.lanes[n], wanted.lanes[n]);
@@ -81,9 +85,10 @@ Kernel make_kernel(const engine::SoftmaxLoss& op) {
     const int64_t rows = op.logits.shape[0];
     with_compute_type(op.logits.type, [&](auto value) {
       using T = decltype(value);
-      queue_loss(frame, softmax_kernel<T>, rows * warp_threads,
+      queue_loss(frame, softmax_loss_kernel<T>, rows * warp_threads,
                  op.weight / static_cast<double>(rows), rows, op.logits.shape[1],
-                 frame.at<T>(op.logits), frame.at<int64_t>(op.labels), frame.at<T>(op.gradient));
+                 frame.at<T>(op.logits), frame.at<int64_t>(op.labels), frame.at<float>(op.counted),
+                 op.ignored_label, frame.at<T>(op.gradient));
     });
   };
   return ScalarSum::kernel("softmax cross-entropy", run);

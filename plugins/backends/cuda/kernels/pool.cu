@@ -217,7 +217,9 @@ Axis narrowed(const engine::Axis& axis) {
 Pooling pooling_of(const engine::Window& window, const Tensor& input, const Tensor& output,
                    bool over_output) {
   const auto [depth, height, width] = engine::geometry_of(window, input.shape, output.shape);
-  const int64_t run = input.layout == engine::Layout::channels_last ? input.shape[1] : 1;
+  const bool channels_last =
+      input.is_in(engine::Layout::channels_last) && output.is_in(engine::Layout::channels_last);
+  const int64_t run = channels_last ? input.shape[1] : 1;
   const int64_t planes = input.shape[0] * input.shape[1] / run;
   if (std::max(input.count(), output.count()) / planes >= INT32_MAX) {
     throw pb::Unsupported("the GPU's pools take samples of fewer than 2^31 elements");

@@ -1,93 +1,164 @@
-// Kernels that move values: conversions, dropout, and the copies of concat.
+// Kernels that move values: conversions, dropout, gather and its gradient.
 //
-// A change of layout transposes each sample. With many channels it goes through a 32 by 32 tile of
-// shared memory, so that both sides are read and written in rows. With few, as in a picture, most
-// of a tile would be empty, and a plain gather reads only a few rows at once anyway.
-#include "plugins/backends/cuda/kernels/lanes.cuh"
+// A conversion whose two sides run along different axes goes through a 32 by 32 tile of shared
+// memory, so that both are read and written in rows. Where one of those axes is short, as are a
+// picture's channels, most of a tile would be empty, and a plain gather reads only a few rows at
+// once anyway.
+//
+// scatter_add sorts its indices, and then each element of the result adds up its own terms in their
+// order. So it needs no atomics and no clearing, and gives the same bits in every run.
+#include "plugins/backends/cuda/kernels/view.cuh"
 
 namespace gpu {
 namespace {
 
 constexpr int tile = 32;
 constexpr int64_t least_tiled_side = 16;
+// How many sorted runs one launch joins.
+constexpr int64_t merged_runs = 16;
 
-// The type is a value and not a template argument: seven of them times each result would be many
-// kernels to build, and every thread takes the same branch.
-struct Source {
-  const void* data;
-  PbType type;
-  float scale;
-
-  template <class T>
-  [[nodiscard]] __device__ float as(int64_t i) const {
-    return static_cast<float>(static_cast<const T*>(data)[i]) * scale;
-  }
-  __device__ float operator[](int64_t i) const {
-    if (type.code == PB_TYPE_FLOAT) {
-      return type.bits == 32 ? as<float>(i)
-                             : (type.bits == 16 ? as<pb::Float16>(i) : as<double>(i));
-    }
-    if (type.code == PB_TYPE_INT) {
-      return type.bits == 32 ? as<int32_t>(i) : as<int64_t>(i);
-    }
-    return type.code == PB_TYPE_UINT ? as<uint8_t>(i) : as<pb::Bfloat16>(i);
-  }
-};
-
-// The source is samples by rows by columns. One row means no change of layout.
-struct Transposition {
-  int64_t samples;
-  int64_t rows;
-  int64_t columns;
-};
-
-template <class T, int N>
-__global__ void gather_kernel(Transposition shape, Source x, T* y) {
-  const int64_t count = shape.samples * shape.rows * shape.columns;
-  for (int64_t i = first_index() * N; i < count; i += index_stride() * N) {
-    int64_t row = i % shape.rows;
-    int64_t column = i / shape.rows % shape.columns;
-    int64_t sample = i / shape.rows / shape.columns;
-    Floats<N> values;
+__global__ void convert_kernel(int64_t count, float scale, const __grid_constant__ View x,
+                               const __grid_constant__ View y) {
+  for (int64_t first = first_index() * quad; first < count; first += index_stride() * quad) {
+    Floats<quad> values = x.load(first, count);
     PB_UNROLL
-    for (int n = 0; n < N; ++n) {
-      values.lanes[n] = x[(sample * shape.rows + row) * shape.columns + column];
-      if (++row == shape.rows) {
-        row = 0;
-        if (++column == shape.columns) {
-          column = 0;
-          ++sample;
-        }
-      }
+    for (float& value : values.lanes) {
+      value *= scale;
     }
-    store(values, y + i);
+    y.store(first, count, values);
   }
 }
 
-template <class T>
-__global__ void transpose_kernel(Transposition shape, Source x, T* y) {
+// For results that a float cannot hold.
+__global__ void exact_convert_kernel(int64_t count, double scale, bool in_integers,
+                                     const __grid_constant__ View x,
+                                     const __grid_constant__ View y) {
+  for (int64_t i = first_index(); i < count; i += index_stride()) {
+    const int64_t from = x.walk.offset(i);
+    const int64_t to = y.walk.offset(i);
+    if (in_integers) {
+      y.array.set(to, x.array.get<int64_t>(from));
+    } else {
+      y.array.set(to, scale * x.array.get<double>(from));
+    }
+  }
+}
+
+// Matrices that are row-major in x, and column-major in y.
+struct Transposition {
+  int64_t matrices;
+  int64_t rows;
+  int64_t columns;
+  int64_t x_row_stride;
+  int64_t y_column_stride;
+  Walk x_matrices;
+  Walk y_matrices;
+};
+
+__global__ void transpose_kernel(const __grid_constant__ Transposition shape, float scale, Array x,
+                                 Array y) {
+  constexpr unsigned rows_at_once = block_threads / tile;
   // One more column, so that a column's values lie in different banks.
   __shared__ float staged[tile][tile + 1];
   const int64_t tiles_across = (shape.columns + tile - 1) / tile;
   const int64_t tiles_down = (shape.rows + tile - 1) / tile;
   const unsigned lane = threadIdx.x % tile;
-  for (int64_t i = blockIdx.x; i < shape.samples * tiles_down * tiles_across; i += gridDim.x) {
-    const int64_t base = i / tiles_across / tiles_down * shape.rows * shape.columns;
+  for (int64_t i = blockIdx.x; i < shape.matrices * tiles_down * tiles_across; i += gridDim.x) {
+    const int64_t matrix = i / tiles_across / tiles_down;
     const int64_t top = i / tiles_across % tiles_down * tile;
     const int64_t left = i % tiles_across * tile;
-    for (unsigned k = threadIdx.x / tile; k < tile; k += block_threads / tile) {
-      if (top + k < shape.rows && left + lane < shape.columns) {
-        staged[k][lane] = x[base + (top + k) * shape.columns + left + lane];
+    const int64_t from = shape.x_matrices.offset(matrix) + left + lane;
+    x.as_any_type([&](const auto* values) {
+      for (unsigned k = threadIdx.x / tile; k < tile; k += rows_at_once) {
+        if (top + k < shape.rows && left + lane < shape.columns) {
+          staged[k][lane] = scale * converted<float>(values[from + (top + k) * shape.x_row_stride]);
+        }
       }
-    }
+    });
     __syncthreads();
-    for (unsigned k = threadIdx.x / tile; k < tile; k += block_threads / tile) {
+    const int64_t to = shape.y_matrices.offset(matrix) + top + lane;
+    for (unsigned k = threadIdx.x / tile; k < tile; k += rows_at_once) {
       if (left + k < shape.columns && top + lane < shape.rows) {
-        y[base + (left + k) * shape.rows + top + lane] = T(staged[lane][k]);
+        y.store<1>(to + (left + k) * shape.y_column_stride, {{staged[lane][k]}});
       }
     }
     __syncthreads();
   }
+}
+
+// The loops are over y and then x.
+std::optional<Transposition> transposition_of(const engine::Loops& loops) {
+  const pb::Shape& in_y = loops.strides[0];
+  const pb::Shape& in_x = loops.strides[1];
+  const auto across = static_cast<size_t>(std::ranges::find(in_x, 1) - in_x.begin());
+  if (in_y.back() != 1 || in_x.back() <= 1 || across == in_x.size() ||
+      std::min(loops.lengths[across], loops.lengths.back()) < least_tiled_side) {
+    return std::nullopt;
+  }
+  pb::Shape outer = loops.lengths;
+  outer[across] = outer.back() = 1;
+  return Transposition{pb::element_count(outer),
+                       loops.lengths.back(),
+                       loops.lengths[across],
+                       in_x.back(),
+                       in_y[across],
+                       Walk(outer, in_x),
+                       Walk(outer, in_y)};
+}
+
+// Values that keep their type move as bits, in units of up to 16 bytes. This calls `body` with a
+// unit that is all ones.
+template <class Body>
+__device__ void with_unit(int64_t bytes, const Body& body) {
+  if (bytes == 16) {
+    body(pb::cuda::Pack<uint32_t, 4>{{~0U, ~0U, ~0U, ~0U}});
+  } else if (bytes == 8) {
+    body(~uint64_t{0});
+  } else if (bytes == 4) {
+    body(~0U);
+  } else if (bytes == 2) {
+    body(uint16_t{0xffff});
+  } else {
+    body(uint8_t{0xff});
+  }
+}
+
+// The most elements in one unit. A power of two divides several numbers exactly if it divides their
+// bitwise or, which is what `counts` is.
+int64_t unit_elements(PbType type, int64_t counts) {
+  return int64_t{1} << std::countr_zero(static_cast<uint64_t>(counts | 16 / pb::size_of(type)));
+}
+
+__global__ void copy_kernel(int64_t units, int64_t unit_bytes, const __grid_constant__ Walk from,
+                            const void* x, const __grid_constant__ Walk to, void* y) {
+  for (int64_t i = first_index(); i < units; i += index_stride()) {
+    const int64_t source = from.offset(i);
+    const int64_t target = to.offset(i);
+    with_unit(unit_bytes, [&]<class Unit>(Unit /*ones*/) {
+      static_cast<Unit*>(y)[target] = static_cast<const Unit*>(x)[source];
+    });
+  }
+}
+
+// For innermost loops with a stride of 1.
+Kernel copy_of(const engine::Convert& op, engine::Loops loops) {
+  int64_t counts = op.x.offset | op.y.offset | loops.lengths.back();
+  for (size_t loop = 0; loop + 1 < loops.lengths.size(); ++loop) {
+    counts |= loops.strides[0][loop] | loops.strides[1][loop];
+  }
+  const int64_t unit = unit_elements(op.x.type, counts);
+  for (size_t loop = 0; loop + 1 < loops.lengths.size(); ++loop) {
+    loops.strides[0][loop] /= unit;
+    loops.strides[1][loop] /= unit;
+  }
+  loops.lengths.back() /= unit;
+  const Walk to(loops.lengths, loops.strides[0]);
+  const Walk from(loops.lengths, loops.strides[1]);
+  const int64_t units = op.y.count() / unit;
+  return {"copy", [=](const Frame& frame) {
+            launch(frame.context, copy_kernel, grid_for(units), units,
+                   unit * pb::size_of(op.x.type), from, frame.at(op.x), to, frame.at(op.y));
+          }};
 }
 
 template <class T, int N>
@@ -107,39 +178,122 @@ __global__ void dropout_kernel(engine::Extent extent, float rate, pb::Random ran
   }
 }
 
-// Rows of `width` elements, between two matrices of other widths.
-template <class T, int N>
-__global__ void copy_kernel(int64_t rows, int64_t width, const T* x, int64_t x_width, T* y,
-                            int64_t y_width) {
-  for (int64_t i = first_index() * N; i < rows * width; i += index_stride() * N) {
-    pb::cuda::Pack<T, N>::load(x + i / width * x_width + i % width)
-        .store(y + i / width * y_width + i % width);
+// The table is [outer, length, width], and what the indices pick from it [outer, count, width].
+struct Lookup {
+  Divisor length;
+  Divisor count;
+  Divisor width;  // in what a thread takes at a time
+
+  Lookup(const Tensor& table, const Tensor& indices, int64_t unit)
+      : length(table.shape[1]), count(indices.count()), width(table.shape[2] / unit) {}
+
+  // From 0, or `length` for an index that is out of range.
+  [[nodiscard]] __device__ int64_t row_of(int64_t index) const {
+    const int64_t row = index < 0 ? index + length.value() : index;
+    return row >= 0 && row < length.value() ? row : length.value();
+  }
+};
+
+__global__ void gather_kernel(Lookup lookup, int64_t units, int64_t unit_bytes,
+                              const int64_t* indices, const void* x, void* y) {
+  for (int64_t i = first_index(); i < units; i += index_stride()) {
+    const int64_t line = lookup.width.wide_quotient(i);
+    const int64_t outer = lookup.count.wide_quotient(line);
+    const int64_t row = lookup.row_of(indices[line - outer * lookup.count.value()]);
+    const int64_t source = i + (outer * lookup.length.value() + row - line) * lookup.width.value();
+    // All ones are NaN in every real type.
+    with_unit(unit_bytes, [&]<class Unit>(Unit value) {
+      if (row < lookup.length.value()) {
+        value = static_cast<const Unit*>(x)[source];
+      }
+      static_cast<Unit*>(y)[i] = value;
+    });
+  }
+}
+
+// The first place from `first` to `end` whose key is not below `key`.
+template <class KeyAt>
+__device__ int64_t lower_bound(int64_t first, int64_t end, int64_t key, const KeyAt& key_at) {
+  while (first < end) {
+    const int64_t middle = (first + end) / 2;
+    if (key_at(middle) < key) {
+      first = middle + 1;
+    } else {
+      end = middle;
+    }
+  }
+  return first;
+}
+
+// A key is an index's row times the count, plus its own place, so no two are equal. Its place among
+// some sorted runs is then the number of smaller keys in them. Runs of one come from the indices.
+__global__ void merge_kernel(Lookup lookup, int64_t run, const int64_t* source, int64_t* keys) {
+  const int64_t count = lookup.count.value();
+  const auto key_at = [&](int64_t at) {
+    return run == 1 ? lookup.row_of(source[at]) * count + at : source[at];
+  };
+  for (int64_t i = first_index(); i < count; i += index_stride()) {
+    const int64_t key = key_at(i);
+    const int64_t start = i - i % (run * merged_runs);
+    int64_t place = start;
+#pragma unroll 1
+    for (int64_t first = start; first < start + run * merged_runs && first < count; first += run) {
+      place += lower_bound(first, first + run < count ? first + run : count, key, key_at) - first;
+    }
+    keys[place] = key;
+  }
+}
+
+template <int N>
+__global__ void scatter_add_kernel(Lookup lookup, int64_t packs, const int64_t* keys, Array x,
+                                   float* y) {
+  const int64_t count = lookup.count.value();
+  const int64_t width = lookup.width.value();
+  // An index that is out of range sorts last, and voids the whole result.
+  const float start = keys[count - 1] < lookup.length.value() * count ? 0 : NAN;
+  for (int64_t i = first_index(); i < packs; i += index_stride()) {
+    const int64_t line = lookup.width.wide_quotient(i);
+    const int64_t outer = lookup.length.wide_quotient(line);
+    const int64_t least_key = (line - outer * lookup.length.value()) * count;
+    Floats<N> sum;
+    PB_UNROLL
+    for (int n = 0; n < N; ++n) {
+      sum.lanes[n] = start;
+    }
+#pragma unroll 1
+    for (int64_t at = lower_bound(0, count, least_key, [&](int64_t k) { return keys[k]; });
+         at < count && keys[at] < least_key + count; ++at) {
+      add(sum, x.load<N>((i + (outer * count + keys[at] - least_key - line) * width) * N));
+    }
+    store(sum, y + i * N);
   }
 }
 
 }  // namespace
 
 Kernel make_kernel(const engine::Convert& op) {
-  const engine::Extent extent = op.x.extent();
-  const Transposition shape =
-      op.x.is_in(op.y.layout)
-          ? Transposition{1, 1, extent.count()}
-          : Transposition{extent.batch, extent.count() / extent.batch / run_of(extent),
-                          run_of(extent)};
-  return {"convert", [op, shape](const Frame& frame) {
-            const Source x{frame.at(op.x), op.x.type, static_cast<float>(op.scale)};
-            const int64_t count = op.y.count();
-            with_compute_type(op.y.type, [&](auto value) {
-              using T = decltype(value);
-              T* y = frame.at<T>(op.y);
-              if (std::min(shape.rows, shape.columns) >= least_tiled_side) {
-                launch(frame.context, transpose_kernel<T>, grid_for(count / 4), shape, x, y);
-              } else if (count % 4 == 0) {
-                launch(frame.context, gather_kernel<T, 4>, grid_for(count / 4), shape, x, y);
-              } else {
-                launch(frame.context, gather_kernel<T, 1>, grid_for(count), shape, x, y);
-              }
-            });
+  const engine::Loops loops = engine::loops_over({op.y, op.x});
+  if (op.x.type == op.y.type && op.scale == 1 && loops.strides[0].back() == 1 &&
+      loops.strides[1].back() == 1) {
+    return copy_of(op, loops);
+  }
+  const int64_t count = op.y.count();
+  const View y(op.y, loops, 0);
+  const View x(op.x, loops, 1);
+  const std::optional<Transposition> tiled = transposition_of(loops);
+  return {"convert", [=](const Frame& frame) {
+            const auto scale = static_cast<float>(op.scale);
+            if (!is_compute_type(op.y.type)) {
+              launch(frame.context, exact_convert_kernel, grid_for(count), count, op.scale,
+                     op.scale == 1 && !engine::is_real(op.x.type), x.at(frame.at(op.x)),
+                     y.at(frame.at(op.y)));
+            } else if (tiled) {
+              launch(frame.context, transpose_kernel, grid_for_quads(count), *tiled, scale,
+                     array_of(frame, op.x), array_of(frame, op.y));
+            } else {
+              launch(frame.context, convert_kernel, grid_for_quads(count), count, scale,
+                     x.at(frame.at(op.x)), y.at(frame.at(op.y)));
+            }
           }};
 }
 
@@ -158,22 +312,38 @@ Kernel make_kernel(const engine::Dropout& op) {
           }};
 }
 
-Kernel make_kernel(const engine::CopyChannels& op) {
-  const engine::Extent extent = op.x.extent();
-  const bool last = op.x.layout == engine::Layout::channels_last;
-  const int64_t rows = extent.batch * (last ? extent.positions : 1);
-  const int64_t unit = last ? 1 : extent.positions;
-  // A power of two divides all of these numbers exactly if it divides their bitwise or.
-  const int64_t run = unit * (op.count | op.x_first | op.y_first | op.x.shape[1] | op.y.shape[1]);
-  return {"copy channels", [=](const Frame& frame) {
-            with_lanes(op.x.type, run, [&](auto lanes) {
-              using T = typename decltype(lanes)::Type;
-              constexpr int n = decltype(lanes)::count;
-              launch(frame.context, copy_kernel<T, n>, grid_for(rows * op.count * unit / n), rows,
-                     op.count * unit, frame.at<T>(op.x) + op.x_first * unit, op.x.shape[1] * unit,
-                     frame.at<T>(op.y) + op.y_first * unit, op.y.shape[1] * unit);
-            });
+Kernel make_kernel(const engine::Gather& op) {
+  const int64_t unit = unit_elements(op.x.type, op.x.shape[2] | op.x.offset | op.y.offset);
+  const int64_t units = op.y.count() / unit;
+  return {"gather", [=, lookup = Lookup(op.x, op.indices, unit)](const Frame& frame) {
+            launch(frame.context, gather_kernel, grid_for(units), lookup, units,
+                   unit * pb::size_of(op.x.type), frame.at<int64_t>(op.indices), frame.at(op.x),
+                   frame.at(op.y));
           }};
+}
+
+Kernel make_kernel(const engine::ScatterAdd& op) {
+  const int64_t count = op.indices.count();
+  if (op.y.shape[1] >= INT64_MAX / count - 1) {
+    throw pb::Unsupported("the GPU cannot sort " + std::to_string(count) + " indices into " +
+                          std::to_string(op.y.shape[1]) + " rows");
+  }
+  const int64_t lanes = (op.y.shape[2] | op.x.offset | op.y.offset) % quad == 0 ? quad : 1;
+  const Lookup lookup(op.y, op.indices, lanes);
+  const auto run = [=](const Frame& frame) {
+    const int64_t* sorted = frame.at<int64_t>(op.indices);
+    int64_t* keys = frame.workspace<int64_t>();
+    int64_t* spare = keys + count;
+    for (int64_t length = 1; length == 1 || length < count; length *= merged_runs) {
+      launch(frame.context, merge_kernel, grid_for(count), lookup, length, sorted, keys);
+      sorted = keys;
+      std::swap(keys, spare);
+    }
+    const int64_t packs = op.y.count() / lanes;
+    launch(frame.context, lanes == quad ? scatter_add_kernel<quad> : scatter_add_kernel<1>,
+           grid_for(packs), lookup, packs, sorted, array_of(frame, op.x), frame.at<float>(op.y));
+  };
+  return {"sort, then scatter add", run, 2 * sizeof(int64_t) * count};
 }
 
 }  // namespace gpu

@@ -1,0 +1,112 @@
+// A network as data: ops, attributes and shapes, with no memory and no kernels.
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <plugbench/dataset.hpp>
+#include <plugbench/graph.hpp>
+
+#include "plugins/backends/graph/call.hpp"
+
+namespace engine {
+
+using NodeId = int32_t;
+using WeightId = size_t;
+
+// One result of a node.
+struct Value {
+  NodeId node = -1;
+  int32_t result = 0;
+
+  // False for an input that is left out.
+  explicit operator bool() const { return node >= 0; }
+  auto operator<=>(const Value&) const = default;
+};
+using Values = std::vector<Value>;
+
+struct ValueType {
+  Shape shape;
+  PbType type{};  // real, integer or boolean: see is_real
+
+  // False for a result that is not computed.
+  explicit operator bool() const { return type.bits > 0; }
+};
+
+enum class Pass { forward, backward, backward_data, backward_weights, exchange, update };
+const char* name_of(Pass pass);
+
+struct CustomLayer;
+
+struct Node {
+  const Op* op = nullptr;
+  std::string layer;
+  Pass pass = Pass::forward;
+  Attributes attributes;
+  Values inputs;
+  std::vector<ValueType> results;
+  std::shared_ptr<const CustomLayer> custom;  // for a plugin's own kernels
+
+  [[nodiscard]] bool is(std::string_view op_name) const;
+  // A loss has this attribute, which `minimize` raises from 0.
+  [[nodiscard]] bool is_loss() const { return attributes.has("loss_weight"); }
+  [[nodiscard]] double loss_weight() const {
+    return is_loss() ? attributes.real("loss_weight") : 0;
+  }
+};
+
+struct Weight {
+  std::string name;
+  Shape shape;
+  pb::Init init;
+  bool trained = true;  // false for running statistics, and in a layer that no loss depends on
+  Layout layout = Layout::planar;
+  std::vector<float> values;  // to start from, in place of `init`
+};
+
+struct Output {
+  std::string name;
+  Shape shape;
+};
+
+// The nodes "parameter", "input" and "output" have an `index` into these lists.
+struct Graph {
+  std::vector<pb::Field> fields;
+  std::vector<Weight> weights;
+  std::vector<Output> outputs;
+  std::deque<Node> nodes;  // each after its inputs
+  std::vector<std::string> notes;
+
+  [[nodiscard]] const Node& producer(Value value) const { return nodes[value.node]; }
+  [[nodiscard]] const ValueType& type_of(Value value) const {
+    return producer(value).results[value.result];
+  }
+  // The node whose result the value is, or is a view of.
+  [[nodiscard]] const Node& behind_views(Value value) const;
+  // The node on dense tensors that name no real buffer.
+  [[nodiscard]] Call call_of(const Node& node, const Formats& formats) const;
+};
+
+// Adds nodes to a graph. Each op's header has a function that applies its shape rule and adds it.
+class Builder {
+ public:
+  Builder(Graph& whole, const Formats& chosen) : graph(whole), formats(chosen) {}
+
+  // One for each of `results`, and absent where that is.
+  Values add(std::string_view op, Values inputs, Attributes attributes,
+             std::vector<ValueType> results);
+  Value add_one(std::string_view op, Values inputs, Attributes attributes, ValueType result) {
+    return add(op, std::move(inputs), std::move(attributes), {std::move(result)})[0];
+  }
+
+  [[nodiscard]] const Shape& shape(Value value) const { return graph.type_of(value).shape; }
+  [[nodiscard]] PbType type(Value value) const { return graph.type_of(value).type; }
+  [[nodiscard]] size_t rank(Value value) const { return shape(value).size(); }
+
+  Graph& graph;
+  const Formats& formats;
+  // Of the nodes that it adds.
+  std::string layer;
+  Pass pass = Pass::forward;
+};
+
+}  // namespace engine

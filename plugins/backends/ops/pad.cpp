@@ -1,0 +1,77 @@
+// Padding is a concat with a constant, or a gather of the edge.
+#include <algorithm>
+#include <format>
+#include <limits>
+
+#include "plugins/backends/graph/op.hpp"
+#include "plugins/backends/ops/gather.hpp"
+#include "plugins/backends/ops/views.hpp"
+
+namespace engine {
+namespace {
+
+// The border on one side: the `count` places from `first`, which lie outside the axis.
+Value border_of(Builder& builder, Value x, size_t axis, int64_t first, int64_t count,
+                bool reflects) {
+  const int64_t last = builder.shape(x)[axis] - 1;
+  if (!reflects) {
+    Shape shape = builder.shape(x);
+    shape[axis] = count;
+    return broadcast(builder, slice(builder, x, axis, first < 0 ? 0 : last, 1), shape);
+  }
+  if (count > last) {
+    throw pb::Error(std::format("it cannot reflect {} values on axis {} of its input {}", count,
+                                axis, pb::to_string(builder.shape(x))));
+  }
+  std::vector<int64_t> indices;
+  for (int64_t place = first; place < first + count; ++place) {
+    indices.push_back(place < 0 ? -place : 2 * last - place);
+  }
+  return gather(builder, x, indices, axis);
+}
+
+Values define_pad(Definition& definition) {
+  definition.expect_inputs(1);
+  Value x = definition.input(0);
+  const Shape before = definition.integers("before");
+  const Shape after = definition.integers("after");
+  const auto unfit = [](int64_t count) { return count < 0 || count > INT32_MAX; };
+  if (before.size() != after.size() || before.size() > definition.rank(x) ||
+      std::ranges::any_of(before, unfit) || std::ranges::any_of(after, unfit)) {
+    throw pb::Error(std::format(
+        "'before' {} and 'after' {} must each have a count from 0 for the same last axes of {}",
+        pb::to_string(before), pb::to_string(after), pb::to_string(definition.shape(x))));
+  }
+  const std::string mode = definition.has("mode") ? definition.text("mode") : "constant";
+  if (mode != "constant" && mode != "reflect" && mode != "replicate") {
+    throw pb::Error("'mode' must be constant, reflect or replicate, not '" + mode + "'");
+  }
+  constexpr double any = std::numeric_limits<double>::infinity();
+  const double value = mode == "constant" ? definition.real("value", 0, -any, any) : 0;
+  if (const PbType type = definition.type(x);
+      !is_real(type) && (value != std::trunc(value) || std::abs(value) > 0x1p53 ||
+                         (type == pb::uint8 && value != 0 && value != 1))) {
+    throw pb::Error(std::format("its input holds no reals, so its 'value' cannot be {}", value));
+  }
+  for (size_t i = 0; i < before.size(); ++i) {
+    const size_t axis = definition.rank(x) - before.size() + i;
+    Values parts;
+    const auto add_border = [&](int64_t first, int64_t count) {
+      if (count > 0) {
+        parts.push_back(mode == "constant"
+                            ? filled_like(definition, x, axis, count, value)
+                            : border_of(definition, x, axis, first, count, mode == "reflect"));
+      }
+    };
+    add_border(-before[i], before[i]);
+    parts.push_back(x);
+    add_border(definition.shape(x)[axis], after[i]);
+    x = concat(definition, parts, axis);
+  }
+  return {x};
+}
+
+const Registration pad_op([] { return Op{.name = "pad", .define = define_pad}; });
+
+}  // namespace
+}  // namespace engine

@@ -1,0 +1,175 @@
+#include "plugins/backends/oracle/random_operands.hpp"
+
+#include <ranges>
+
+#include "plugins/backends/device/allocation.hpp"
+#include "plugins/backends/graph/op.hpp"
+#include "plugins/backends/oracle/made_up_values.hpp"
+
+namespace oracle {
+namespace {
+
+// A result of one element is 0 half of the time, behind a ReLU.
+constexpr int most_attempts = 8;
+// Behind several selections it is 0 more often still, and a step so small costs nothing to repeat.
+constexpr int most_attempts_if_tiny = 128;
+constexpr int64_t tiny_count = 16;
+
+using engine::Range;
+using engine::Tensors;
+
+// The values that suit each buffer of a step.
+std::map<engine::BufferId, Range> ranges_of(const engine::Step& step) {
+  constexpr Range positive{0.25, 1};
+  const auto usual = [&](const Tensor& operand) {
+    if (!engine::is_real(operand.type)) {
+      return Range{0, operand.type == pb::uint8 ? 2.0 : 4.0};
+    }
+    // Variances and counts are among these.
+    return operand.shape.size() == 1 ? positive : Range{};
+  };
+  std::map<engine::BufferId, Range> ranges;
+  const auto* call = std::get_if<engine::Call>(&step.work);
+  for (const Tensor& operand : step.operands) {
+    // A custom layer's integers are labels, which only the dataset can make valid.
+    ranges[operand.buffer] = usual(operand);
+    ranges[operand.buffer].kept = call == nullptr && !engine::is_real(operand.type);
+  }
+  if (const engine::WeightUpdate* update = update_in(step)) {
+    // Small, so that their rounding does not hide a small learning rate.
+    ranges[update->master.buffer] = {-0x1p-6, 0x1p-6};
+    for (const Tensor& slot : update->state) {
+      ranges[slot.buffer] = positive;
+    }
+  }
+  if (call == nullptr) {
+    return ranges;
+  }
+  std::vector<Range> of_inputs;
+  std::ranges::transform(call->inputs, std::back_inserter(of_inputs), usual);
+  if (call->op->ranges != nullptr) {
+    call->op->ranges(*call, of_inputs);
+  }
+  for (size_t i = 0; i < of_inputs.size(); ++i) {
+    ranges[call->inputs[i].buffer] = of_inputs[i];
+  }
+  ranges.erase(Tensor{}.buffer);
+  return ranges;
+}
+
+// A kernel's frame, with random values in its operands.
+class RandomFrame {
+ public:
+  RandomFrame(const KernelCall& call, const std::set<void*>& fields, Audit& audit)
+      : frame(call.frame), addresses_(frame.addresses.begin(), frame.addresses.end()) {
+    frame.addresses = addresses_;
+    std::map<engine::BufferId, Range> ranges = ranges_of(*call.step);
+    // Each operand has a period of its own, so that the terms of a long sum do not repeat.
+    int64_t period = 32'749;
+    const Tensors& operands = call.step->operands;
+    // The inputs come last, since a result may have the memory of one.
+    for (const Tensor& operand : operands | std::views::reverse) {
+      const auto [least, most, kept] = ranges[operand.buffer];
+      if (kept) {
+        continue;
+      }
+      // The dataset's memory may never be written.
+      if (void*& address = addresses_[operand.buffer]; fields.contains(address)) {
+        int64_t end = 0;
+        for (const Tensor& view : operands) {
+          end = view.buffer == operand.buffer ? std::max(end, view.offset + view.span()) : end;
+        }
+        address = held_.emplace_back(allocate(audit.device, end * pb::size_of(operand.type))).get();
+      }
+      Floats values =
+          uniform_values(std::min(operand.span(), period), least, most, pb::Random(++audit.seed));
+      for (float& value : values) {
+        // Rounding to a float may have reached the end of the range.
+        const bool whole = !engine::is_real(operand.type);
+        value = whole ? (value < most ? std::floor(value) : static_cast<float>(least)) : value;
+      }
+      fill_with(values, operand, frame, audit.device);
+      period -= 2;
+    }
+
+    // The real step may have been skipped, or have taken the loss scale anywhere.
+    engine::StepBlock block;
+    block.state.update = 2;
+    block.state.loss_scale =
+        audit.precision.may_overflow() ? engine::StepBlock::first_loss_scale : 1;
+    audit.device.copy_in(frame.block, &block, sizeof(block));
+    if (call.kernel->refresh) {
+      call.kernel->refresh(frame);
+    }
+  }
+  RandomFrame(const RandomFrame&) = delete;
+  RandomFrame& operator=(const RandomFrame&) = delete;
+
+  engine::Frame frame;
+
+ private:
+  std::vector<void*> addresses_;
+  std::vector<engine::Allocation> held_;
+};
+
+void check_again(CheckedCall& call, const std::set<void*>& fields, Audit& audit) {
+  try {
+    const RandomFrame random(call, fields, audit);
+    Inspection inspection(audit, *call.kernel, random.frame);
+    inspect(*call.step, inspection);
+    const ResultNames blind = inspection.evidence.blind();
+    std::erase_if(call.unproven, [&](const std::string& name) { return !blind.contains(name); });
+  } catch (const pb::Error& error) {
+    throw in_step(*call.step,
+                  pb::Error(std::string(error.what()) + ", on random operands", error.status()));
+  }
+}
+
+}  // namespace
+
+void check_on_random_operands(std::vector<CheckedCall>& calls, const std::set<void*>& fields,
+                              Audit& audit) {
+  for (int attempt = 0; attempt < most_attempts_if_tiny; ++attempt) {
+    const auto is_due = [attempt](const CheckedCall& call) {
+      const auto is_tiny = [](const Tensor& operand) { return operand.count() <= tiny_count; };
+      return !call.unproven.empty() &&
+             (attempt < most_attempts || std::ranges::all_of(call.step->operands, is_tiny));
+    };
+    if (std::ranges::none_of(calls, is_due)) {
+      return;
+    }
+    std::set<engine::BufferId> needed_indices;
+    for (const CheckedCall& call : calls) {
+      for (const auto& [buffer, range] : ranges_of(*call.step)) {
+        if (is_due(call) && range.kept) {
+          needed_indices.insert(buffer);
+        }
+      }
+    }
+    for (CheckedCall& call : calls) {
+      // The first kernel that has them as an operand makes them.
+      size_t made = 0;
+      for (const Tensor& operand : call.step->operands) {
+        made += needed_indices.erase(operand.buffer);
+      }
+      if (made > 0 || is_due(call)) {
+        check_again(call, fields, audit);
+      }
+    }
+  }
+}
+
+bool objects_to_random_inputs(const KernelCall& call, const std::set<void*>& fields, Audit& audit) {
+  const Tensor& counts = call.layer().operands.outputs[0];
+  const RandomFrame random(call, fields, audit);
+  audit.device.zero(random.frame.at(counts), counts.bytes());
+  call.kernel->run(random.frame);
+  const Values found(audit.device, random.frame, counts);
+  double total = 0;
+  for (int64_t i = 0; i < counts.count(); ++i) {
+    total += found[i];
+  }
+  return total > 0;
+}
+
+}  // namespace oracle

@@ -1,0 +1,108 @@
+#include "plugins/backends/passes/memory_plan.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace engine {
+namespace {
+
+// A run of buffers that take one another's place.
+struct Tenancy {
+  uint64_t bytes;
+  size_t first_step;
+  size_t last_step;
+  std::vector<BufferId> buffers;
+  uint64_t offset = 0;
+};
+
+// Sizes that overflow stay huge, so that they are refused.
+uint64_t end_of(uint64_t offset, uint64_t bytes) {
+  return std::min(offset + aligned(bytes), uint64_t{1} << 62U);
+}
+
+std::vector<Tenancy> find_tenancies(const Program& program, Buffers& buffers) {
+  std::map<BufferId, size_t> last_use;
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    last_use[program.steps[i].workspace.buffer] = i;
+    for (const Tensor& operand : program.steps[i].operands) {
+      last_use[operand.buffer] = i;
+    }
+  }
+  for (const Tensor& output : program.outputs) {
+    last_use[output.buffer] = program.steps.size();
+  }
+
+  std::vector<Tenancy> tenancies;
+  std::map<BufferId, size_t> tenancy_of;
+  for (size_t i = 0; i < program.steps.size(); ++i) {
+    const Step& step = program.steps[i];
+    Tensors used = step.operands;
+    used.push_back(step.workspace);
+    for (const Tensor& tensor : used) {
+      const BufferId id = tensor.buffer;
+      if (!tensor || buffers[id].storage != Storage::arena || tenancy_of.contains(id)) {
+        continue;
+      }
+      const auto can_take = [&](const std::pair<Tensor, Tensor>& pair) {
+        const BufferId source = pair.first.buffer;
+        return pair.second.buffer == id && tenancy_of.contains(source) && last_use[source] == i &&
+               buffers[source].bytes == buffers[id].bytes;
+      };
+      if (const auto taken = std::ranges::find_if(step.overwritable, can_take);
+          taken != step.overwritable.end()) {
+        tenancy_of[id] = tenancy_of[taken->first.buffer];
+      } else {
+        tenancy_of[id] = tenancies.size();
+        tenancies.push_back({buffers[id].bytes, i, i});
+      }
+      tenancies[tenancy_of[id]].last_step = last_use[id];
+      tenancies[tenancy_of[id]].buffers.push_back(id);
+    }
+  }
+  return tenancies;
+}
+
+}  // namespace
+
+uint64_t plan_arena(const Program& program, Buffers& buffers) {
+  std::vector<Tenancy> tenancies = find_tenancies(program, buffers);
+  std::ranges::stable_sort(tenancies, std::greater<>(), &Tenancy::bytes);
+  std::vector<const Tenancy*> placed;  // by offset
+  uint64_t total = 0;
+  // Largest first, each into the lowest gap among those that are alive with it.
+  for (Tenancy& next : tenancies) {
+    for (const Tenancy* other : placed) {
+      if (other->last_step < next.first_step || next.last_step < other->first_step) {
+        continue;
+      }
+      if (end_of(next.offset, next.bytes) <= other->offset) {
+        break;
+      }
+      next.offset = std::max(next.offset, end_of(other->offset, other->bytes));
+    }
+    placed.insert(std::ranges::upper_bound(placed, next.offset, {}, &Tenancy::offset), &next);
+    for (const BufferId id : next.buffers) {
+      buffers[id].offset = next.offset;
+    }
+    total = std::max(total, end_of(next.offset, next.bytes));
+  }
+  return total;
+}
+
+uint64_t plan_persistent(Buffers& buffers) {
+  uint64_t total = 0;
+  for (Buffer& buffer : buffers.all()) {
+    if (buffer.storage == Storage::persistent && buffer.whole < 0) {
+      buffer.offset = total;
+      total = end_of(total, buffer.bytes);
+    }
+  }
+  for (Buffer& buffer : buffers.all()) {
+    if (buffer.whole >= 0) {
+      buffer.offset = buffers[buffer.whole].offset + buffer.offset_in_whole;
+    }
+  }
+  return total;
+}
+
+}  // namespace engine

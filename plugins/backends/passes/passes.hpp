@@ -1,0 +1,42 @@
+// The passes, in the order in which a model is compiled.
+#pragma once
+
+#include "plugins/backends/passes/lowering.hpp"
+
+namespace engine {
+
+using HasKernel = std::function<bool(const Graph&, const Node&)>;
+
+// No step computes a layer that leads to no loss, nor in inference to an output. So its weights
+// count as not trained, though they are still loaded and saved, and a note names it.
+Graph discount_dead_branches(Graph graph, int32_t phase);
+// The layers with weights that lead to neither a loss nor an output.
+std::vector<std::string> unused_layers(const Graph& graph);
+// Only what the phase computes: the losses, or the outputs.
+Graph select_phase(Graph graph, int32_t phase);
+// For the whole batch, in the convolutions and matrix products that are in no dead branch.
+double count_macs(const Graph& graph, int32_t phase, const Formats& formats);
+
+// Computes now what depends on constants alone.
+Graph fold_constants(Graph graph, const Formats& formats);
+// Expands the compound nodes that the device has no kernel for, with a note, and with `training`
+// those that have no backward rule. Throws pb::Unsupported for a primitive that it lacks.
+Graph expand_missing(Graph graph, const Formats& formats, const HasKernel& has_kernel,
+                     bool training);
+// Adds the backward pass, which ends in a node "weight_gradient" for each weight that it reaches.
+Graph add_backward(Graph graph, const Formats& formats);
+// Folds activations, sums and pools into the kernels beside them, wherever the device has the
+// kernel that results.
+Graph fuse_epilogues(Graph graph, const HasKernel& has_kernel);
+// Joins elementwise functions into chains, each of which is one pass over memory.
+Graph fuse_chains(Graph graph, const HasKernel& has_kernel);
+// Drops the nodes, and the optional results, that no loss, output or weight's gradient needs.
+Graph prune(Graph graph);
+
+// After lowering: adds each weight's update, or its exchange between replicas, as soon as its
+// gradient is complete and no step still needs its old values.
+Program add_updates(Program program, const Graph& graph, const PbModelRequest& request,
+                    const Formats& formats, ModelTensors& tensors, const Device& device,
+                    const Settings& settings);
+
+}  // namespace engine

@@ -1,0 +1,374 @@
+#include "plugins/backends/runtime/compiled_model.hpp"
+
+#include <cmath>
+#include <format>
+
+#include "plugins/backends/passes/memory_plan.hpp"
+#include "plugins/backends/passes/passes.hpp"
+#include "plugins/backends/runtime/describe.hpp"
+#include "plugins/backends/runtime/initializer.hpp"
+#include "plugins/backends/runtime/transfer.hpp"
+
+namespace engine {
+namespace {
+
+// From the nodes that a phase needs to the nodes that the device will run.
+Graph run_passes(Graph graph, const Formats& formats, const Device& device,
+                 const Settings& settings, bool fuses) {
+  const HasKernel has_kernel = [&](const Graph& whole, const Node& node) {
+    return device.has_kernel(preview_call(whole, node, formats), settings);
+  };
+  const bool training = settings.phase == PB_PHASE_TRAIN;
+  graph = fold_constants(std::move(graph), formats);
+  if (training) {
+    graph = add_backward(expand_missing(std::move(graph), formats, has_kernel, true), formats);
+  }
+  graph = expand_missing(prune(std::move(graph)), formats, has_kernel, false);
+  graph = prune(fold_constants(std::move(graph), formats));
+  return fuses ? fuse_chains(fuse_epilogues(std::move(graph), has_kernel), has_kernel) : graph;
+}
+
+}  // namespace
+
+CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
+                             const PbNetworkInterface& network, Choices& choices)
+    : device_(device),
+      context_(*request.context),
+      replays_((request.flags & PB_MODEL_REPLAY) != 0),
+      fast_algorithms_((request.flags & PB_MODEL_FAST_ALGORITHMS) != 0),
+      formats_(device.formats(context_.precision, request.layout)),
+      graph_(discount_dead_branches(describe(network, request, formats_), context_.phase)) {
+  if (formats_.compute == pb::float64) {
+    context_.precision = PB_PRECISION_FP64;
+  }
+  add_tensors(request);
+  add_plans(request);
+  plan_memory();
+  // Libraries fail in their own ways on sizes that no machine holds, and tuning would allocate.
+  auto needed_bytes = static_cast<double>(persistent_bytes_ + arena_bytes_);
+  for (const Tensor& field : tensors_.fields) {
+    needed_bytes += static_cast<double>(field.bytes());
+  }
+  if (needed_bytes > static_cast<double>(device.available_bytes())) {
+    return;
+  }
+  for (Plan& plan : plans_) {
+    compile(plan, choices);
+  }
+  plan_memory();
+}
+
+Settings CompiledModel::settings_of(int32_t phase) const {
+  return {phase, context_.precision, fast_algorithms_};
+}
+
+void CompiledModel::add_plans(const PbModelRequest& request) {
+  const auto add_plan = [&](int32_t phase) {
+    Graph graph = run_passes(select_phase(graph_, phase), formats_, device_, settings_of(phase),
+                             (request.flags & PB_MODEL_FUSION) != 0);
+    plans_.push_back({Lowering(graph, formats_, tensors_, device_, settings_of(phase)).lower()});
+    return graph;
+  };
+  forward_macs_ = std::llround(count_macs(graph_, context_.phase, formats_) /
+                               static_cast<double>(request.batch_size));
+  const Graph timed = add_plan(context_.phase);
+  notes_ = timed.notes;
+  if (context_.phase != PB_PHASE_TRAIN) {
+    return;
+  }
+  if ((request.flags & PB_MODEL_EVALUATES) != 0) {
+    add_plan(PB_PHASE_INFER);
+  }
+  // Last, because an update also writes the 16-bit copies that only inference reads.
+  Program& program = plans_.front().program;
+  program = add_updates(std::move(program), timed, request, formats_, tensors_, device_,
+                        settings_of(PB_PHASE_TRAIN));
+}
+
+void CompiledModel::add_tensors(const PbModelRequest& request) {
+  block_ = tensors_.buffers.add_bytes(Storage::persistent, sizeof(StepBlock));
+  for (const pb::Field& field : graph_.fields) {
+    Shape shape = field.shape;
+    shape.insert(shape.begin(), request.batch_size);
+    tensors_.fields.push_back(tensors_.buffers.add(Storage::field, shape, field.type));
+  }
+  const PbOptimizerInterface* optimizer = request.optimizer_table;
+  for (const Weight& weight : graph_.weights) {
+    const auto add = [&](Storage storage, PbType type) {
+      return tensors_.buffers.add(storage, weight.shape, type, weight.layout);
+    };
+    WeightTensors tensors{add(Storage::persistent, pb::float32)};
+    if (weight.trained && context_.phase == PB_PHASE_TRAIN) {
+      const int64_t slots = optimizer != nullptr ? optimizer->state_count(request.optimizer) : 0;
+      for (int64_t slot = 0; slot < slots; ++slot) {
+        tensors.state.push_back(add(Storage::persistent, pb::float32));
+      }
+    }
+    tensors_.weights.push_back(std::move(tensors));
+  }
+  // Side by side, as a Bucket needs them.
+  const Storage storage =
+      optimizer == nullptr || request.replicas != nullptr ? Storage::persistent : Storage::arena;
+  for (size_t i = 0; i < tensors_.weights.size() && context_.phase == PB_PHASE_TRAIN; ++i) {
+    if (const Weight& weight = graph_.weights[i]; weight.trained) {
+      tensors_.weights[i].gradient =
+          tensors_.buffers.add(storage, weight.shape, pb::float32, weight.layout);
+    }
+  }
+}
+
+void CompiledModel::plan_memory() {
+  persistent_bytes_ = plan_persistent(tensors_.buffers);
+  arena_bytes_ = 0;
+  // Only one program runs at a time, so they share the arena.
+  for (const Plan& plan : plans_) {
+    arena_bytes_ = std::max(arena_bytes_, plan_arena(plan.program, tensors_.buffers));
+  }
+}
+
+void CompiledModel::compile(Plan& plan, Choices& choices) {
+  for (Step& step : plan.program.steps) {
+    try {
+      const auto* call = std::get_if<Call>(&step.work);
+      plan.kernels.push_back(call != nullptr
+                                 ? choose(device_, *call, settings_of(plan.program.phase), choices)
+                                 : std::get<Kernel>(step.work));
+    } catch (const pb::Error& error) {
+      throw in_step(step, error);
+    }
+    step.workspace =
+        tensors_.buffers.add_bytes(Storage::arena, plan.kernels.back().workspace_bytes);
+    step.cache = tensors_.buffers.add_bytes(Storage::persistent, plan.kernels.back().cache_bytes);
+  }
+}
+
+pb::ModelInfo CompiledModel::info() const {
+  pb::ModelInfo info;
+  info.memory_bytes = persistent_bytes_ + arena_bytes_;
+  for (const Weight& weight : graph_.weights) {
+    info.parameters += weight.trained ? pb::element_count(weight.shape) : 0;
+    info.weights.push_back({weight.name, weight.shape, weight.trained ? 0 : PB_TENSOR_STATISTIC});
+  }
+  info.forward_macs = forward_macs_;
+  for (const Output& output : graph_.outputs) {
+    info.outputs.push_back({output.name, output.shape});
+  }
+  const Plan& plan = plans_.front();
+  for (size_t i = 0; i < plan.kernels.size(); ++i) {
+    const Step& step = plan.program.steps[i];
+    double bytes = 0;
+    for (const Tensor& operand : step.operands) {
+      bytes += static_cast<double>(operand.bytes());
+    }
+    info.kernels.push_back({step.layer, name_of(step.pass), plan.kernels[i].implementation,
+                            step.flops, bytes, plan.kernels[i].executed_flops});
+  }
+  return info;
+}
+
+void CompiledModel::prepare() {
+  const uint64_t bytes = persistent_bytes_ + arena_bytes_;
+  if (plans_.front().kernels.size() != plans_.front().program.steps.size()) {
+    throw pb::Error(std::format("it needs at least {} bytes; use a smaller batch", bytes),
+                    PB_OUT_OF_MEMORY);
+  }
+  memory_ = allocate(device_, bytes);
+  // The arena too, so that the first step does not pay for mapping its pages.
+  device_.zero(memory_.get(), bytes);
+  for (const Buffer& buffer : tensors_.buffers.all()) {
+    const uint64_t base = buffer.storage == Storage::arena ? persistent_bytes_ : 0;
+    addresses_.push_back(memory_.get() + base + buffer.offset);
+  }
+  field_addresses_.resize(tensors_.fields.size());
+  StepBlock block;
+  block.state.loss_scale = formats_.scales_loss ? StepBlock::first_loss_scale : 1;
+  device_.copy_in(frame().block, &block, sizeof(block));
+  for (size_t i = 0; i < tensors_.weights.size(); ++i) {
+    const Weight& weight = graph_.weights[i];
+    if (weight.values.empty()) {
+      upload(device_, frame(), tensors_.weights[i],
+             Initializer(weight.init, context_.seed, weight.name));
+    } else {
+      write(static_cast<int64_t>(i), weight.values.data());
+    }
+  }
+  for (const auto& entry : tensors_.constants) {
+    const Tensor& tensor = entry.second.first;
+    const std::vector<double>& contents = entry.second.second;
+    pb::dispatch<float, double, int64_t, uint8_t>(tensor.type, [&]<class T>(T) {
+      const std::vector<T> values(contents.begin(), contents.end());
+      device_.copy_in(frame().at(tensor), values.data(), tensor.bytes());
+    });
+  }
+}
+
+Frame CompiledModel::frame() const {
+  if (!memory_) {
+    throw pb::Error("the model was used before it was prepared");
+  }
+  Frame result{context_, nullptr, nullptr, addresses_};
+  result.block = result.at<StepBlock>(block_);
+  result.context.state = &result.block->state;
+  return result;
+}
+
+CompiledModel::Plan& CompiledModel::plan_for(int32_t phase) {
+  for (Plan& plan : plans_) {
+    if (plan.program.phase == phase) {
+      return plan;
+    }
+  }
+  throw pb::Error("the model was not compiled for this phase");
+}
+
+void CompiledModel::run(const Plan& plan, const Runner& runner, const PbHook* hook) {
+  run_part(plan, 0, std::ssize(plan.kernels), runner, hook);
+}
+
+void CompiledModel::run_part(const Plan& plan, int64_t first, int64_t last, const Runner& runner,
+                             const PbHook* hook) {
+  Frame current = frame();
+  current.context.phase = plan.program.phase;
+  for (int64_t i = first; i < last; ++i) {
+    const Step& step = plan.program.steps[i];
+    const Kernel& kernel = plan.kernels[i];
+    current.context.workspace = current.at(step.workspace);
+    current.context.workspace_bytes = kernel.workspace_bytes;
+    current.cache = current.at(step.cache);
+    if (hook != nullptr) {
+      hook->before(hook->self, i);
+    }
+    try {
+      runner ? runner(step, kernel, current) : kernel.run(current);
+    } catch (const pb::Error& error) {
+      throw in_step(step, error);
+    }
+    if (hook != nullptr) {
+      hook->after(hook->self, i);
+    }
+  }
+}
+
+// The host times each exchange between replicas with events of its own, so those steps are run
+// anew each time, and each stretch between them is a recording.
+std::function<void()> CompiledModel::record(const Plan& plan) {
+  const std::vector<Step>& steps = plan.program.steps;
+  const auto exchanges = [&](int64_t at) { return steps[at].pass == Pass::exchange; };
+  std::vector<std::function<void()>> parts;
+  for (int64_t first = 0, last = 0; first < std::ssize(steps); first = last) {
+    while (last < std::ssize(steps) && exchanges(last) == exchanges(first)) {
+      ++last;
+    }
+    const std::function<void()> part = [this, &plan, first, last] { run_part(plan, first, last); };
+    if (!parts.emplace_back(exchanges(first) ? part : device_.record(part))) {
+      return {};
+    }
+  }
+  return [parts] {
+    for (const std::function<void()>& part : parts) {
+      part();
+    }
+  };
+}
+
+CompiledModel::Plan& CompiledModel::begin(const PbStep& step) {
+  StepBlock* block = frame().block;
+  Plan& plan = plan_for(step.phase);
+  const bool training = step.phase == PB_PHASE_TRAIN;
+  for (size_t i = 0; i < tensors_.fields.size(); ++i) {
+    field_addresses_[i] = step.fields[i].data;
+    addresses_[tensors_.fields[i].buffer] = step.fields[i].data;
+  }
+  if (!training && caches_are_stale_) {
+    run(plan, [](const Step& /*step*/, const Kernel& kernel, const Frame& current) {
+      if (kernel.refresh) {
+        kernel.refresh(current);
+      }
+    });
+  }
+  caches_are_stale_ = training;
+  outputs_are_valid_ = !training;
+  device_.begin_step(block, step.index, static_cast<float>(step.learning_rate_factor), training);
+  return plan;
+}
+
+void CompiledModel::step_through(const PbStep& step, const Runner& runner) {
+  run(begin(step), runner);
+}
+
+void CompiledModel::step(const PbStep& step) {
+  Plan& plan = begin(step);
+  const auto recorded = plan.replays.find(field_addresses_);
+  if (step.hook != nullptr) {
+    device_.queue_together([&] { run(plan, {}, step.hook); });
+  } else if (replays_ && recorded != plan.replays.end()) {
+    recorded->second();
+  } else {
+    // A real run comes first, because libraries set themselves up on their first call.
+    run(plan, {});
+    if (replays_) {
+      auto replay = record(plan);
+      replays_ = replay != nullptr;
+      plan.replays.emplace(field_addresses_, std::move(replay));
+    }
+  }
+  if (step.phase == PB_PHASE_TRAIN && step.loss != nullptr) {
+    device_.fetch_loss(frame().block, step.loss);
+  }
+}
+
+void CompiledModel::read(int32_t what, int64_t index, float* values) {
+  Tensor source;
+  float scale = 1;
+  if (what == PB_READ_WEIGHT) {
+    source = tensors_.weights.at(index).master;
+  } else if (what == PB_READ_OUTPUT && outputs_are_valid_) {
+    source = plans_.back().program.outputs.at(index);
+  } else if (what == PB_READ_GRADIENT) {
+    const Tensor& gradient = tensors_.weights.at(index).gradient;
+    if (gradient && tensors_.buffers[gradient.buffer].storage == Storage::persistent) {
+      source = gradient;
+      device_.copy_out(&scale, &frame().block->state.gradient_scale, sizeof(scale));
+    }
+  }
+  if (!source) {
+    throw pb::Error("the model does not hold the tensor that was asked for");
+  }
+  download(device_, frame(), source, [=](int64_t at, float value) { values[at] = value * scale; });
+}
+
+void CompiledModel::write(int64_t index, const float* values) {
+  upload(device_, frame(), tensors_.weights.at(index), [values](int64_t at) { return values[at]; });
+  caches_are_stale_ = true;
+}
+
+void CompiledModel::report(const pb::Report& report) {
+  for (const std::string& note : notes_) {
+    report.note(note);
+  }
+  const Plan& timed = plans_.front();
+  for (size_t i = 0; i < timed.kernels.size(); ++i) {
+    if (const Step& step = timed.program.steps[i]; !timed.kernels[i].warning.empty()) {
+      report.note(in_step(step, pb::Error(timed.kernels[i].warning)).what());
+    }
+  }
+  report.property("layout", formats_.layout == Layout::planar ? "nchw" : "nhwc");
+  if (formats_.scales_loss && context_.phase == PB_PHASE_TRAIN) {
+    StepBlock block;
+    device_.copy_out(&block, frame().block, sizeof(block));
+    report.metric("skipped_steps", static_cast<double>(block.skipped_steps));
+    report.metric("loss_scale", block.state.loss_scale);
+    if (block.skipped_steps > 0 && block.state.update == 0) {
+      report.note("every step was skipped, because its gradients overflowed fp16");
+    }
+  }
+  for (size_t i = 0; outputs_are_valid_ && i < graph_.outputs.size(); ++i) {
+    download(device_, frame(), plans_.back().program.outputs[i], [&](int64_t, float value) {
+      if (!std::isfinite(value)) {
+        throw pb::Error("its output '" + graph_.outputs[i].name + "' is not finite", PB_DIVERGED);
+      }
+    });
+  }
+}
+
+}  // namespace engine

@@ -1,0 +1,74 @@
+// A network compiled for one device, behind the SDK's model interface.
+#pragma once
+
+#include <plugbench/model.hpp>
+
+#include "plugins/backends/device/allocation.hpp"
+#include "plugins/backends/passes/lowering.hpp"
+#include "plugins/backends/runtime/tuner.hpp"
+
+namespace engine {
+
+class CompiledModel {
+ public:
+  CompiledModel(const PbModelRequest& request, Device& device, const PbNetworkInterface& network,
+                Choices& choices);
+
+  [[nodiscard]] pb::ModelInfo info() const;
+  void prepare();
+  void step(const PbStep& step);
+  void read(int32_t what, int64_t index, float* values);
+  void write(int64_t index, const float* values);
+  void report(const pb::Report& report);
+
+ protected:
+  // Stands in for a kernel's run. What it is given lasts as long as the model, the frame aside.
+  using Runner = std::function<void(const Step&, const Kernel&, const Frame&)>;
+  void step_through(const PbStep& step, const Runner& runner);
+  [[nodiscard]] const Formats& formats() const { return formats_; }
+  [[nodiscard]] const Graph& graph() const { return graph_; }
+
+ private:
+  struct Plan {
+    Program program;
+    std::vector<Kernel> kernels;  // one for each step, or none if the model cannot fit
+    // One recording for each set of field addresses, which a recording freezes.
+    std::map<std::vector<void*>, std::function<void()>> replays;
+  };
+
+  void add_tensors(const PbModelRequest& request);
+  void add_plans(const PbModelRequest& request);
+  void plan_memory();
+  [[nodiscard]] Settings settings_of(int32_t phase) const;
+  void compile(Plan& plan, Choices& choices);
+  [[nodiscard]] Plan& plan_for(int32_t phase);
+  [[nodiscard]] Frame frame() const;
+  Plan& begin(const PbStep& step);
+  void run(const Plan& plan, const Runner& runner, const PbHook* hook = nullptr);
+  // The steps from `first` up to, and without, `last`.
+  void run_part(const Plan& plan, int64_t first, int64_t last, const Runner& runner = {},
+                const PbHook* hook = nullptr);
+  // Empty on a device that cannot record.
+  [[nodiscard]] std::function<void()> record(const Plan& plan);
+
+  Device& device_;
+  PbContext context_;
+  bool replays_;
+  bool fast_algorithms_;
+  Formats formats_;
+  Graph graph_;  // as it was described
+  std::vector<std::string> notes_;
+  int64_t forward_macs_ = 0;
+  ModelTensors tensors_;
+  Tensor block_;
+  uint64_t persistent_bytes_ = 0;
+  uint64_t arena_bytes_ = 0;
+  Allocation memory_;        // the persistent block, then the arena
+  std::vector<Plan> plans_;  // the requested phase first
+  std::vector<void*> addresses_;
+  std::vector<void*> field_addresses_;
+  bool caches_are_stale_ = true;
+  bool outputs_are_valid_ = false;
+};
+
+}  // namespace engine

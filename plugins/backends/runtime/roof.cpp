@@ -1,0 +1,76 @@
+#include "plugins/backends/runtime/roof.hpp"
+
+#include "plugins/backends/device/program.hpp"
+#include "plugins/backends/graph/op.hpp"
+#include "plugins/backends/ops/elementwise.hpp"
+#include "plugins/backends/ops/matmul.hpp"
+#include "plugins/backends/runtime/attempts.hpp"
+#include "plugins/backends/runtime/scratch.hpp"
+
+namespace engine {
+namespace {
+
+// The sizes grow until a run takes this long, so that a slow device is not held up.
+constexpr double long_enough_seconds = 0.02;
+
+double seconds_of(Device& device, const Call& call, int32_t precision) {
+  Scratch scratch(device, call.operands());
+  Attempts attempts(device);
+  double seconds = 0;
+  for (const Candidate& candidate : device.candidates(call, {PB_PHASE_INFER, precision})) {
+    if (attempts.attempt(candidate.name,
+                         [&] { seconds = scratch.seconds_of(candidate.build()); })) {
+      return seconds;
+    }
+  }
+  throw attempts.error();
+}
+
+// Work over seconds, in the largest trial as the size grows from `first` to `last`.
+template <class Trial>
+double rate_at_size(int64_t first, int64_t last, int64_t growth, const Trial& trial) {
+  double rate = 0;
+  for (int64_t size = first; size <= last; size *= growth) {
+    const auto [work, seconds] = trial(size);
+    rate = work / seconds;
+    if (seconds > long_enough_seconds) {
+      break;
+    }
+  }
+  return rate;
+}
+
+}  // namespace
+
+double measure_flops(Device& device, int32_t precision) {
+  if (const double own = device.peak_flops(precision); own > 0) {
+    return own;
+  }
+  const PbType type = device.formats(precision, PB_LAYOUT_AUTO).compute;
+  return rate_at_size(64, 8192, 2, [&](int64_t side) {
+    Buffers buffers;
+    const auto matrix = [&] { return buffers.add(Storage::arena, {side, side}, type); };
+    const Matmul op{matrix(), matrix().viewed({side, side}, {1, side}), {}, matrix()};
+    return std::pair(2 * std::pow(static_cast<double>(side), 3),
+                     seconds_of(device, op.call(), precision));
+  });
+}
+
+double measure_bandwidth(Device& device) {
+  const PbType type = device.formats(PB_PRECISION_FP32, PB_LAYOUT_AUTO).compute;
+  constexpr int64_t columns = 1024;
+  // Two tensors of 256 MiB, where there is room.
+  const auto rows_that_fit = static_cast<int64_t>(device.available_bytes() / 32 / columns);
+  return rate_at_size(16, std::min<int64_t>(65536, rows_that_fit), 8, [&](int64_t rows) {
+    Buffers buffers;
+    const Tensor sum = buffers.add(Storage::arena, {rows, columns}, type);
+    const Call add{&op_named("function"),
+                   function_attributes({Function::add}),
+                   {sum, buffers.add(Storage::arena, sum.shape, type)},
+                   {sum}};
+    return std::pair(3 * static_cast<double>(sum.bytes()),
+                     seconds_of(device, add, PB_PRECISION_FP32));
+  });
+}
+
+}  // namespace engine

@@ -1,0 +1,1 @@
+plugbench_add_plugin(resnet50 resnet50.cpp)
