@@ -56,6 +56,7 @@ Table functions() {
       of_one_argument({"gelu", "gelu_tanh", "silu", "hard_swish", "hard_sigmoid", "softplus"}),
       of_one_argument({"negate", "abs", "erf", "sin", "cos", "floor"}),
       of_one_argument({"exp", "log", "sqrt", "rsqrt", "reciprocal"}, true),
+      of_one_argument({"mish"}),
       // It falls in places, so the pool may not go first.
       row("gelu before a pool", {4, 4, 4},
           [](Graph& g, Node x) { return g.max_pool(g.gelu(x), {2, 2}); }),
