@@ -51,7 +51,7 @@ class Matrices {
   [[nodiscard]] Matrix matrix(const Frame& frame) const {
     return {frame.at<float>(tensor_), layout_.leading_stride, layout_.transposed};
   }
-  // oneDNN broadcasts an axis of length 1.
+  // oneDNN broadcasts an axis of length 1. It is empty for strides that oneDNN takes to overlap.
   [[nodiscard]] Descriptor descriptor() const {
     pb::Shape shape = tensor_.shape;
     pb::Shape strides = strides_;
@@ -61,7 +61,7 @@ class Matrices {
         strides[axis] = tensor_.span();
       }
     }
-    return {shape, type_of(tensor_), strides};
+    return {shape, type_of(tensor_), strides, true};
   }
 
  private:
@@ -74,6 +74,13 @@ class Matrices {
 Kernel by_primitive(const Matmul& op) {
   const Descriptor a = Matrices(op.a).descriptor();
   const Descriptor b = Matrices(op.b).descriptor();
+  if (!a || !b) {
+    throw pb::Unsupported("oneDNN does not take these strides");
+  }
+  // Some releases of oneDNN 3.13 read such a `b` with the wrong stride.
+  if (op.y.shape.size() > 2 && op.a.shape.back() == 1) {
+    throw pb::Unsupported("oneDNN is not sound for a batch of outer products");
+  }
   for (size_t axis = 0; axis + 2 < op.y.shape.size(); ++axis) {
     if (std::max(a.get_dims()[axis], b.get_dims()[axis]) != op.y.shape[axis]) {
       throw pb::Unsupported("oneDNN cannot repeat both operands of a product");
