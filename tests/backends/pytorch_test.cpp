@@ -1,10 +1,14 @@
 // The reference and verification share each op's meaning, so PyTorch says whether that is right.
 #include <doctest/doctest.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <iostream>
 #include <sstream>
 
+#include "core/base/system/files/io.hpp"
+#include "core/base/system/process/child.hpp"
 #include "tests/backends/graph_calls.hpp"
 #include "tests/backends/op_table.hpp"
 #include "tests/backends/random_graph.hpp"
@@ -74,10 +78,15 @@ TEST_CASE("the reference gives PyTorch's values and gradients on the table and o
   }
   TemporaryFolder folder;
   const std::string verdicts = folder.path() / "verdicts";
-  const std::string command = std::string("'") + python +
-                              "' -B '" PLUGBENCH_SOURCE_DIR "/tests/backends/torch_graph.py' '" +
-                              folder.write("cases", cases).string() + "' > '" + verdicts + "'";
-  REQUIRE(std::system(command.c_str()) == 0);
+  const plugbench::Descriptor out = plugbench::open_file(verdicts, O_WRONLY | O_CREAT);
+  const plugbench::Captured replay = plugbench::run_and_capture(
+      plugbench::Launch{python,
+                        {"-B", PLUGBENCH_SOURCE_DIR "/tests/backends/torch_graph.py",
+                         folder.write("cases", cases).string()},
+                        {},
+                        {{STDOUT_FILENO, out.get()}}},
+      plugbench::Signals(), 500);
+  REQUIRE_MESSAGE((replay.exit && replay.exit->clean()), replay.output);
 
   std::ifstream lines(verdicts);
   std::string line;

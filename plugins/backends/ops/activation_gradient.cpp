@@ -42,15 +42,17 @@ void place_activation_gradient(Placement& to) {
           {seen(to.result(0, layout)), to.result(1)}, {1});
 }
 
-const Registration activation_gradient_op([] {
-  return Op{.name = "activation_gradient",
-            .meaning = activation_gradient_meaning,
-            .place = place_activation_gradient,
-            .result_names = {"the input's gradient", "the bias's gradient"},
-            .samples = [](const Operands& /*operands*/, size_t result, const Sampler& usual) {
-              return result == 0 ? usual({}) : usual({0});
-            }};
-});
+Op activation_gradient_op() {
+  return {.name = "activation_gradient",
+          .meaning = activation_gradient_meaning,
+          .place = place_activation_gradient,
+          .result_names = {"the input's gradient", "the bias's gradient"},
+          .samples = [](const Operands& /*operands*/, size_t result, const Sampler& usual) {
+            return result == 0 ? usual({}) : usual({0});
+          }};
+}
+
+const Registration activation_gradient_registration(activation_gradient_op);
 
 }  // namespace
 

@@ -89,12 +89,14 @@ double attention_macs(const Call& call) {
   return static_cast<double>(q.count() + call.results[0].count()) * static_cast<double>(k.shape[2]);
 }
 
-const Registration attention_op([] {
-  return Op{.name = "attention",
-            .define = define_attention,
-            .expand = expand_attention,
-            .macs = attention_macs};
-});
+Op attention_op() {
+  return {.name = "attention",
+          .define = define_attention,
+          .expand = expand_attention,
+          .macs = attention_macs};
+}
+
+const Registration attention_registration(attention_op);
 
 }  // namespace
 }  // namespace engine

@@ -207,8 +207,8 @@ std::vector<int64_t> in_few_channels(const Operands& operands, size_t result,
   return operands.results[result].shape.size() > 1 ? usual({1}) : usual({0});
 }
 
-const Registration batch_norm_ops([] {
-  return std::vector<Op>{
+std::vector<Op> batch_norm_ops() {
+  return {
       {.name = "batch_norm",
        .define = define_batch_norm,
        .meaning = batch_norm_meaning,
@@ -226,7 +226,9 @@ const Registration batch_norm_ops([] {
                         "the addend's gradient"},
        .samples = in_few_channels},
   };
-});
+}
+
+const Registration batch_norm_registration(batch_norm_ops);
 
 }  // namespace
 

@@ -69,14 +69,16 @@ void place_concat(Placement& to) {
   }
 }
 
-const Registration concat_op([] {
-  return Op{.name = "concat",
-            .define = define_concat,
-            .meaning = concat_meaning,
-            .backward = concat_backward,
-            .place = place_concat,
-            .needs_kernel = false};
-});
+Op concat_op() {
+  return {.name = "concat",
+          .define = define_concat,
+          .meaning = concat_meaning,
+          .backward = concat_backward,
+          .place = place_concat,
+          .needs_kernel = false};
+}
+
+const Registration concat_registration(concat_op);
 
 }  // namespace
 

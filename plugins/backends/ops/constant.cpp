@@ -34,12 +34,14 @@ Meaning constant_meaning(const Operands& operands) {
   };
 }
 
-const Registration constant_op([] {
-  return Op{.name = "constant",
-            .define = define_constant,
-            .meaning = constant_meaning,
-            .needs_kernel = false};
-});
+Op constant_op() {
+  return {.name = "constant",
+          .define = define_constant,
+          .meaning = constant_meaning,
+          .needs_kernel = false};
+}
+
+const Registration constant_registration(constant_op);
 
 }  // namespace
 

@@ -239,8 +239,8 @@ Values define_conv_transpose(Definition& definition) {
   return {bias ? apply(definition, Function::add, {y, reshape(definition, bias, channels)}) : y};
 }
 
-const Registration conv_ops([] {
-  return std::vector<Op>{
+std::vector<Op> conv_ops() {
+  return {
       {.name = "conv",
        .define = define_conv,
        .meaning = conv_meaning,
@@ -289,7 +289,9 @@ const Registration conv_ops([] {
        .ranges = [](const Call& /*call*/, std::vector<Range>& ranges) { ranges[3].kept = true; }},
       {.name = "conv_transpose", .define = define_conv_transpose},
   };
-});
+}
+
+const Registration conv_registration(conv_ops);
 
 }  // namespace
 

@@ -126,14 +126,16 @@ double planned_macs(const Call& call) {
   return call.attributes.real("macs");
 }
 
-const Registration registration([] {
-  return std::vector<Op>{{.name = "custom",
-                          .backward = add_gradient_node,
-                          .for_inference = drop_target,
-                          .macs = planned_macs,
-                          .needs_kernel = false},
-                         {.name = "custom_gradient", .macs = planned_macs, .needs_kernel = false}};
-});
+std::vector<Op> custom_ops() {
+  return {{.name = "custom",
+           .backward = add_gradient_node,
+           .for_inference = drop_target,
+           .macs = planned_macs,
+           .needs_kernel = false},
+          {.name = "custom_gradient", .macs = planned_macs, .needs_kernel = false}};
+}
+
+const Registration custom_registration(custom_ops);
 
 }  // namespace
 

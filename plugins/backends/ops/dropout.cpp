@@ -49,18 +49,20 @@ void place_dropout(Placement& to) {
   to.emit({to.dense(0, to.formats.compute, layout)}, {to.result(0, layout)}, {0});
 }
 
-const Registration dropout_op([] {
-  return Op{.name = "dropout",
-            .define = define_dropout,
-            .meaning = dropout_meaning,
-            .backward =
-                [](Backward& back) {
-                  back.give(0, back.add_one("dropout", {back.gradient()}, back.node().attributes,
-                                            back.node().results[0]));
-                },
-            .for_inference = [](Node& node) { node.op = &op_named("stop_gradient"); },
-            .place = place_dropout};
-});
+Op dropout_op() {
+  return {.name = "dropout",
+          .define = define_dropout,
+          .meaning = dropout_meaning,
+          .backward =
+              [](Backward& back) {
+                back.give(0, back.add_one("dropout", {back.gradient()}, back.node().attributes,
+                                          back.node().results[0]));
+              },
+          .for_inference = [](Node& node) { node.op = &op_named("stop_gradient"); },
+          .place = place_dropout};
+}
+
+const Registration dropout_registration(dropout_op);
 
 }  // namespace
 

@@ -287,7 +287,7 @@ std::vector<Op> elementwise_ops() {
   return ops;
 }
 
-const Registration function_ops(elementwise_ops);
+const Registration elementwise_registration(elementwise_ops);
 
 }  // namespace
 

@@ -77,15 +77,17 @@ Values define_output(Definition& definition) {
 
 // Lowering knows these by name, since they bind values to the model's own memory. The input of
 // "weight_gradient" is the whole gradient of the weight at its `index`.
-const Registration endpoint_ops([] {
-  return std::vector<Op>{
+std::vector<Op> endpoint_ops() {
+  return {
       {.name = "input", .define = define_input, .needs_kernel = false},
       {.name = "parameter", .define = define_parameter, .needs_kernel = false},
       {.name = "minimize", .define = define_minimize},
       {.name = "output", .define = define_output, .needs_kernel = false},
       {.name = "weight_gradient", .needs_kernel = false},
   };
-});
+}
+
+const Registration endpoints_registration(endpoint_ops);
 
 }  // namespace
 

@@ -139,8 +139,8 @@ Values define_embedding(Definition& definition) {
   return {gather(definition, table, indices, 0)};
 }
 
-const Registration gather_ops([] {
-  return std::vector<Op>{
+std::vector<Op> gather_ops() {
+  return {
       {.name = "gather",
        .define = define_gather,
        .meaning = gather_meaning,
@@ -160,7 +160,9 @@ const Registration gather_ops([] {
            }},
       {.name = "embedding", .define = define_embedding},
   };
-});
+}
+
+const Registration gather_registration(gather_ops);
 
 }  // namespace
 

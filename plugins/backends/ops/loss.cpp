@@ -205,8 +205,8 @@ void loss_backward(Backward& back) {
   back.give(0, back.result());
 }
 
-const Registration loss_ops([] {
-  return std::vector<Op>{
+std::vector<Op> loss_ops() {
+  return {
       {.name = "softmax_loss",
        .meaning = [](const Operands& operands) -> Meaning {
          return [rows = SoftmaxRows(operands)](size_t /*result*/, int64_t index) mutable {
@@ -250,7 +250,9 @@ const Registration loss_ops([] {
       element_loss("relative_l2_loss", LossKind::relative_l2),
       element_loss("mean_loss", LossKind::mean),
   };
-});
+}
+
+const Registration loss_registration(loss_ops);
 
 }  // namespace
 

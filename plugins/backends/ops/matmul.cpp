@@ -174,8 +174,8 @@ Values define_linear(Definition& definition) {
   return {add_linear(definition, x)};
 }
 
-const Registration matmul_ops([] {
-  return std::vector<Op>{
+std::vector<Op> matmul_ops() {
+  return {
       {.name = "matmul",
        .define =
            [](Definition& definition) {
@@ -200,7 +200,9 @@ const Registration matmul_ops([] {
       {.name = "dense", .define = define_dense},
       {.name = "linear", .define = define_linear},
   };
-});
+}
+
+const Registration matmul_registration(matmul_ops);
 
 }  // namespace
 

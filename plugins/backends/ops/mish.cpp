@@ -17,9 +17,11 @@ Values expand_mish(Builder& builder, const Node& node) {
   return {apply(builder, Function::multiply, {x, gate})};
 }
 
-const Registration mish_op([] {
-  return Op{.name = "mish", .define = define_mish, .expand = expand_mish};
-});
+Op mish_op() {
+  return {.name = "mish", .define = define_mish, .expand = expand_mish};
+}
+
+const Registration mish_registration(mish_op);
 
 }  // namespace
 }  // namespace engine

@@ -130,8 +130,8 @@ Values define_channel_norm(Definition& definition, bool in_groups) {
   return {y};
 }
 
-const Registration normalize_ops([] {
-  return std::vector<Op>{
+std::vector<Op> normalize_ops() {
+  return {
       {.name = "normalize",
        .expand = expand_normalize,
        .backward = normalize_backward,
@@ -162,7 +162,9 @@ const Registration normalize_ops([] {
       {"instance_norm",
        [](Definition& definition) { return define_channel_norm(definition, false); }},
   };
-});
+}
+
+const Registration normalize_registration(normalize_ops);
 
 }  // namespace
 

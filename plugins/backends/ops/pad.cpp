@@ -71,7 +71,11 @@ Values define_pad(Definition& definition) {
   return {x};
 }
 
-const Registration pad_op([] { return Op{.name = "pad", .define = define_pad}; });
+Op pad_op() {
+  return {.name = "pad", .define = define_pad};
+}
+
+const Registration pad_registration(pad_op);
 
 }  // namespace
 }  // namespace engine

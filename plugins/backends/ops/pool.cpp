@@ -175,8 +175,8 @@ void place_pool(Placement& to) {
   to.emit(call);
 }
 
-const Registration pool_ops([] {
-  return std::vector<Op>{
+std::vector<Op> pool_ops() {
+  return {
       {.name = "max_pool",
        .define =
            [](Definition& definition) {
@@ -226,7 +226,9 @@ const Registration pool_ops([] {
        .place = place_pool,
        .result_names = {"the input's gradient"}},
   };
-});
+}
+
+const Registration pool_registration(pool_ops);
 
 }  // namespace
 

@@ -102,8 +102,8 @@ Op reduction(const char* name, Value (*reduce)(Builder&, Value, const std::vecto
           }};
 }
 
-const Registration reduce_ops([] {
-  return std::vector<Op>{
+std::vector<Op> reduce_ops() {
+  return {
       {.name = "reduce",
        .meaning = reduce_meaning,
        .backward = reduce_backward,
@@ -121,7 +121,9 @@ const Registration reduce_ops([] {
                   return apply(builder, Function::negate, {maximum(builder, negated, axes)});
                 }),
   };
-});
+}
+
+const Registration reduce_registration(reduce_ops);
 
 }  // namespace
 

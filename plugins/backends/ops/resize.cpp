@@ -80,7 +80,11 @@ Values define_resize(Definition& definition) {
   return {x};
 }
 
-const Registration resize_op([] { return Op{.name = "resize", .define = define_resize}; });
+Op resize_op() {
+  return {.name = "resize", .define = define_resize};
+}
+
+const Registration resize_registration(resize_op);
 
 }  // namespace
 }  // namespace engine

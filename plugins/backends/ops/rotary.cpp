@@ -69,9 +69,11 @@ Values expand_rotary(Builder& builder, const Node& node) {
   return {reshape(builder, concat(builder, {turned(0, subtract), turned(1, add)}, axis), shape)};
 }
 
-const Registration rotary_op([] {
-  return Op{.name = "rotary", .define = define_rotary, .expand = expand_rotary};
-});
+Op rotary_op() {
+  return {.name = "rotary", .define = define_rotary, .expand = expand_rotary};
+}
+
+const Registration rotary_registration(rotary_op);
 
 }  // namespace
 }  // namespace engine

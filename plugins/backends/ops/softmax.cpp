@@ -70,8 +70,8 @@ std::vector<int64_t> softmax_samples(const Operands& operands, size_t /*result*/
   return samples;
 }
 
-const Registration softmax_ops([] {
-  return std::vector<Op>{
+std::vector<Op> softmax_ops() {
+  return {
       {.name = "softmax",
        .define = define_softmax,
        .expand = expand_softmax,
@@ -94,7 +94,9 @@ const Registration softmax_ops([] {
        .samples = softmax_samples},
       {.name = "log_softmax", .define = define_log_softmax},
   };
-});
+}
+
+const Registration softmax_registration(softmax_ops);
 
 }  // namespace
 

@@ -5,10 +5,11 @@
 namespace engine {
 namespace {
 
-const Registration step_state_ops([] {
-  return std::vector<Op>{
-      {"check_finite"}, {"adjust_loss_scale"}, {"add_squares"}, {"clip_gradients"}};
-});
+std::vector<Op> step_state_ops() {
+  return {{"check_finite"}, {"adjust_loss_scale"}, {"add_squares"}, {"clip_gradients"}};
+}
+
+const Registration step_state_registration(step_state_ops);
 
 }  // namespace
 }  // namespace engine

@@ -193,8 +193,8 @@ Meaning convert_meaning(const Operands& operands) {
   };
 }
 
-const Registration view_ops([] {
-  return std::vector<Op>{
+std::vector<Op> view_ops() {
+  return {
       {.name = "reshape",
        .define = define_reshape,
        .meaning = reshape_meaning,
@@ -245,7 +245,9 @@ const Registration view_ops([] {
              }
            }},
   };
-});
+}
+
+const Registration views_registration(view_ops);
 
 }  // namespace
 

@@ -127,7 +127,7 @@ Table products() {
             std::vector<Node> parts = heads_of(g, x, 4, 2, 2);
             const Node bias = trained(g, "bias", {4, 4, 4});
             parts.push_back(
-                g.add(bias, g.constant({2, 1, 1, 4}, {0, 0, 0, 0, 0, 0, -INFINITY, 0})));
+                g.add(bias, g.constant({2, 1, 1, 4}, {0, 0, 0, 0, 0, 0, -HUGE_VAL, 0})));
             return g.op("attention", parts, Spec().causal());
           },
           2),
