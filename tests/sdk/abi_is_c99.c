@@ -1,6 +1,8 @@
 /* Every header of the ABI compiles as strict C99, and a tensor has DLTensor's layout. */
 #include <plugbench/abi/downloads.h>
 #include <plugbench/abi/evaluator.h>
+#include <plugbench/abi/files.h>
+#include <plugbench/abi/inputs.h>
 #include <plugbench/abi/layer.h>
 #include <plugbench/abi/plugin.h>
 #include <plugbench/draft/backend.h>

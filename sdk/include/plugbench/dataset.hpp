@@ -17,6 +17,7 @@
 #include <plugbench/context.hpp>
 #include <plugbench/detail/detect.hpp>
 #include <plugbench/detail/published.hpp>
+#include <plugbench/growable.hpp>
 #include <plugbench/launch.hpp>
 #include <plugbench/options.hpp>
 #include <plugbench/plugin.hpp>
@@ -43,12 +44,15 @@ struct DatasetInfo {
   uint64_t flags = 0;  // PB_DATASET_*
 };
 
+inline Field unpack(const PbField& raw) {
+  return {raw.name, raw.type, Shape(raw.shape, raw.shape + raw.rank), raw.classes,
+          raw.scale == 0 ? 1 : raw.scale};
+}
+
 inline DatasetInfo unpack(const PbDatasetInfo& raw) {
   DatasetInfo info{raw.length, {}, raw.flags};
   for (int64_t i = 0; i < raw.field_count; ++i) {
-    const PbField& field = *raw.fields[i];
-    info.fields.push_back({field.name, field.type, Shape(field.shape, field.shape + field.rank),
-                           field.classes, field.scale == 0 ? 1 : field.scale});
+    info.fields.push_back(unpack(*raw.fields[i]));
   }
   return info;
 }
@@ -79,7 +83,31 @@ struct DatasetRequest {
   int64_t batch_size = 1;
   Shape usual_shape;
   int64_t usual_classes = 0;
+  std::vector<Field> usual_fields;  // empty unless the model says what it reads
+
+  // Null if the model does not name it.
+  [[nodiscard]] const Field* usual_field(const std::string& name) const {
+    for (const Field& field : usual_fields) {
+      if (field.name == name) {
+        return &field;
+      }
+    }
+    return nullptr;
+  }
 };
+
+inline DatasetRequest unpack(const PbDatasetRequest& written) {
+  const PbDatasetRequest raw = copy_of(&written);
+  DatasetRequest request{
+      Options(raw.options), raw.split,
+      raw.device,           raw.seed,
+      raw.batch_size,       Shape(raw.usual_shape, raw.usual_shape + raw.usual_rank),
+      raw.usual_classes,    {}};
+  for (int64_t i = 0; i < raw.usual_field_count; ++i) {
+    request.usual_fields.push_back(unpack(*raw.usual_fields[i]));
+  }
+  return request;
+}
 
 class Fill {
  public:
@@ -120,11 +148,7 @@ struct DatasetAdapter {
     PbDatasetInterface result{};
     result.size = PB_DATASET_INTERFACE_SIZE;
     result.open = [](const PbDatasetRequest* raw, void** self, const PbError* error) {
-      return guard(error, [&] {
-        *self = new DatasetAdapter(
-            {Options(raw->options), raw->split, raw->device, raw->seed, raw->batch_size,
-             Shape(raw->usual_shape, raw->usual_shape + raw->usual_rank), raw->usual_classes});
-      });
+      return guard(error, [&] { *self = new DatasetAdapter(unpack(*raw)); });
     };
     result.close = [](void* self) { delete static_cast<DatasetAdapter*>(self); };
     result.info = [](void* self) { return static_cast<DatasetAdapter*>(self)->info.get(); };

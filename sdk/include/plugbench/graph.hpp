@@ -3,6 +3,8 @@
 
 #include <plugbench/abi/layer.h>
 
+#include <memory>
+#include <optional>
 #include <plugbench/options.hpp>
 #include <plugbench/tensor.hpp>
 
@@ -62,6 +64,10 @@ class Spec {
   Spec& keep_axes() { return set("keep_axes", true); }
   // resize: "nearest" or "linear". pad: "constant", "reflect" or "replicate".
   Spec& mode(std::string how) { return set("mode", std::move(how)); }
+  // dense and linear: the weight is [inputs, outputs].
+  Spec& transposed() { return set("transposed", true); }
+  // attention: the share of its probabilities that training drops.
+  Spec& dropout(double dropped) { return set("dropout", dropped); }
   Spec& causal() { return set("causal", true); }
   Spec& ignored_label(int64_t label) { return set("ignored_label", label); }
 
@@ -114,6 +120,48 @@ class Graph {
   }
   // What inference computes. With none, it is the first loss's prediction, named "output".
   void output(const std::string& name, Node x) { op("output", {x}, Spec().set("name", name)); }
+  // A sentence for the user to read beside the results.
+  void note(const std::string& text) { op("note", {}, Spec().set("text", text)); }
+  // How many tokens a sample has, so that the results give tokens a second.
+  void count_tokens(int64_t count) { op("count_tokens", {}, Spec().set("count", count)); }
+
+  // Whether the experiment has `phase: generate`, and so wants `generate` in place of a loss.
+  [[nodiscard]] bool generates() const {
+    return PB_HAS(PbGraph, raw_, phase) && raw_->phase == PB_PHASE_GENERATE;
+  }
+  // Greedy generation from prompts of [batch, tokens], which gives the output "tokens".
+  // logits_of(tokens, positions) describes the network up to the [batch, vocabulary] logits of each
+  // row's last token. It is called for the prompts, and then for the one token of each later round,
+  // where it gets the same weights and where each `attention` also sees its earlier keys and
+  // values. `mask` is 0 where a prompt is padded. `positions` is [1, tokens], or with a mask
+  // [batch, tokens].
+  template <class Logits>
+  void generate(Node prompts, std::optional<Node> mask, int64_t new_tokens,
+                const Logits& logits_of) {
+    const std::vector<Node> inputs = mask ? std::vector{prompts, *mask} : std::vector{prompts};
+    std::vector<Node> round =
+        results(op("begin_generation", inputs, Spec().set("new_tokens", new_tokens)), 2);
+    if (new_tokens > 1) {
+      round = results(op("next_token", {logits_of(round[0], round[1])}), 2);
+    }
+    op("end_generation", {logits_of(round[0], round[1])});
+  }
+
+  // Makes an existing weight start from what read(first, count, values) writes: `count` floats,
+  // from the row-major index `first` on. `read` is kept, and called while the model is prepared.
+  template <class Read>
+  void load_weight(const std::string& name, Read read) {
+    if (!PB_HAS(PbGraph, raw_, load_weight)) {
+      throw Unsupported("this plugbench lets no network load its weights; use a newer one");
+    }
+    const PbWeightSource source{
+        PB_WEIGHT_SOURCE_SIZE, std::make_unique<Read>(std::move(read)).release(),
+        [](void* self) { delete static_cast<Read*>(self); },
+        [](void* self, int64_t first, int64_t count, float* values, const PbError* error) {
+          return guard(error, [&] { (*static_cast<Read*>(self))(first, count, values); });
+        }};
+    call(raw_->load_weight, raw_->self, name.c_str(), &source);
+  }
 
   // A weight that belongs to no layer. The Spec's name is its whole name.
   Node parameter(Shape shape, Spec spec) {
@@ -211,6 +259,10 @@ class Graph {
     return op("attention", {queries, keys, values, mask}, spec);
   }
   Node rotary(Node x, const Spec& spec = {}) { return op("rotary", {x}, spec); }
+  // With the angles given: each table is [tokens, width / 2] or [batch, tokens, width / 2].
+  Node rotary(Node x, Node cosines, Node sines, const Spec& spec = {}) {
+    return op("rotary", {x, cosines, sines}, spec);
+  }
 
   Node flatten(Node x) { return op("flatten", {x}); }
   // One length may be -1, for what is left.

@@ -50,6 +50,8 @@ struct ModelInfo {
   std::vector<TensorInfo> weights;
   std::vector<TensorInfo> outputs;
   std::vector<KernelInfo> kernels;
+  int64_t sample_tokens = 0;
+  int64_t new_tokens = 0;
 };
 
 inline ModelInfo unpack(const PbModelInfo& raw) {
@@ -67,7 +69,9 @@ inline ModelInfo unpack(const PbModelInfo& raw) {
                  raw.memory_bytes,
                  tensors(raw.weights, raw.weight_count),
                  tensors(raw.outputs, raw.output_count),
-                 {}};
+                 {},
+                 copy_of(&raw).sample_tokens,
+                 copy_of(&raw).new_tokens};
   for (int64_t i = 0; i < raw.kernel_count; ++i) {
     const PbKernelInfo kernel = copy_of(raw.kernels[i]);
     info.kernels.push_back({kernel.layer, kernel.pass, kernel.implementation, kernel.flops,
@@ -87,9 +91,9 @@ class PackedModelInfo {
                     kernels_.keep(kernel.implementation), kernel.flops, kernel.bytes,
                     kernel.executed_flops});
     }
-    raw_ = {PB_MODEL_INFO_SIZE, info.parameters,  info.forward_macs, info.memory_bytes,
-            weights_.count(),   weights_.items(), outputs_.count(),  outputs_.items(),
-            kernels_.count(),   kernels_.items()};
+    raw_ = {PB_MODEL_INFO_SIZE, info.parameters,  info.forward_macs,  info.memory_bytes,
+            weights_.count(),   weights_.items(), outputs_.count(),   outputs_.items(),
+            kernels_.count(),   kernels_.items(), info.sample_tokens, info.new_tokens};
   }
   [[nodiscard]] const PbModelInfo* get() const { return &raw_; }
 

@@ -27,6 +27,8 @@ class Option {
     return *this;
   }
   Option& required() { return flag(PB_OPTION_REQUIRED); }
+  // For a path: see PB_OPTION_PATH_OR_NAME.
+  Option& or_name() { return flag(PB_OPTION_PATH_OR_NAME); }
   Option& at_least(double minimum) {
     raw_.minimum = minimum;
     return flag(PB_OPTION_HAS_MINIMUM);

@@ -6,6 +6,9 @@
 
 #define PB_PHASE_TRAIN 0
 #define PB_PHASE_INFER 1
+/* Only a model meets this one, in its request and its steps. Its layers and its dataset are told
+ * PB_PHASE_INFER. Added in 0.2. */
+#define PB_PHASE_GENERATE 2
 
 #define PB_PRECISION_FP32 0 /* never TF32 */
 #define PB_PRECISION_TF32 1

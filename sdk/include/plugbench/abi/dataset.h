@@ -47,8 +47,12 @@ typedef struct PbDatasetRequest {
   int64_t usual_rank; /* the model's; see PbComponent */
   const int64_t* usual_shape;
   int64_t usual_classes;
+  /* Added in 0.2. What the model says that it reads, if it offers inputs/1; see inputs.h. The usual
+   * shape is then that of its first field, and the usual classes are those of its "target". */
+  int64_t usual_field_count;
+  const PbField* const* usual_fields;
 } PbDatasetRequest;
-#define PB_DATASET_REQUEST_SIZE PB_SIZE_THROUGH(PbDatasetRequest, usual_classes)
+#define PB_DATASET_REQUEST_SIZE PB_SIZE_THROUGH(PbDatasetRequest, usual_fields)
 
 typedef struct PbFill {
   uint64_t size;

@@ -50,6 +50,8 @@ typedef struct PbModelRequest {
 
 /* A weight that no gradient trains, such as a running mean. Each replica keeps its own. */
 #define PB_TENSOR_STATISTIC 1u
+/* An output of whole numbers, such as tokens. It is read as fp32 like any other. Added in 0.2. */
+#define PB_TENSOR_INTEGER 2u
 
 typedef struct PbTensorInfo {
   uint64_t size;
@@ -64,7 +66,9 @@ typedef struct PbTensorInfo {
 typedef struct PbKernelInfo {
   uint64_t size;
   const char* layer;
-  /* "forward", "backward_data", "backward_weights", "backward", "exchange" or "update" */
+  /* "forward", "backward_data", "backward_weights", "backward", "exchange" or "update"; in
+   * generation "prefill" or "decode". A kernel that runs several times in a step counts them all.
+   */
   const char* pass;
   const char* implementation;
   double flops;          /* for the batch, counted the direct way */
@@ -87,8 +91,13 @@ typedef struct PbModelInfo {
   const PbTensorInfo* const* outputs;
   int64_t kernel_count; /* of a step in the requested phase; may be 0 */
   const PbKernelInfo* const* kernels;
+  /* The rest was added in 0.2. */
+  int64_t sample_tokens; /* the tokens of one sample or prompt; 0 for a model that has none */
+  /* What a step of PB_PHASE_GENERATE adds to each prompt. The host refuses that phase to a model
+   * that leaves this 0. */
+  int64_t new_tokens;
 } PbModelInfo;
-#define PB_MODEL_INFO_SIZE PB_SIZE_THROUGH(PbModelInfo, kernels)
+#define PB_MODEL_INFO_SIZE PB_SIZE_THROUGH(PbModelInfo, new_tokens)
 
 /* Called around each kernel, with its index, as the kernel is queued. */
 typedef struct PbHook {
@@ -111,11 +120,16 @@ typedef struct PbStep {
    * the time that the stream has finished the step. */
   double* loss;
   const PbHook* hook; /* null on the timed path */
+  /* Added in 0.2. A step of PB_PHASE_GENERATE reads the prompts and adds all of their new tokens.
+   * Unless `first_token` is null, the model calls it once, when it has queued the work that gives
+   * the first token and none for the second, and never while the stream is recording. */
+  void* host;
+  void (*first_token)(void* host);
 } PbStep;
-#define PB_STEP_SIZE PB_SIZE_THROUGH(PbStep, hook)
+#define PB_STEP_SIZE PB_SIZE_THROUGH(PbStep, first_token)
 
 #define PB_READ_WEIGHT 0
-#define PB_READ_OUTPUT 1   /* of the latest step, which was an inference step */
+#define PB_READ_OUTPUT 1   /* of the latest step, which did not train */
 #define PB_READ_GRADIENT 2 /* of a weight, in a model that trains with no optimizer */
 
 typedef struct PbModelInterface {

@@ -12,6 +12,17 @@ typedef int64_t PbNode;
 
 struct PbLayerInterface;
 
+/* Where a weight's initial values come from, such as a file. The back end asks for a piece at a
+ * time while it prepares the model, so that no weight is held twice. Added in 0.2. */
+typedef struct PbWeightSource {
+  uint64_t size;
+  void* self;
+  void (*destroy)(void* self);
+  /* Writes `count` values, from the row-major index `first` on. */
+  PbStatus (*read)(void* self, int64_t first, int64_t count, float* values, const PbError* error);
+} PbWeightSource;
+#define PB_WEIGHT_SOURCE_SIZE PB_SIZE_THROUGH(PbWeightSource, read)
+
 /* Owned by the back end. A null or empty `name` lets it number the layer. */
 typedef struct PbGraph {
   uint64_t size;
@@ -26,8 +37,14 @@ typedef struct PbGraph {
   /* With the batch first. `*shape` is valid until the next call. */
   PbStatus (*shape)(void* self, PbNode node, int64_t* rank, const int64_t** shape,
                     const PbError* error);
+  /* The rest was added in 0.2. */
+  int64_t phase; /* PB_PHASE_*. Only PB_PHASE_GENERATE calls for a description of its own. */
+  /* Makes the existing weight of this name start from `source`. The graph copies the struct, and
+   * owns its `self` from this call on, even if the call fails. */
+  PbStatus (*load_weight)(void* self, const char* name, const PbWeightSource* source,
+                          const PbError* error);
 } PbGraph;
-#define PB_GRAPH_SIZE PB_SIZE_THROUGH(PbGraph, shape)
+#define PB_GRAPH_SIZE PB_SIZE_THROUGH(PbGraph, load_weight)
 
 typedef struct PbNetworkInterface {
   uint64_t size;

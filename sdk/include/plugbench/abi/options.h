@@ -17,6 +17,9 @@
 #define PB_OPTION_HAS_MAXIMUM 4u
 #define PB_OPTION_EXCLUDES_MINIMUM 8u
 #define PB_OPTION_EXCLUDES_MAXIMUM 16u
+/* For a path that may also be a name, such as a model's on a hub. Where it is written as a name and
+ * nothing exists under it, the host passes it on as it was written. Added in 0.2. */
+#define PB_OPTION_PATH_OR_NAME 32u
 
 /* Static data. The host checks experiment files against it, so a plugin never sees a value of the
  * wrong type or outside its range. */
