@@ -16,6 +16,12 @@ struct HubName {
 // Nothing for text that cannot be one.
 std::optional<HubName> parse_hub_name(const std::string& text);
 
+// Whether it is 40 hexadecimal digits in lower case.
+bool is_commit_id(const std::string& text);
+
+// Where `hf auth login` keeps the token.
+std::filesystem::path hub_token_file();
+
 // Where the repository's `blobs`, `refs` and `snapshots` are, or would be. The cache is found from
 // the same environment variables as `huggingface_hub` reads.
 std::filesystem::path hub_repository_folder(const HubName& name);
