@@ -26,6 +26,7 @@ const PbDatasetInterface* load(const std::string& plugin) {
 OpenDataset::OpenDataset(const std::string& plugin, const pb::DatasetRequest& request)
     : table_(load(plugin)) {
   const pb::PackedOptions options(request.options);
+  const pb::PackedDatasetInfo usual({1, request.usual_fields});
   const PbDatasetRequest raw{.size = PB_DATASET_REQUEST_SIZE,
                              .options = options.get(),
                              .split = request.split,
@@ -34,7 +35,9 @@ OpenDataset::OpenDataset(const std::string& plugin, const pb::DatasetRequest& re
                              .batch_size = request.batch_size,
                              .usual_rank = std::ssize(request.usual_shape),
                              .usual_shape = request.usual_shape.data(),
-                             .usual_classes = request.usual_classes};
+                             .usual_classes = request.usual_classes,
+                             .usual_field_count = usual.get()->field_count,
+                             .usual_fields = usual.get()->fields};
   pb::call(table_->open, &raw, &self_);
 }
 

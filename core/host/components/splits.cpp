@@ -1,5 +1,9 @@
 #include "core/host/components/splits.hpp"
 
+#include <plugbench/abi/inputs.h>
+
+#include "core/host/components/model.hpp"
+
 namespace plugbench {
 namespace {
 
@@ -9,9 +13,13 @@ bool takes(const PbComponent& component, std::string_view name, int32_t type) {
       [&](const PbOption* option) { return option->name == name && option->type == type; });
 }
 
+pb::Field target_of(const std::vector<pb::Field>& fields) {
+  const auto target = std::ranges::find(fields, "target", &pb::Field::name);
+  return target != fields.end() ? *target : pb::Field{};
+}
+
 int64_t target_classes(const Dataset& data) {
-  const auto target = std::ranges::find(data.info().fields, "target", &pb::Field::name);
-  return target != data.info().fields.end() ? target->classes : 0;
+  return target_of(data.info().fields).classes;
 }
 
 std::string describe_fields(const Dataset& data) {
@@ -24,13 +32,38 @@ std::string describe_fields(const Dataset& data) {
   return text;
 }
 
+// Empty unless the model offers inputs/1.
+std::vector<pb::Field> list_inputs(const Component& model, const Case& config) {
+  std::vector<pb::Field> fields;
+  if (const auto table = find_table<PbInputsInterface>(*model.raw, PB_INPUTS_ID)) {
+    require_slots(model.name, {{"list", table->list}});
+    // Nothing may be thrown through the plugin, so a malformed field is kept with no name.
+    const PbAddField add = [](void* host, const PbField* field) {
+      const bool whole = field != nullptr && field->size >= least_size<PbField> &&
+                         field->name != nullptr && field_fault(*field).empty();
+      static_cast<std::vector<pb::Field>*>(host)->push_back(whole ? pb::unpack(*field)
+                                                                  : pb::Field{});
+    };
+    call_as(model.name, table->list, pb::PackedOptions(config.model.options).get(), config.phase,
+            &fields, add);
+  }
+  for (const pb::Field& field : fields) {
+    if (field.name.empty() || std::ranges::count(fields, field.name, &pb::Field::name) > 1) {
+      throw pb::Error(model.name + ": its input " + std::to_string(&field - fields.data()) +
+                      " is malformed or listed twice; abi/dataset.h says what a field must hold");
+    }
+  }
+  return fields;
+}
+
 }  // namespace
 
 Splits::Splits(const Components& components, const Case& config, PbDevice device)
     : components_(components),
       config_(config),
       table_(components.dataset.table<PbDatasetInterface>(PB_DATASET_ID)),
-      options_(config.dataset.options) {
+      options_(config.dataset.options),
+      inputs_({1, list_inputs(components.model, config)}) {
   const PbComponent& model = *components.model.raw;
   if (takes(model, "classes", PB_VALUE_INTEGER) && config.model.options.has("classes")) {
     given_classes_ = config.model.options.integer("classes");
@@ -39,6 +72,13 @@ Splits::Splits(const Components& components, const Case& config, PbDevice device
   request_.usual_rank = model.usual_rank;
   request_.usual_shape = model.usual_shape;
   request_.usual_classes = given_classes_.value_or(model.usual_classes);
+  if (const PbDatasetInfo& inputs = *inputs_.get(); inputs.field_count > 0) {
+    request_.usual_rank = inputs.fields[0]->rank;
+    request_.usual_shape = inputs.fields[0]->shape;
+    request_.usual_classes = target_of(pb::unpack(inputs).fields).classes;
+    request_.usual_field_count = inputs.field_count;
+    request_.usual_fields = inputs.fields;
+  }
 }
 
 bool Splits::has_test() const {
@@ -48,7 +88,8 @@ bool Splits::has_test() const {
 std::unique_ptr<Dataset> Splits::open(int32_t split) const {
   PbDatasetRequest request = request_;
   request.split = split == PB_SPLIT_TEST && has_test() ? split : PB_SPLIT_TRAIN;
-  return std::make_unique<Dataset>(components_.dataset.name, table_, request);
+  return std::make_unique<Dataset>(components_.dataset.name, table_, request,
+                                   network_of(components_.model).has_value());
 }
 
 ComponentChoice Splits::model_for(const Dataset& data) const {
@@ -59,8 +100,11 @@ ComponentChoice Splits::model_for(const Dataset& data) const {
                     ", but the labels of " + data.name() + " run from 0 to " +
                     std::to_string(classes - 1) + "; raise model.classes, or leave it out");
   }
+  // Labels for each position are tokens, which do not ask a model that lists its inputs to
+  // classify.
   if (takes(*components_.model.raw, "classes", PB_VALUE_INTEGER) && !given_classes_ &&
-      classes > 0) {
+      classes > 0 &&
+      (request_.usual_field_count == 0 || target_of(data.info().fields).shape.empty())) {
     model.options.set("classes", classes);
   }
   return model;

@@ -1,4 +1,5 @@
-// Opens a dataset's splits for a case, and fits the model's `classes` to them.
+// Opens a dataset's splits for a case, tells it what the model reads, and fits the model's
+// `classes` to them.
 #pragma once
 
 #include "core/host/components/components.hpp"
@@ -28,6 +29,7 @@ class Splits {
   const Case& config_;
   PbDatasetInterface table_;
   pb::PackedOptions options_;
+  pb::PackedDatasetInfo inputs_;  // its fields are those that the model lists
   std::optional<int64_t> given_classes_;
   PbDatasetRequest request_;
 };

@@ -7,9 +7,7 @@
 #include "core/host/plugin/library.hpp"
 
 namespace plugbench {
-namespace {
 
-// Each of these says what is wrong, or returns an empty text.
 std::string field_fault(const PbField& field) {
   constexpr int32_t highest_rank = 16;
   if (field.type.bits == 0 || field.type.bits % 8 != 0 || field.type.lanes != 1) {
@@ -28,6 +26,9 @@ std::string field_fault(const PbField& field) {
   return {};
 }
 
+namespace {
+
+// Says what is wrong, or returns an empty text.
 std::string info_fault(const PbDatasetInfo* info) {
   if (info == nullptr || info->size < least_size<PbDatasetInfo>) {
     return "its info is null or too small";
@@ -55,8 +56,12 @@ std::string info_fault(const PbDatasetInfo* info) {
 
 }  // namespace
 
-Dataset::Dataset(std::string name, const PbDatasetInterface& table, const PbDatasetRequest& request)
-    : name_(std::move(name)), table_(table) {
+Dataset::Dataset(std::string name, const PbDatasetInterface& table, const PbDatasetRequest& request,
+                 bool for_network)
+    : name_(std::move(name)),
+      table_(table),
+      for_network_(for_network),
+      model_lists_inputs_(request.usual_field_count > 0) {
   require_slots(
       name_,
       {{"open", table.open}, {"close", table.close}, {"info", table.info}, {"fill", table.fill}});
@@ -76,8 +81,12 @@ void Dataset::fill(const PbContext& context, const PbFill& fill) const {
     const pb::Field& field = info_.fields[index];
     const pb::Tensor tensor(fill.fields[index]);
     const auto* labels = static_cast<const int64_t*>(fill.fields[index].data);
+    // Any other model was promised labels that it can index by.
+    const bool may_ignore =
+        field.name == "target" && (model_lists_inputs_ || (for_network_ && !field.shape.empty()));
     for (int64_t i = 0, count = field.classes > 0 ? tensor.count() : 0; i < count; ++i) {
-      if (labels[i] < 0 || labels[i] >= field.classes) {
+      if ((labels[i] < 0 || labels[i] >= field.classes) &&
+          !(may_ignore && labels[i] == ignored_label)) {
         throw pb::Error(std::format(
             "{}: sample {} has the label {} in field '{}', whose labels run from 0 to {}", name_,
             fill.samples[i / tensor.row_count()], labels[i], field.name, field.classes - 1));

@@ -8,9 +8,16 @@
 
 namespace plugbench {
 
+// Marks a label of "target" that the loss leaves out.
+inline constexpr int64_t ignored_label = -100;
+
+// Says what is wrong with a field's type, shape or classes, or returns an empty text.
+std::string field_fault(const PbField& field);
+
 class Dataset {
  public:
-  Dataset(std::string name, const PbDatasetInterface& table, const PbDatasetRequest& request);
+  Dataset(std::string name, const PbDatasetInterface& table, const PbDatasetRequest& request,
+          bool for_network = false);
 
   [[nodiscard]] const std::string& name() const { return name_; }
   [[nodiscard]] const pb::DatasetInfo& info() const { return info_; }
@@ -30,6 +37,8 @@ class Dataset {
  private:
   std::string name_;
   PbDatasetInterface table_;
+  bool for_network_;
+  bool model_lists_inputs_;
   Handle handle_;
   const PbDatasetInfo* raw_info_ = nullptr;
   pb::DatasetInfo info_;

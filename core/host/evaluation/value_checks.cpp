@@ -32,7 +32,7 @@ size_t hash_sample(const Dataset& data, const Case& config, int64_t length, int6
     }
   }
   PbContext context = pb::serial_context();
-  context.phase = config.phase;
+  context.phase = dataset_phase(config.phase);
   context.precision = config.precision;
   context.seed = config.seed;
   batch.samples = {length * place / samples_to_load};

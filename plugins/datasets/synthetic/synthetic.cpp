@@ -1,5 +1,5 @@
-// Random inputs, in (0, 1) or as tokens, with random labels. A sample depends on the seed and its
-// index alone.
+// Random inputs, in (0, 1) or as tokens, with random labels, or else the fields that the model
+// lists. A sample depends on the seed and its index alone.
 #include <plugbench/dataset.hpp>
 #include <plugbench/random.hpp>
 
@@ -66,68 +66,138 @@ struct DrawInteger {
   }
 };
 
+// The shape of a target with a label for each position on the input's last `labelled_axes`.
+pb::Shape label_shape(const pb::Options& options, const pb::Shape& input) {
+  const int64_t axes = options.has("labelled_axes") ? options.integer("labelled_axes") : 0;
+  if (axes > static_cast<int64_t>(input.size())) {
+    throw pb::Error("labelled_axes is " + std::to_string(axes) + ", but the input is only " +
+                    pb::to_string(input) + "; lower it, or set dataset.shape");
+  }
+  return {input.end() - axes, input.end()};
+}
+
+std::vector<pb::Field> input_and_target(const pb::DatasetRequest& request) {
+  const pb::Options& options = request.options;
+  const pb::Shape shape = options.has("shape") ? options.integers("shape") : request.usual_shape;
+  const int64_t classes =
+      options.has("classes") ? options.integer("classes") : request.usual_classes;
+  if (shape.empty()) {
+    throw pb::Error("the model has no usual input; set dataset.shape, as in [3, 224, 224]");
+  }
+  if (classes == 0) {
+    throw pb::Error("the model has no usual number of classes; set dataset.classes");
+  }
+  const bool has_tokens = options.has("tokens") && options.boolean("tokens");
+  return {{"input", has_tokens ? pb::int64 : pb::float32, shape, has_tokens ? classes : 0},
+          {"target", pb::int64, label_shape(options, shape), classes}};
+}
+
+// `classes` replaces the limit of the target, of a main input with the same limit, as a language
+// model's has, and of integers for which the model gives none.
+pb::Field fitted_field(const pb::DatasetRequest& request, const pb::Field& usual) {
+  const pb::Options& options = request.options;
+  const pb::Field& main = request.usual_fields.front();
+  const pb::Field* target = request.usual_field("target");
+  pb::Field field{usual.name, usual.type, usual.shape, usual.classes};
+  if (options.has("shape") && usual.shape == main.shape) {
+    field.shape = options.integers("shape");
+  }
+  if (usual.type.code == PB_TYPE_FLOAT || usual.type.code == PB_TYPE_BFLOAT) {
+    field.type = pb::float32;
+    return field;
+  }
+  if (usual.type != pb::int64) {
+    throw pb::Unsupported("the model reads '" + usual.name + "' as " + pb::to_string(usual.type) +
+                          ", and only reals and int64 are made up; use another dataset");
+  }
+  const bool follows_target =
+      &usual == target ||
+      (&usual == &main && (target == nullptr || target->classes == main.classes));
+  if (options.has("classes") && (follows_target || usual.classes == 0)) {
+    field.classes = options.integer("classes");
+  }
+  if (field.classes == 0) {
+    throw pb::Error("the model gives no limit for the integers of '" + usual.name +
+                    "'; set dataset.classes");
+  }
+  return field;
+}
+
+std::vector<pb::Field> fields_of_model(const pb::DatasetRequest& request) {
+  const pb::Options& options = request.options;
+  std::vector<pb::Field> fields;
+  for (const pb::Field& usual : request.usual_fields) {
+    if (usual.name != "categories" || !options.has("categories")) {
+      fields.push_back(fitted_field(request, usual));
+    }
+  }
+  const auto contradicts = [](const std::string& option, const pb::Field& field) {
+    return pb::Error("the model reads '" + field.name + "' as " + pb::to_string(field.type) + " " +
+                     pb::to_string(field.shape) + "; leave out dataset." + option);
+  };
+  for (const pb::Field& field : fields) {
+    if (&field == fields.data() && options.has("tokens") &&
+        options.boolean("tokens") != (field.type == pb::int64)) {
+      throw contradicts("tokens", field);
+    }
+    if (field.name == "target" && options.has("labelled_axes") &&
+        label_shape(options, fields.front().shape) != field.shape) {
+      throw contradicts("labelled_axes", field);
+    }
+  }
+  return fields;
+}
+
 class Synthetic {
  public:
   explicit Synthetic(const pb::DatasetRequest& request)
-      : values_(pb::Random(request.seed).fork("synthetic input")),
-        labels_(pb::Random(request.seed).fork("synthetic target")) {
-    const pb::Options& options = request.options;
-    shape_ = options.has("shape") ? options.integers("shape") : request.usual_shape;
-    classes_ = options.has("classes") ? options.integer("classes") : request.usual_classes;
-    length_ = options.has("samples") ? options.integer("samples") : 64 * request.batch_size;
-    if (shape_.empty()) {
-      throw pb::Error("the model has no usual input; set dataset.shape, as in [3, 224, 224]");
+      : fields_(request.usual_fields.empty() ? input_and_target(request)
+                                             : fields_of_model(request)),
+        length_(request.options.has("samples") ? request.options.integer("samples")
+                                               : 64 * request.batch_size) {
+    const pb::Random seeded(request.seed);
+    int index = 0;
+    for (const pb::Field& field : fields_) {
+      const pb::Random random = seeded.fork("synthetic " + field.name);
+      if (field.type == pb::float32) {
+        reals_.push_back({random, index});
+      } else if (field.shape.empty()) {
+        labels_.push_back({random, index});
+      } else {
+        integers_.push_back({random, field.classes, index, 0, pb::element_count(field.shape)});
+      }
+      ++index;
     }
-    if (classes_ == 0) {
-      throw pb::Error("the model has no usual number of classes; set dataset.classes");
-    }
-    has_tokens_ = options.has("tokens") && options.boolean("tokens");
-    const int64_t axes = options.has("labelled_axes") ? options.integer("labelled_axes") : 0;
-    if (axes > static_cast<int64_t>(shape_.size())) {
-      throw pb::Error("labelled_axes is " + std::to_string(axes) + ", but the input is only " +
-                      pb::to_string(shape_) + "; lower it, or set dataset.shape");
-    }
-    label_shape_.assign(shape_.end() - axes, shape_.end());
-    categories_ = options.has("categories") ? options.integers("categories") : pb::Shape();
-
-    if (has_tokens_) {
-      integers_.push_back({values_, classes_, 0, 0, pb::element_count(shape_)});
-    }
-    if (!label_shape_.empty()) {
-      integers_.push_back({labels_, classes_, 1, 0, pb::element_count(label_shape_)});
-    }
-    const pb::Random columns = pb::Random(request.seed).fork("synthetic categories");
+    const pb::Shape categories =
+        request.options.has("categories") ? request.options.integers("categories") : pb::Shape();
+    const pb::Random columns = seeded.fork("synthetic categories");
     int64_t column = 0;
-    for (const int64_t count : categories_) {
-      integers_.push_back({columns.fork(column), count, 2, column, 1});
+    for (const int64_t count : categories) {
+      integers_.push_back({columns.fork(column), count, index, column, 1});
       ++column;
     }
+    if (column > 0) {
+      fields_.push_back({"categories", pb::int64, {column}});
+    }
   }
 
-  [[nodiscard]] pb::DatasetInfo info() const {
-    std::vector<pb::Field> fields{
-        {"input", has_tokens_ ? pb::int64 : pb::float32, shape_, has_tokens_ ? classes_ : 0},
-        {"target", pb::int64, label_shape_, classes_}};
-    if (!categories_.empty()) {
-      fields.push_back({"categories", pb::int64, {static_cast<int64_t>(categories_.size())}});
-    }
-    return {length_, fields, PB_DATASET_RANDOM};
-  }
+  [[nodiscard]] pb::DatasetInfo info() const { return {length_, fields_, PB_DATASET_RANDOM}; }
 
   void fill(const pb::Context& /*context*/, const pb::Fill& fill) const {
     for (int64_t row = 0; row < fill.rows(); ++row) {
       const int64_t sample = fill.sample(row);
-      if (!has_tokens_) {
-        const int64_t width = fill.field(0).row_count();
-        float* values = fill.field(0).data<float>() + row * width;
-        pb::vectorized([values, width, random = values_.fork(sample)] {
+      for (const Source& reals : reals_) {
+        const int64_t width = fill.field(reals.field).row_count();
+        float* values = fill.field(reals.field).data<float>() + row * width;
+        pb::vectorized([values, width, random = reals.random.fork(sample)] {
           for (int64_t i = 0; i < width; ++i) {
             values[i] = draw(random, i);
           }
         });
       }
-      if (label_shape_.empty()) {
-        fill.field(1).data<int64_t>()[row] = labels_.below(classes_, sample);
+      for (const Source& labels : labels_) {
+        fill.field(labels.field).data<int64_t>()[row] =
+            labels.random.below(fields_[labels.field].classes, sample);
       }
       for (const Integers& integers : integers_) {
         const pb::Tensor field = fill.field(integers.field);
@@ -141,14 +211,15 @@ class Synthetic {
 
   void generate(const pb::Context& context, const pb::Fill& fill) const {
     const Rows rows{fill.first_sample(), length_};
-    if (!has_tokens_) {
-      const pb::Tensor input = fill.field(0);
-      pb::for_each_index(context, input.count(),
-                         DrawValue{values_, rows, input.row_count(), input.data<float>()});
+    for (const Source& reals : reals_) {
+      const pb::Tensor field = fill.field(reals.field);
+      pb::for_each_index(context, field.count(),
+                         DrawValue{reals.random, rows, field.row_count(), field.data<float>()});
     }
-    if (label_shape_.empty()) {
+    for (const Source& labels : labels_) {
       pb::for_each_index(context, fill.rows(),
-                         DrawLabel{labels_, rows, classes_, fill.field(1).data<int64_t>()});
+                         DrawLabel{labels.random, rows, fields_[labels.field].classes,
+                                   fill.field(labels.field).data<int64_t>()});
     }
     for (const Integers& integers : integers_) {
       const pb::Tensor field = fill.field(integers.field);
@@ -158,15 +229,16 @@ class Synthetic {
   }
 
  private:
-  pb::Random values_;
-  pb::Random labels_;
-  pb::Shape shape_;
-  pb::Shape label_shape_;
-  pb::Shape categories_;
-  std::vector<Integers> integers_;  // all but a sample's lone label
-  bool has_tokens_ = false;
-  int64_t classes_ = 0;
-  int64_t length_ = 0;
+  struct Source {
+    pb::Random random;
+    int field;
+  };
+
+  std::vector<pb::Field> fields_;
+  int64_t length_;
+  std::vector<Source> reals_;
+  std::vector<Source> labels_;      // one for each sample
+  std::vector<Integers> integers_;  // all others
 };
 
 }  // namespace
