@@ -1,5 +1,5 @@
-plugbench_add_test(datasets open_dataset.cpp synthetic_test.cpp tensors_test.cpp unusable_test.cpp
-  LIBRARIES ${CMAKE_DL_LIBS} PLUGINS synthetic tensors)
+plugbench_add_test(datasets open_dataset.cpp synthetic_test.cpp tensors_test.cpp tokens_test.cpp
+  unusable_test.cpp LIBRARIES ${CMAKE_DL_LIBS} base_formats PLUGINS synthetic tensors tokens)
 
 if(TARGET mnist)
   find_package(ZLIB REQUIRED)

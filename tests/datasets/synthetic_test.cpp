@@ -103,4 +103,47 @@ TEST_CASE("synthetic data can have tokens, a label for each position, and catego
       {"labelled_axes is 4", "[3, 7, 5]"});
 }
 
+pb::DatasetRequest listing_request(pb::Options options) {
+  pb::DatasetRequest listing = request(3, std::move(options));
+  listing.usual_fields = {{"ids", pb::int64, {5}, 7},
+                          {"segments", pb::int64, {5}, 2},
+                          {"pixels", pb::float16, {2, 3}},
+                          pb::labels("language", 4)};
+  return listing;
+}
+
+TEST_CASE("synthetic data has exactly the fields that the model lists") {
+  const OpenDataset dataset("synthetic", listing_request(pb::Options().set("shape", pb::Shape{9})));
+  const std::vector<pb::Field> fields = dataset.info().fields;
+  REQUIRE(fields.size() == 4);
+  CHECK(fields[0].shape == pb::Shape{9});
+  CHECK(fields[1].shape == pb::Shape{9});
+  CHECK(fields[2].shape == pb::Shape{2, 3});
+  CHECK(fields[2].type == pb::float32);
+  const testing::Batch batch = dataset.fill_all();
+  for (const auto& [field, largest] : {std::pair{0, 6}, {1, 1}, {3, 3}}) {
+    CHECK(std::ranges::min(batch.values<int64_t>(field)) == 0);
+    CHECK(std::ranges::max(batch.values<int64_t>(field)) == largest);
+  }
+  CHECK(std::ranges::max(batch.values<float>(2)) < 1);
+  CHECK(dataset.generate(510, 4) == dataset.fill({510, 511, 0, 1}));
+}
+
+TEST_CASE("the options of synthetic data fit the fields that the model lists, or are refused") {
+  pb::DatasetRequest listing = listing_request(pb::Options().set("classes", 3).set("tokens", true));
+  listing.usual_fields.push_back({"target", pb::int64, {5}, 7});
+  std::vector<int64_t> classes;
+  for (const pb::Field& field : OpenDataset("synthetic", listing).info().fields) {
+    classes.push_back(field.classes);
+  }
+  CHECK(classes == std::vector<int64_t>{3, 2, 0, 4, 3});
+  const auto open = [&] { OpenDataset("synthetic", listing); };
+  listing.options = pb::Options().set("tokens", false);
+  testing::check_refusal(open, {"'ids' as int64 [5]", "dataset.tokens"});
+  listing.options = pb::Options().set("labelled_axes", 0);
+  testing::check_refusal(open, {"'target' as int64 [5]", "dataset.labelled_axes"});
+  listing.usual_fields[1].classes = 0;
+  testing::check_refusal(open, {"'segments'", "dataset.classes"});
+}
+
 }  // namespace

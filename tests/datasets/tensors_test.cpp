@@ -24,12 +24,15 @@ StoredTensor labels(const std::vector<int64_t>& values) {
 struct Splits {
   testing::TemporaryFolder folder;
   pb::Options options;
+  std::vector<pb::Field> usual;
 
   void write(const std::vector<StoredTensor>& tensors, const std::string& option = "path") {
     const std::string bytes = testing::safetensors_bytes(tensors);
     options.set(option, folder.write(option + ".safetensors", bytes).string());
   }
-  OpenDataset open(int32_t split = PB_SPLIT_TRAIN) { return {"tensors", {options, split}}; }
+  OpenDataset open(int32_t split = PB_SPLIT_TRAIN) {
+    return {"tensors", {.options = options, .split = split, .usual_fields = usual}};
+  }
   void check_refused(const std::vector<StoredTensor>& tensors, const std::string& cause) {
     write(tensors);
     testing::check_refusal([this] { open(); }, {"path.safetensors: ", cause});
@@ -169,6 +172,78 @@ TEST_CASE_FIXTURE(Splits, "the memory of tensors does not grow with the file") {
   const OpenDataset dataset = open();
   CHECK(dataset.fill({1023, 0}).values<float>(0).back() == 0);
   CHECK(peak_kibibytes() - before < 32768);
+}
+
+StoredTensor token_rows(const std::string& name, const std::vector<int64_t>& values) {
+  return {name, "I64", {std::ssize(values) / 2, 2}, bytes_of(values)};
+}
+
+struct LanguageSplits : Splits {
+  LanguageSplits() { usual = {{"input", pb::int64, {8}, 50}, {"target", pb::int64, {8}, 50}}; }
+};
+
+TEST_CASE_FIXTURE(LanguageSplits, "tensors gives a model that lists its inputs tokens and a mask") {
+  write({{"input", "I32", {2, 2}, bytes_of<int32_t>({1, 2, 3, 49})},
+         token_rows("target", {2, -100, 4, 5}),
+         {"attention_mask", "BOOL", {2, 2}, bytes_of<uint8_t>({1, 0, 1, 1})}});
+  const OpenDataset dataset = open();
+  CHECK(dataset.info().fields.at(0).classes == 50);
+  CHECK(dataset.info().fields.at(1).classes == 50);
+  CHECK(dataset.fill({1, 0}).values<int64_t>(0) == std::vector<int64_t>{3, 49, 1, 2});
+  CHECK(dataset.fill({1, 0}).values<int64_t>(1) == std::vector<int64_t>{4, 5, 2, -100});
+  CHECK(dataset.fill({1, 0}).values<int64_t>(2) == std::vector<int64_t>{1, 1, 1, 0});
+
+  write({token_rows("input", {1, 2})});
+  CHECK(open().info().fields.size() == 1);
+  write({{"input", "U8", {1, 1}, "\1"}, {"target", "U8", {1, 1}, "\2"}});
+  CHECK(open().info().fields.at(1).shape == pb::Shape{1});
+  usual[1] = pb::labels("target", 2);
+  write({token_rows("input", {1, 2, 3, 4}), labels({-100, 4})});
+  CHECK(open().info().fields.at(1).classes == 5);
+}
+
+TEST_CASE_FIXTURE(LanguageSplits, "tensors refuses on opening what a language model cannot read") {
+  const StoredTensor input = token_rows("input", {1, 2, 3, 4});
+  check_refused(
+      {token_rows("input", {1, 2, 3, 50})},
+      "'input' has the token 50 in sample 1, at position 1, outside the model's vocabulary of 50");
+  check_refused({token_rows("input", {1, 2, -100, 4})}, "token -100 in sample 1, at position 0");
+  check_refused({input, token_rows("target", {1, -1, 3, 4})}, "'target' has the token -1");
+  check_refused({{"input", "F32", {1, 1}, bytes_of<float>({1})}}, "reads integers");
+  check_refused({{"input", "U8", {3}, "\1\2\3"}}, "save it as [1, 3]");
+  check_refused({input, token_rows("attention_mask", {1, 1})}, "'attention_mask' has 1");
+  check_refused({token_rows("input_ids", {1, 2}), token_rows("labels", {1, 2})},
+                "rename 'input_ids' to 'input' and 'labels' to 'target'");
+  check_refused({input, token_rows("labels", {1, 2, 3, 4})}, "must be already shifted");
+  check_refused({token_rows("pixel_values", {1, 2})}, "rename 'pixel_values' to 'input'");
+}
+
+TEST_CASE_FIXTURE(Splits, "tensors reads the fields of a model that has its own names") {
+  usual = {{"input_ids", pb::int64, {2}, 5}, {"weights", pb::float32, {2}}};
+  write({token_rows("weights", {7, 8}), token_rows("input_ids", {1, 2})});
+  CHECK(open().fill_all().values<int64_t>(0) == std::vector<int64_t>{1, 2});
+  CHECK(open().fill_all().values<float>(1) == std::vector<float>{7, 8});
+  check_refused({token_rows("input", {1, 5})}, "'input' has the token 5");
+}
+
+TEST_CASE_FIXTURE(Splits, "a target of tensors with a label for each position may hold -100") {
+  write({inputs(2), token_rows("target", {-100, 3, 0, -100})});
+  CHECK(open().info().fields.at(1).classes == 4);
+  CHECK(open().fill_all().values<int64_t>(1) == std::vector<int64_t>{-100, 3, 0, -100});
+  check_refused({inputs(2), token_rows("target", {0, 3, -1, 0})}, "the label -1 in sample 1");
+}
+
+TEST_CASE_FIXTURE(Splits, "the scale of tensors multiplies a real or byte input and nothing else") {
+  options.set("scale", 0.25);
+  for (const auto& [type, data] :
+       {std::pair{"U8", bytes_of<uint8_t>({2, 200})}, {"F32", bytes_of<float>({2, 200})}}) {
+    write({{"input", type, {2}, data}, {"target", "F32", {2}, bytes_of<float>({3, 4})}});
+    CHECK(open().fill_all().values<float>(0) == std::vector<float>{0.5, 50});
+    CHECK(open().fill_all().values<float>(1) == std::vector<float>{3, 4});
+  }
+  options.set("tokens", true);
+  write({inputs(1), labels({0})});
+  testing::check_refusal([this] { open(); }, {"leave out dataset.scale"});
 }
 
 }  // namespace

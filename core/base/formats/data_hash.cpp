@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/base/formats/safetensors/shards.hpp"
+#include "core/base/system/files/file_pattern.hpp"
 #include "core/base/system/files/fingerprint.hpp"
 
 namespace plugbench {
@@ -66,8 +67,11 @@ std::string digest_of_contents(const std::vector<DataFile>& files, const Signals
   return sha256_of_text(digests);
 }
 
-// A file stands for itself, unless it is an index of shards.
+// A file stands for itself, unless it is an index of shards or a pattern.
 std::vector<fs::path> files_meant_by(const fs::path& path) {
+  if (is_pattern(path)) {
+    return files_matching(path);
+  }
   try {
     return path.extension() == ".json" ? safetensors::list_shards(path) : std::vector{path};
   } catch (const pb::Error&) {
@@ -96,6 +100,13 @@ class LocalHasher {
       : skip_marker_(skip_marker), signals_(signals) {}
 
   std::string with_shards(const fs::path& path) {
+    if (is_pattern(path)) {
+      std::string listing;
+      for (const fs::path& file : files_matching(path)) {
+        listing.append(file.filename()).append("/").append(of(file)).append("/");
+      }
+      return listing.empty() ? "" : sha256_of_text(listing);
+    }
     const std::string name = path.filename();
     const bool stands_for_shards =
         name.ends_with(".index.json") ||

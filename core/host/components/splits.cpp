@@ -1,8 +1,7 @@
 #include "core/host/components/splits.hpp"
 
 #include <plugbench/abi/inputs.h>
-
-#include "core/host/components/model.hpp"
+#include <plugbench/abi/network.h>
 
 namespace plugbench {
 namespace {
@@ -88,8 +87,9 @@ bool Splits::has_test() const {
 std::unique_ptr<Dataset> Splits::open(int32_t split) const {
   PbDatasetRequest request = request_;
   request.split = split == PB_SPLIT_TEST && has_test() ? split : PB_SPLIT_TRAIN;
-  return std::make_unique<Dataset>(components_.dataset.name, table_, request,
-                                   network_of(components_.model).has_value());
+  return std::make_unique<Dataset>(
+      components_.dataset.name, table_, request,
+      find_interface(*components_.model.raw, PB_NETWORK_ID) != nullptr);
 }
 
 ComponentChoice Splits::model_for(const Dataset& data) const {

@@ -8,7 +8,7 @@ list(TRANSFORM fakes PREPEND worker_)
 
 plugbench_add_test(worker
   case_setup_test.cpp death_test.cpp device_counters_test.cpp job_test.cpp measurement_test.cpp
-  step_replay_test.cpp
+  splits_test.cpp step_replay_test.cpp tokens_test.cpp
   LIBRARIES host_worker base_formats
   PLUGINS ${fakes})
 plugbench_add_python_tests(worker_program)
