@@ -18,7 +18,7 @@ run_ctest() {
 
 # PyTorch has an environment of its own, so that only CI pays for the download.
 provide_torch() {
-  local packages=(python=3.12 'pytorch=2.*=cpu_generic*' numpy safetensors) key prefix
+  local packages=(python=3.12 'pytorch=2.*=cpu_generic*' numpy safetensors 'transformers=5.*') key prefix
   key=$(sha256 <<<"${packages[*]}")
   prefix=$CACHE/pytorch/${key:0:16}
   [[ -e $prefix/.complete ]] || create_environment "$prefix" "${packages[@]}" >&2 </dev/null

@@ -179,30 +179,4 @@ Entries parse_header(std::string_view text, uint64_t data_bytes) {
   return entries;
 }
 
-std::string format_header(std::span<const pb::TensorInfo> tensors) {
-  Json header;
-  // Hugging Face's loaders ask for this mark.
-  header[metadata_key]["format"] = "pt";
-  uint64_t offset = 0;
-  for (const pb::TensorInfo& tensor : tensors) {
-    if (header.contains(tensor.name)) {
-      refuse(tensor.name, "has a name that is taken; give each layer its own");
-    }
-    const uint64_t end = offset + stored_bytes({pb::float32, tensor.shape, 0, tensor.name});
-    Json& description = header[tensor.name];
-    description["dtype"] = "F32";
-    description["shape"] = tensor.shape;
-    description["data_offsets"] = std::array{offset, end};
-    offset = end;
-  }
-  std::string text;
-  try {
-    text = header.dump();
-  } catch (const Json::type_error&) {
-    throw pb::Error("the name of a tensor is not UTF-8");
-  }
-  text.append((length_bytes - text.size() % length_bytes) % length_bytes, ' ');
-  return text;
-}
-
 }  // namespace safetensors

@@ -18,7 +18,4 @@ constexpr uint64_t header_limit_bytes = uint64_t{16} << 20U;
 // Every entry lies within the `data_bytes` that follow the header, and no two overlap.
 std::map<std::string, Entry> parse_header(std::string_view text, uint64_t data_bytes);
 
-// For fp32 tensors stored in the order given. Padded, so that the data is aligned.
-std::string format_header(std::span<const pb::TensorInfo> tensors);
-
 }  // namespace safetensors

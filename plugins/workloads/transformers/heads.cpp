@@ -1,0 +1,137 @@
+#include "plugins/workloads/transformers/heads.hpp"
+
+#include "plugins/workloads/transformers/bodies.hpp"
+#include "plugins/workloads/transformers/evaluator.hpp"
+
+namespace transformers {
+namespace {
+
+// The last token that is not padding, or the first where all are. Its position is found one digit
+// of base 256 at a time, because a maximum in bf16 is exact no further.
+pb::Node last_real_token(pb::Graph& g, pb::Node states, pb::Node tokens, int64_t padding) {
+  constexpr int64_t base = 256;
+  const pb::Shape shape = g.shape(tokens);
+  const pb::Shape column{shape[0], shape[1], 1};
+  pb::Node eligible = g.not_equal(g.reshape(tokens, column), g.integer_constant({}, {padding}));
+  std::optional<pb::Node> chosen;
+  for (int64_t unit = shape[1] > base * base ? base * base : base; unit > 0; unit /= base) {
+    std::vector<double> values;
+    for (int64_t position = 0; position < shape[1]; ++position) {
+      const int64_t digit = position / unit % base;
+      values.push_back(static_cast<double>(digit));
+    }
+    const pb::Node digits = g.constant({shape[1], 1}, values);
+    const pb::Node largest =
+        g.reduce_max(g.where(eligible, digits, g.scalar(0)), {1}, pb::Spec().keep_axes());
+    const pb::Node matches = g.equal(digits, largest);
+    eligible = g.logical_and(eligible, matches);
+    chosen = chosen ? g.logical_and(*chosen, matches) : matches;
+  }
+  return g.reduce_sum(g.where(chosen.value_or(eligible), states, g.scalar(0)), {1});
+}
+
+pb::Node pooler(Layers& layers, pb::Node normed) {
+  const Architecture& model = layers.model;
+  const pb::Node first = token_at(layers.g, normed, 0);
+  return layers.activate(
+      layers.linear(first, model.pooler_width, true, layers.body + "pooler.dense"),
+      model.pooler_activation);
+}
+
+// What a classifier of whole samples looks at.
+pb::Node summary_of(Layers& layers, pb::Node states, pb::Node input) {
+  const Architecture& model = layers.model;
+  if (model.family == Family::bert) {
+    return pooler(layers, states);
+  }
+  if (model.family == Family::vit) {
+    return final_norm(layers, token_at(layers.g, states, 0));
+  }
+  return final_norm(layers, model.padding_token
+                                ? last_real_token(layers.g, states, input, *model.padding_token)
+                                : token_at(layers.g, states, layers.g.shape(states)[1] - 1));
+}
+
+pb::Node class_logits(Layers& layers, pb::Node states, pb::Node input) {
+  const Architecture& model = layers.model;
+  const bool of_samples = model.head == Head::classifier;
+  const bool is_score =
+      model.family == Family::llama || (model.family == Family::gpt2 && of_samples);
+  const std::string name = is_score ? "score" : "classifier";
+  const pb::Node x = of_samples ? summary_of(layers, states, input) : final_norm(layers, states);
+  return layers.linear(layers.dropout(x, model.dropout.classifier, name), model.classes,
+                       model.classifier_bias, name);
+}
+
+}  // namespace
+
+std::string output_layer(Family family) {
+  return family == Family::bert ? "cls.predictions.decoder" : "lm_head";
+}
+
+pb::Node token_at(pb::Graph& g, pb::Node states, int64_t index) {
+  const pb::Shape shape = g.shape(states);
+  return g.reshape(g.slice(states, 1, index, index + 1), {shape[0], shape[2]});
+}
+
+pb::Node vocabulary_logits(Layers& layers, pb::Node states) {
+  const Architecture& model = layers.model;
+  const std::string name = output_layer(model.family);
+  pb::Node x = final_norm(layers, states);
+  if (model.family == Family::bert) {
+    x = layers.linear(x, model.width, true, "cls.predictions.transform.dense");
+    x = layers.norm(layers.activate(x, model.activation), "cls.predictions.transform.LayerNorm");
+  }
+  const std::string owner = model.tied ? layers.body + token_table(model.family) : name;
+  std::vector inputs{x, layers.weight(owner + ".weight", {model.vocabulary, model.width})};
+  if (model.family == Family::bert) {
+    inputs.push_back(layers.weight(model.tied ? "cls.predictions.bias" : name + ".bias",
+                                   {model.vocabulary}, pb::constant(0)));
+  }
+  return layers.g.op("linear", inputs, name);
+}
+
+pb::Node add_head(Layers& layers, pb::Node states, pb::Node input) {
+  const Architecture& model = layers.model;
+  if (model.head == Head::none) {
+    const pb::Node normed = final_norm(layers, states);
+    layers.g.output("last_hidden_state", normed);
+    if (model.pooler_width > 0) {
+      layers.g.output("pooler_output", pooler(layers, normed));
+    }
+    return normed;
+  }
+  const pb::Node logits = model.head == Head::language_model ? vocabulary_logits(layers, states)
+                                                             : class_logits(layers, states, input);
+  layers.g.output("logits", logits);
+  return logits;
+}
+
+void add_loss(Layers& layers, pb::Node logits, pb::Node target) {
+  pb::Graph& g = layers.g;
+  const Architecture& model = layers.model;
+  const pb::Shape shape = g.shape(logits);
+  const pb::Shape given = g.shape(target);
+  const bool takes_reals =
+      model.problem == Problem::regression || model.problem == Problem::multi_label ||
+      (model.problem == Problem::by_target && model.head == Head::classifier && given == shape);
+  const pb::Shape wanted(shape.begin(), shape.end() - (takes_reals ? 0 : 1));
+  if (given.size() > shape.size() || pb::element_count(given) != pb::element_count(wanted)) {
+    const char* unit = model.head == Head::classifier ? "sample" : "token";
+    throw pb::Error(
+        "'target' is " + pb::to_string(given) + ", but the model needs " + pb::to_string(wanted) +
+        ": " +
+        (takes_reals ? "a real for each of its outputs" : std::string("a label for each ") + unit));
+  }
+  target = given == wanted ? target : g.reshape(target, wanted);
+  if (!takes_reals) {
+    g.minimize(
+        g.softmax_cross_entropy(logits, target, pb::Spec("loss").ignored_label(ignored_label)));
+  } else if (model.problem == Problem::regression) {
+    g.minimize(g.l2_loss(logits, target));
+  } else {
+    g.minimize(g.sigmoid_cross_entropy(logits, target));
+  }
+}
+
+}  // namespace transformers

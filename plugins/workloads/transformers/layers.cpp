@@ -1,0 +1,153 @@
+#include "plugins/workloads/transformers/layers.hpp"
+
+#include <cmath>
+
+namespace transformers {
+namespace {
+
+// The library's name, and the op. Those with no op are composed in `activate`.
+constexpr std::array<std::pair<const char*, const char*>, 20> activations{{
+    {"gelu", "gelu"},
+    {"gelu_10", ""},
+    {"gelu_accurate", "gelu_tanh"},
+    {"gelu_fast", "gelu_tanh"},
+    {"gelu_new", "gelu_tanh"},
+    {"gelu_python", "gelu"},
+    {"gelu_python_tanh", "gelu_tanh"},
+    {"gelu_pytorch_tanh", "gelu_tanh"},
+    {"hardswish", "hard_swish"},
+    {"leaky_relu", "leaky_relu"},
+    {"linear", ""},
+    {"mish", "mish"},
+    {"quick_gelu", ""},
+    {"relu", "relu"},
+    {"relu2", ""},
+    {"relu6", "relu6"},
+    {"sigmoid", "sigmoid"},
+    {"silu", "silu"},
+    {"swish", "silu"},
+    {"tanh", "tanh"},
+}};
+
+}  // namespace
+
+std::vector<std::string> activation_names() {
+  std::vector<std::string> names;
+  names.reserve(activations.size());
+  for (const auto& [name, op] : activations) {
+    names.emplace_back(name);
+  }
+  return names;
+}
+
+Layers::Layers(pb::Graph& graph, const Architecture& architecture, bool training)
+    : g(graph),
+      model(architecture),
+      body(architecture.head == Head::none ? "" : body_prefix(architecture.family)),
+      training_(training) {}
+
+pb::Node Layers::weight(const std::string& name, const pb::Shape& shape, pb::Init init) {
+  const bool is_new = weights_.emplace(name, shape).second;
+  return is_new ? g.parameter(shape, pb::Spec(name).weights(init)) : g.weight(name);
+}
+
+pb::Node Layers::weight(const std::string& name, const pb::Shape& shape) {
+  return weight(name, shape, pb::normal(model.weight_sigma));
+}
+
+pb::Node Layers::linear(pb::Node x, int64_t outputs, bool has_bias, const std::string& name) {
+  std::vector inputs{x, weight(name + ".weight", {outputs, g.shape(x).back()})};
+  if (has_bias) {
+    inputs.push_back(weight(name + ".bias", {outputs}, pb::constant(0)));
+  }
+  return g.op("linear", inputs, name);
+}
+
+pb::Node Layers::lookup(pb::Node indices, int64_t rows, const std::string& name) {
+  return g.op("embedding", {indices, weight(name + ".weight", {rows, model.width})}, name);
+}
+
+pb::Node Layers::embed_tokens(pb::Node tokens, const std::string& name) {
+  pb::Node x;
+  try {
+    x = lookup(tokens, model.vocabulary, name);
+  } catch (const pb::Error& error) {
+    throw pb::Error("'input' must hold tokens, which are integers below the vocabulary of " +
+                        std::to_string(model.vocabulary) + " (" + error.what() + ")",
+                    error.status());
+  }
+  // In the library, GPT-2 alone trains that row as any other.
+  if (!training_ || !model.padding_token || model.family == Family::gpt2) {
+    return x;
+  }
+  const int64_t row = *model.padding_token + (*model.padding_token < 0 ? model.vocabulary : 0);
+  pb::Shape shape = g.shape(tokens);
+  shape.push_back(1);
+  const pb::Node is_padding =
+      g.equal(g.reshape(tokens, shape), g.integer_constant({}, {row}), name + ".is_padding");
+  return g.where(is_padding, g.stop_gradient(x), x, name + ".padding");
+}
+
+pb::Node Layers::norm(pb::Node x, const std::string& name) {
+  const pb::Spec spec = pb::Spec(name).epsilon(model.epsilon);
+  const pb::Node scale = weight(name + ".weight", {model.width}, pb::constant(1));
+  if (model.family == Family::llama) {
+    return g.op("rms_norm", {x, scale}, spec);
+  }
+  return g.op("layer_norm", {x, scale, weight(name + ".bias", {model.width}, pb::constant(0))},
+              spec);
+}
+
+pb::Node Layers::activate(pb::Node x, const std::string& activation) {
+  for (const auto& [name, op] : activations) {
+    if (name == activation && *op != '\0') {
+      return g.op(op, {x});
+    }
+  }
+  if (activation == "gelu_10") {
+    return g.clip(g.gelu(x), -10, 10);
+  }
+  if (activation == "quick_gelu") {
+    return g.multiply(x, g.sigmoid(g.multiply(x, g.scalar(1.702))));
+  }
+  return activation == "relu2" ? g.multiply(x, g.relu(x)) : x;
+}
+
+pb::Node Layers::dropout(pb::Node x, double rate, const std::string& name) {
+  return training_ ? g.dropout(x, rate, name + ".dropout") : x;
+}
+
+pb::Node Layers::residual(pb::Node x, pb::Node branch, const std::string& name) {
+  return g.add(dropout(branch, model.dropout.residual, name), x, name + ".add");
+}
+
+pb::Node Layers::split_heads(pb::Node x) {
+  const pb::Shape shape = g.shape(x);
+  return g.transpose(g.reshape(x, {shape[0], shape[1], -1, model.head_width}), {0, 2, 1, 3});
+}
+
+Projections Layers::project(pb::Node x, const std::string& prefix,
+                            const std::array<const char*, 3>& names) {
+  const auto into = [&](int64_t heads, const char* name) {
+    return split_heads(linear(x, heads * model.head_width, model.qkv_bias, prefix + name));
+  };
+  return {into(model.heads, names[0]), into(model.key_heads, names[1]),
+          into(model.key_heads, names[2])};
+}
+
+pb::Node Layers::attend(const Projections& heads, std::optional<pb::Node> mask, int64_t layer,
+                        const std::string& name) {
+  double scale =
+      model.scales_by_head_width ? 1 / std::sqrt(static_cast<double>(model.head_width)) : 1;
+  scale /= model.scales_by_depth ? static_cast<double>(layer + 1) : 1;
+  pb::Spec spec = pb::Spec(name).set("causal", model.causal).set("scale", scale);
+  if (training_ && model.dropout.attention > 0) {
+    spec.dropout(model.dropout.attention);
+  }
+  const pb::Node y = mask ? g.attention(heads.queries, heads.keys, heads.values, *mask, spec)
+                          : g.attention(heads.queries, heads.keys, heads.values, spec);
+  const pb::Shape shape = g.shape(y);
+  return g.reshape(g.transpose(y, {0, 2, 1, 3}), {shape[0], shape[2], -1});
+}
+
+}  // namespace transformers
