@@ -10,9 +10,9 @@ set_target_properties(engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 target_precompile_headers(engine PRIVATE ${PLUGBENCH_STANDARD_HEADERS})
 target_link_libraries(engine PUBLIC plugbench::sdk)
 target_include_directories(engine PUBLIC ${PROJECT_SOURCE_DIR})
-# Most of it runs once for each model, and is built for a quick build. This fills whole weights.
+# Most of it runs once for each model, and is built for a quick build. These fill whole weights.
 target_compile_options(engine PRIVATE -O1)
-set_source_files_properties(runtime/initializer.cpp PROPERTIES
+set_source_files_properties(runtime/initializer.cpp runtime/transfer.cpp PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3> SKIP_PRECOMPILE_HEADERS ON)
 
 plugbench_add_folders()

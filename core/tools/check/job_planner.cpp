@@ -119,7 +119,7 @@ JobPlanner::JobPlanner(const std::vector<ComponentInfo>& own,
   std::set<std::string> known;
   for (const ComponentInfo& component : own) {
     if (component.kind == PB_KIND_MODEL) {
-      known.insert({"dataset.type", "optimizer.type"});
+      known.insert({"dataset.type", "optimizer.type", "phase"});
     }
     for (const auto& [kind, member] : used_with(component)) {
       for (const OptionSchema& schema : member.options) {
@@ -200,7 +200,7 @@ Job JobPlanner::model_job(const ComponentInfo& model) const {
   Layer settings;
   std::ranges::copy_if(settings_, std::back_inserter(settings), [&](const Setting& setting) {
     const auto [kind, name] = split_key(setting.key);
-    return names_a_component(setting) ||
+    return names_a_component(setting) || setting.key == "phase" ||
            (used.contains(kind) && find_option(used.at(kind).options, name) != nullptr);
   });
   const Resolved resolved = resolve(components_, model, settings);

@@ -102,6 +102,11 @@ struct Program {
   int32_t phase = PB_PHASE_TRAIN;
   std::vector<Step> steps;
   Tensors outputs;  // planar fp32, alive after the last step
+  // In generation, this many steps at the end are one round of decoding, which is repeated.
+  size_t decode_steps = 0;
+  int64_t decode_rounds = 0;
+
+  [[nodiscard]] size_t first_decode_step() const { return steps.size() - decode_steps; }
 };
 
 }  // namespace engine

@@ -26,6 +26,7 @@ Definition::Definition(Description& whole, const PbModelRequest& asked, const Fo
       inputs(std::move(given)),
       attributes_(std::move(attributes)) {
   layer = std::move(layer_name);
+  pass = whole.pass;
 }
 
 void Definition::expect_inputs(size_t least, size_t most) const {
@@ -144,7 +145,7 @@ void Definition::refuse_unread() const {
 }
 
 Value Definition::parameter(Weight weight) {
-  const bool shared = boolean("shared", false);
+  const bool shared = boolean("shared", false) || pass == Pass::decode;
   if (const auto found = description.parameters.find(weight.name);
       found != description.parameters.end()) {
     if (!shared) {
@@ -157,6 +158,10 @@ Value Definition::parameter(Weight weight) {
                                   pb::to_string(weight.shape)));
     }
     return found->second;
+  }
+  if (pass == Pass::decode) {
+    throw pb::Error("the prompt's round has no weight '" + weight.name +
+                    "'; describe the same network in both rounds");
   }
   if (weight.shape.empty() || std::ranges::min(weight.shape) < 1) {
     throw pb::Error("'" + weight.name + "' has the empty shape " + pb::to_string(weight.shape));

@@ -9,12 +9,16 @@
 
 namespace engine {
 
+struct Generation;
+
 // A graph while its plugin describes it.
 struct Description {
   Graph graph;
   std::map<std::string, Value> parameters;  // by their weights' names
   // For each loss, what inference computes in its place, which may be one of its own results.
   std::map<NodeId, Value> predictions;
+  Pass pass = Pass::forward;               // of the nodes that come next
+  std::shared_ptr<Generation> generation;  // from `begin_generation` on
 };
 
 // An op checks its inputs and attributes, and adds nodes. The caller adds the layer's name to
@@ -49,8 +53,8 @@ class Definition : public Builder {
   pb::Init init(const std::string& prefix, pb::Init fallback);
   void refuse_unread() const;
 
-  // Adds a parameter of exactly this name. With the attribute `shared`, it takes the one that has
-  // the name already.
+  // Adds a parameter of exactly this name. With the attribute `shared`, and in decoding, it takes
+  // the one that has the name already.
   Value parameter(Weight weight);
   // The input at this index, if the plugin gave one, and else the parameter LAYER.name.
   Value weight(size_t index, Weight weight);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <plugbench/dataset.hpp>
 #include <plugbench/graph.hpp>
@@ -32,7 +33,8 @@ struct ValueType {
   explicit operator bool() const { return type.bits > 0; }
 };
 
-enum class Pass { forward, backward, backward_data, backward_weights, exchange, update };
+// In generation `forward` reads the prompt, and `decode`, which comes after it, is repeated.
+enum class Pass { forward, backward, backward_data, backward_weights, exchange, update, decode };
 const char* name_of(Pass pass);
 
 struct CustomLayer;
@@ -54,6 +56,9 @@ struct Node {
   }
 };
 
+// Writes `count` values of a weight, from the row-major index `first` on.
+using WeightSource = std::function<void(int64_t first, int64_t count, float* values)>;
+
 struct Weight {
   std::string name;
   Shape shape;
@@ -61,11 +66,13 @@ struct Weight {
   bool trained = true;  // false for running statistics, and in a layer that no loss depends on
   Layout layout = Layout::planar;
   std::vector<float> values;  // to start from, in place of `init`
+  WeightSource source;        // in place of both
 };
 
 struct Output {
   std::string name;
   Shape shape;
+  bool whole_numbers = false;
 };
 
 // The nodes "parameter", "input" and "output" have an `index` into these lists.
@@ -75,6 +82,9 @@ struct Graph {
   std::vector<Output> outputs;
   std::deque<Node> nodes;  // each after its inputs
   std::vector<std::string> notes;
+  // As in PbModelInfo.
+  int64_t sample_tokens = 0;
+  int64_t new_tokens = 0;
 
   [[nodiscard]] const Node& producer(Value value) const { return nodes[value.node]; }
   [[nodiscard]] const ValueType& type_of(Value value) const {

@@ -21,7 +21,8 @@ const std::vector<Estimate>& Operand::channel(int64_t index) const {
 Evaluator::Evaluator(const Call& call, std::vector<Operand> inputs, Precision precision,
                      const PbStepState& state)
     : operands_{call.attributes, std::move(inputs), {}, precision, state},
-      is_primitive_(!call.op->expands(call.attributes)) {
+      is_primitive_(!call.op->expands(call.attributes) ||
+                    (call.op->meaning != nullptr && call.op->is_compound == nullptr)) {
   const Formats formats{pb::float64, pb::float64};
   Builder builder(graph_, formats);
   Values given;
@@ -33,7 +34,8 @@ Evaluator::Evaluator(const Call& call, std::vector<Operand> inputs, Precision pr
   }
   results_ = builder.add(call.name(), given, call.attributes, operands_.results);
   graph_ = expand_nodes(
-      std::move(graph_), formats, [](const Graph&, const Node&) { return true; }, &results_);
+      std::move(graph_), formats, [this](const Graph&, const Node&) { return !is_primitive_; },
+      &results_);
 
   for (const Node& node : graph_.nodes) {
     Part& part = parts_.emplace_back(Part{{node.attributes, {}, node.results, precision, state}});

@@ -94,6 +94,7 @@ struct Op {
 
   // A primitive has a meaning, and a compound op is its expansion into other ops, with a value for
   // each result. One that has both says by `is_compound` which of them holds for a node.
+  // Without that it is compound, and its kernels are verified by its meaning.
   Meaning (*meaning)(const Operands&) = nullptr;
   Values (*expand)(Builder&, const Node&) = nullptr;
   bool (*is_compound)(const Attributes&) = nullptr;
@@ -105,6 +106,8 @@ struct Op {
   void (*for_inference)(Node&) = nullptr;
   // Multiply-adds, counted the direct way. With none, a compound op has those of its expansion.
   double (*macs)(const Call&) = nullptr;
+  // What a kernel must read and write. With none, that is all of each operand.
+  double (*bytes)(const Call&) = nullptr;
 
   // With none, all operands are planar, and the real inputs are in the compute type.
   void (*place)(Placement&) = nullptr;

@@ -13,4 +13,7 @@ struct Argmax {
   static Argmax of(const Call& call);
 };
 
+// Along the last axis, which the result lacks.
+Value argmax(Builder& builder, Value x);
+
 }  // namespace engine

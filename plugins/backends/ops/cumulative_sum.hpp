@@ -12,4 +12,7 @@ struct CumulativeSum {
   static CumulativeSum of(const Call& call);
 };
 
+// Along the last axis, of integers or booleans.
+Value cumulative_sum(Builder& builder, Value x);
+
 }  // namespace engine

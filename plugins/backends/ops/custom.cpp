@@ -27,6 +27,7 @@ LayerInput describe_input(const Definition& definition, size_t index, uint64_t f
 
 PbLayerPlan ask_for_plan(const Definition& definition, const CustomLayer& layer) {
   PbContext context = *definition.request.context;
+  context.phase = context.phase == PB_PHASE_GENERATE ? PB_PHASE_INFER : context.phase;
   if (definition.formats.compute == pb::float64) {
     context.precision = PB_PRECISION_FP64;
   }

@@ -19,7 +19,7 @@ Values define_input(Definition& definition) {
     for (const pb::Field& each : fields) {
       known += " '" + each.name + "'";
     }
-    throw pb::Error("the dataset has no field '" + name + "'; it has" + known);
+    throw pb::NotFound("the dataset has no field '" + name + "'; it has" + known);
   }
   constexpr std::array types{pb::uint8,   pb::int32,   pb::int64,  pb::bfloat16,
                              pb::float16, pb::float32, pb::float64};
@@ -75,14 +75,36 @@ Values define_output(Definition& definition) {
   return {};
 }
 
+Values define_note(Definition& definition) {
+  definition.expect_inputs(0);
+  std::vector<std::string>& notes = definition.graph.notes;
+  if (std::string text = definition.text("text"); std::ranges::count(notes, text) == 0) {
+    notes.push_back(std::move(text));
+  }
+  return {};
+}
+
+// Generation counts its prompt's tokens by itself.
+Values define_count_tokens(Definition& definition) {
+  definition.expect_inputs(0);
+  const int64_t count = definition.positive("count");
+  if (!definition.description.generation) {
+    definition.graph.sample_tokens = count;
+  }
+  return {};
+}
+
 // Lowering knows these by name, since they bind values to the model's own memory. The input of
-// "weight_gradient" is the whole gradient of the weight at its `index`.
+// "weight_gradient" is the whole gradient of the weight at its `index`. Any later inputs of
+// "output" are only kept from being pruned.
 std::vector<Op> endpoint_ops() {
   return {
       {.name = "input", .define = define_input, .needs_kernel = false},
       {.name = "parameter", .define = define_parameter, .needs_kernel = false},
       {.name = "minimize", .define = define_minimize},
       {.name = "output", .define = define_output, .needs_kernel = false},
+      {.name = "note", .define = define_note},
+      {.name = "count_tokens", .define = define_count_tokens},
       {.name = "weight_gradient", .needs_kernel = false},
   };
 }
@@ -101,7 +123,7 @@ void add_output(Definition& definition, const std::string& name, Value value) {
   }
   definition.layer = name;
   definition.add("output", {value}, Attributes().set("index", outputs.size()), {});
-  outputs.push_back({name, definition.shape(value)});
+  outputs.push_back({name, definition.shape(value), !is_real(definition.type(value))});
 }
 
 }  // namespace engine

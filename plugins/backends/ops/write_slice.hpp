@@ -15,4 +15,10 @@ struct WriteSlice {
   static WriteSlice of(const Call& call);
 };
 
+// `state` is a "loop_state" node, or an earlier write to one, whose value is then gone.
+Value write_slice(Builder& builder, Value state, Value x, Value first = {});
+
+// Returns `first`. Throws unless `count` rows from there on are among `length`.
+int64_t checked_slice(int64_t first, int64_t count, int64_t length);
+
 }  // namespace engine

@@ -397,7 +397,7 @@ void LayerCheck::randomize_operands(const pb::Random& random) {
         master.count(), master.shape.size() > 1 ? -bound : bound / 4, bound, random.fork(draws++));
     engine::upload(audit_.device, calls_.back().frame,
                    {master, copy.buffer != master.buffer ? copy : Tensor{}},
-                   [&](int64_t at) { return values[at]; });
+                   engine::source_of(values.data()));
   }
 }
 

@@ -79,6 +79,8 @@ void VerifiedModel::verify(const PbStep& step, const pb::Report& report) {
   const std::set<std::string> counter_names =
       trains ? std::set<std::string>{} : error_counters(graph());
   std::vector<CheckedCall> standard;
+  std::map<const engine::Step*, size_t> standard_places;
+  std::set<const engine::Step*> seen;
   std::map<size_t, LayerCheck> layers;
   std::vector<KernelCall> counters;
   std::vector<KernelCall> unknown_updates;
@@ -87,10 +89,13 @@ void VerifiedModel::verify(const PbStep& step, const pb::Report& report) {
                          const engine::Frame& frame) {
     const KernelCall call{&each, &kernel, frame};
     Inspection inspection(audit, kernel, frame);
+    // A kernel of decoding comes twice: with the fewest keys, and with the most.
+    const bool is_new = seen.insert(&each).second;
     if (std::holds_alternative<engine::LayerCall>(each.subject)) {
-      if (counter_names.contains(each.layer)) {
+      // It is checked on copies of its operands, which know nothing of the rounds.
+      if (is_new && counter_names.contains(each.layer)) {
         counters.push_back(call);
-      } else {
+      } else if (is_new) {
         layers.try_emplace(call.layer().ordinal, audit, origin).first->second.watch(call);
       }
       kernel.run(frame);
@@ -101,7 +106,11 @@ void VerifiedModel::verify(const PbStep& step, const pb::Report& report) {
       unknown_updates.push_back(call);
     } else {
       inspect(each, inspection);
-      standard.push_back({call, inspection.evidence.weak(audit.precision)});
+      if (is_new) {
+        standard_places[&each] = standard.size();
+        standard.push_back({call});
+      }
+      standard[standard_places[&each]].unproven.merge(inspection.evidence.weak(audit.precision));
     }
   });
   if (trains && request_.replicas != nullptr) {

@@ -83,10 +83,33 @@ Lowering::Lowering(const Graph& graph, const Formats& chosen, ModelTensors& shar
 
 Program Lowering::lower() {
   aim_at_gradients();
-  for (id_ = 0; id_ < std::ssize(graph_.nodes); ++id_) {
+  const auto end = static_cast<NodeId>(graph_.nodes.size());
+  for (id_ = 0; id_ < end && node().pass != Pass::decode; ++id_) {
     lower_node();
   }
+  const size_t steps_before = program_.steps.size();
+  if (id_ < end) {
+    begin_decoding();
+  }
+  for (; id_ < end; ++id_) {
+    lower_node();
+  }
+  program_.decode_steps = program_.steps.size() - steps_before;
   return std::move(program_);
+}
+
+// A round finds the state that the round before it left, and not the prompt's.
+void Lowering::begin_decoding() {
+  program_.decode_rounds = graph_.new_tokens - 1;
+  for (auto& [buffer, version] : versions_) {
+    ++version;
+  }
+}
+
+std::string Lowering::contents_of(BufferId buffer) const {
+  const auto version = versions_.find(buffer);
+  return std::to_string(buffer) +
+         (version != versions_.end() ? "v" + std::to_string(version->second) : "");
 }
 
 void Lowering::aim_at_gradients() {
@@ -127,6 +150,9 @@ void Lowering::lower_node() {
       contents = std::move(values);
     }
     bind(kept.reshaped(value.shape), true);
+  } else if (current.is("loop_state")) {
+    const auto& [shape, type] = current.results[0];
+    versions_[bind(tensors.buffers.add(Storage::persistent, shape, type), false)] = 0;
   } else if (current.is("output")) {
     program_.outputs[index()] = dense(0, pb::float32);
   } else if (current.is("weight_gradient")) {
@@ -161,7 +187,7 @@ Tensor Lowering::dense(size_t input, PbType type, Layout layout) {
   if (given.is_in(layout) && given.offset * pb::size_of(type) % alignment_bytes == 0) {
     found = retyped(given, type);
   } else {
-    const std::string key = std::to_string(given.buffer) + "+" + std::to_string(given.offset) +
+    const std::string key = contents_of(given.buffer) + "+" + std::to_string(given.offset) +
                             pb::to_string(given.shape) + pb::to_string(given.strides()) +
                             pb::to_string(type) + std::to_string(static_cast<int>(layout));
     Tensor& copied = copies_[key];
@@ -196,7 +222,7 @@ Tensor Lowering::retyped(const Tensor& tensor, PbType type) {
     wholes_[kept.buffer] = kept;
     return converted;
   }
-  Tensor& copied = copies_[std::to_string(tensor.buffer) + " " + pb::to_string(type)];
+  Tensor& copied = copies_[contents_of(tensor.buffer) + " " + pb::to_string(type)];
   if (!copied) {
     copied = fresh(whole.shape, type, whole.layout);
     copied.view_strides = wholes_[copied.buffer].view_strides = whole.view_strides;
@@ -256,6 +282,11 @@ void Lowering::emit(Call call, const std::vector<size_t>& overwritable) {
       pairs.emplace_back(call.inputs[input], call.results[0]);
     }
   }
+  for (const Tensor& written : call.results) {
+    if (const auto version = versions_.find(written.buffer); version != versions_.end()) {
+      ++version->second;
+    }
+  }
   program_.steps.push_back(step_of(node().layer, node().pass, std::move(call)));
   program_.steps.back().overwritable = std::move(pairs);
 }
@@ -265,7 +296,8 @@ void Lowering::copy(size_t input, const Tensor& target) {
 }
 
 void Lowering::emit_copy(const Tensor& source, const Tensor& target) {
-  const Pass pass = node().pass == Pass::forward ? Pass::forward : Pass::backward;
+  const bool goes_forward = node().pass == Pass::forward || node().pass == Pass::decode;
+  const Pass pass = goes_forward ? node().pass : Pass::backward;
   program_.steps.push_back(
       step_of(node().layer, pass, Convert{pending_scale(source), source, target}.call()));
 }

@@ -48,6 +48,9 @@ class Lowering final : public Placement {
  private:
   void lower_node();
   void aim_at_gradients();
+  void begin_decoding();
+  // What tells the present contents of a buffer from its earlier ones.
+  [[nodiscard]] std::string contents_of(BufferId buffer) const;
   Tensor fresh(const Shape& shape, PbType type, Layout layout);
   Tensor retyped(const Tensor& tensor, PbType type);
   void emit_copy(const Tensor& source, const Tensor& target);
@@ -62,6 +65,7 @@ class Lowering final : public Placement {
   std::map<BufferId, double> scales_;  // of fields, which every conversion applies
   std::map<BufferId, WeightId> masters_;
   std::map<std::string, Tensor> copies_;
+  std::map<BufferId, int64_t> versions_;  // of loop state, whose copies last until it changes
 };
 
 // The call that a node would become if its inputs were dense. Its tensors name no real buffer.

@@ -28,6 +28,14 @@ std::vector<Tenancy> find_tenancies(const Program& program, Buffers& buffers) {
       last_use[operand.buffer] = i;
     }
   }
+  // Every round of decoding reads again what was made before the first.
+  for (size_t i = 0; i < program.first_decode_step(); ++i) {
+    for (const Tensor& operand : program.steps[i].operands) {
+      if (size_t& last = last_use[operand.buffer]; last >= program.first_decode_step()) {
+        last = program.steps.size();
+      }
+    }
+  }
   for (const Tensor& output : program.outputs) {
     last_use[output.buffer] = program.steps.size();
   }

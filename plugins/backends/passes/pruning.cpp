@@ -114,7 +114,8 @@ double count_macs(const Graph& graph, int32_t phase, const Formats& formats) {
       [](const Graph&, const Node& node) { return node.op->macs == nullptr; });
   double macs = 0;
   for (const Node& node : expanded.nodes) {
-    macs += node.op->macs != nullptr ? node.op->macs(expanded.call_of(node, formats)) : 0;
+    const auto runs = static_cast<double>(node.pass == Pass::decode ? graph.new_tokens - 1 : 1);
+    macs += node.op->macs != nullptr ? runs * node.op->macs(expanded.call_of(node, formats)) : 0;
   }
   return macs;
 }

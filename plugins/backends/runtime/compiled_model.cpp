@@ -21,11 +21,31 @@ Graph run_passes(Graph graph, const Formats& formats, const Device& device,
   const bool training = settings.phase == PB_PHASE_TRAIN;
   graph = fold_constants(std::move(graph), formats);
   if (training) {
-    graph = add_backward(expand_missing(std::move(graph), formats, has_kernel, true), formats);
+    // Enough rows to keep the device busy, and to dwarf each block's passes over the weight.
+    const int64_t head_rows = device.context().device.type == PB_DEVICE_CPU ? 512 : 8192;
+    graph = add_backward_in_blocks(expand_missing(std::move(graph), formats, has_kernel, true),
+                                   formats, fuses ? head_rows : INT64_MAX);
   }
   graph = expand_missing(prune(std::move(graph)), formats, has_kernel, false);
   graph = prune(fold_constants(std::move(graph), formats));
-  return fuses ? fuse_chains(fuse_epilogues(std::move(graph), has_kernel), has_kernel) : graph;
+  if (!fuses) {
+    return graph;
+  }
+  graph = fuse_epilogues(std::move(graph), has_kernel);
+  return fuse_chains(training ? recompute_cheap_values(std::move(graph)) : std::move(graph),
+                     has_kernel);
+}
+
+double bytes_moved(const Step& step) {
+  if (const auto* call = std::get_if<Call>(&step.work);
+      call != nullptr && call->op->bytes != nullptr) {
+    return call->op->bytes(*call);
+  }
+  double bytes = 0;
+  for (const Tensor& operand : step.operands) {
+    bytes += static_cast<double>(operand.bytes());
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -59,14 +79,16 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
 }
 
 Settings CompiledModel::settings_of(int32_t phase) const {
-  return {phase, context_.precision, fast_algorithms_};
+  return {phase == PB_PHASE_TRAIN ? PB_PHASE_TRAIN : PB_PHASE_INFER, context_.precision,
+          fast_algorithms_};
 }
 
 void CompiledModel::add_plans(const PbModelRequest& request) {
   const auto add_plan = [&](int32_t phase) {
     Graph graph = run_passes(select_phase(graph_, phase), formats_, device_, settings_of(phase),
                              (request.flags & PB_MODEL_FUSION) != 0);
-    plans_.push_back({Lowering(graph, formats_, tensors_, device_, settings_of(phase)).lower()});
+    plans_.push_back(
+        {phase, Lowering(graph, formats_, tensors_, device_, settings_of(phase)).lower()});
     return graph;
   };
   forward_macs_ = std::llround(count_macs(graph_, context_.phase, formats_) /
@@ -131,7 +153,7 @@ void CompiledModel::compile(Plan& plan, Choices& choices) {
     try {
       const auto* call = std::get_if<Call>(&step.work);
       plan.kernels.push_back(call != nullptr
-                                 ? choose(device_, *call, settings_of(plan.program.phase), choices)
+                                 ? choose(device_, *call, settings_of(plan.phase), choices)
                                  : std::get<Kernel>(step.work));
     } catch (const pb::Error& error) {
       throw in_step(step, error);
@@ -151,17 +173,21 @@ pb::ModelInfo CompiledModel::info() const {
   }
   info.forward_macs = forward_macs_;
   for (const Output& output : graph_.outputs) {
-    info.outputs.push_back({output.name, output.shape});
+    info.outputs.push_back(
+        {output.name, output.shape, output.whole_numbers ? PB_TENSOR_INTEGER : 0});
   }
+  info.sample_tokens = graph_.sample_tokens;
+  info.new_tokens = graph_.new_tokens;
   const Plan& plan = plans_.front();
   for (size_t i = 0; i < plan.kernels.size(); ++i) {
     const Step& step = plan.program.steps[i];
-    double bytes = 0;
-    for (const Tensor& operand : step.operands) {
-      bytes += static_cast<double>(operand.bytes());
-    }
-    info.kernels.push_back({step.layer, name_of(step.pass), plan.kernels[i].implementation,
-                            step.flops, bytes, plan.kernels[i].executed_flops});
+    const bool decodes = i >= plan.program.first_decode_step();
+    const auto runs = static_cast<double>(decodes ? plan.program.decode_rounds : 1);
+    const char* stage = decodes ? "decode" : "prefill";
+    info.kernels.push_back({step.layer,
+                            plan.phase == PB_PHASE_GENERATE ? stage : name_of(step.pass),
+                            plan.kernels[i].implementation, runs * step.flops,
+                            runs * bytes_moved(step), runs * plan.kernels[i].executed_flops});
   }
   return info;
 }
@@ -184,13 +210,7 @@ void CompiledModel::prepare() {
   block.state.loss_scale = formats_.scales_loss ? StepBlock::first_loss_scale : 1;
   device_.copy_in(frame().block, &block, sizeof(block));
   for (size_t i = 0; i < tensors_.weights.size(); ++i) {
-    const Weight& weight = graph_.weights[i];
-    if (weight.values.empty()) {
-      upload(device_, frame(), tensors_.weights[i],
-             Initializer(weight.init, context_.seed, weight.name));
-    } else {
-      write(static_cast<int64_t>(i), weight.values.data());
-    }
+    initialize_weight(i);
   }
   for (const auto& entry : tensors_.constants) {
     const Tensor& tensor = entry.second.first;
@@ -202,6 +222,26 @@ void CompiledModel::prepare() {
   }
 }
 
+void CompiledModel::initialize_weight(WeightId id) {
+  Weight& weight = graph_.weights[id];
+  // The source is let go, with whatever file or memory it holds.
+  if (const WeightSource source = std::exchange(weight.source, {})) {
+    try {
+      upload(device_, frame(), tensors_.weights[id], source);
+    } catch (const pb::Error& error) {
+      throw pb::Error("loading the weight '" + weight.name + "': " + error.what(), error.status());
+    }
+  } else if (!weight.values.empty()) {
+    write(static_cast<int64_t>(id), weight.values.data());
+  } else {
+    const Initializer initializer(weight.init, context_.seed, weight.name);
+    upload(device_, frame(), tensors_.weights[id],
+           [&](int64_t first, int64_t count, float* values) {
+             initializer.fill(context_, first, count, values);
+           });
+  }
+}
+
 Frame CompiledModel::frame() const {
   if (!memory_) {
     throw pb::Error("the model was used before it was prepared");
@@ -210,111 +250,6 @@ Frame CompiledModel::frame() const {
   result.block = result.at<StepBlock>(block_);
   result.context.state = &result.block->state;
   return result;
-}
-
-CompiledModel::Plan& CompiledModel::plan_for(int32_t phase) {
-  for (Plan& plan : plans_) {
-    if (plan.program.phase == phase) {
-      return plan;
-    }
-  }
-  throw pb::Error("the model was not compiled for this phase");
-}
-
-void CompiledModel::run(const Plan& plan, const Runner& runner, const PbHook* hook) {
-  run_part(plan, 0, std::ssize(plan.kernels), runner, hook);
-}
-
-void CompiledModel::run_part(const Plan& plan, int64_t first, int64_t last, const Runner& runner,
-                             const PbHook* hook) {
-  Frame current = frame();
-  current.context.phase = plan.program.phase;
-  for (int64_t i = first; i < last; ++i) {
-    const Step& step = plan.program.steps[i];
-    const Kernel& kernel = plan.kernels[i];
-    current.context.workspace = current.at(step.workspace);
-    current.context.workspace_bytes = kernel.workspace_bytes;
-    current.cache = current.at(step.cache);
-    if (hook != nullptr) {
-      hook->before(hook->self, i);
-    }
-    try {
-      runner ? runner(step, kernel, current) : kernel.run(current);
-    } catch (const pb::Error& error) {
-      throw in_step(step, error);
-    }
-    if (hook != nullptr) {
-      hook->after(hook->self, i);
-    }
-  }
-}
-
-// The host times each exchange between replicas with events of its own, so those steps are run
-// anew each time, and each stretch between them is a recording.
-std::function<void()> CompiledModel::record(const Plan& plan) {
-  const std::vector<Step>& steps = plan.program.steps;
-  const auto exchanges = [&](int64_t at) { return steps[at].pass == Pass::exchange; };
-  std::vector<std::function<void()>> parts;
-  for (int64_t first = 0, last = 0; first < std::ssize(steps); first = last) {
-    while (last < std::ssize(steps) && exchanges(last) == exchanges(first)) {
-      ++last;
-    }
-    const std::function<void()> part = [this, &plan, first, last] { run_part(plan, first, last); };
-    if (!parts.emplace_back(exchanges(first) ? part : device_.record(part))) {
-      return {};
-    }
-  }
-  return [parts] {
-    for (const std::function<void()>& part : parts) {
-      part();
-    }
-  };
-}
-
-CompiledModel::Plan& CompiledModel::begin(const PbStep& step) {
-  StepBlock* block = frame().block;
-  Plan& plan = plan_for(step.phase);
-  const bool training = step.phase == PB_PHASE_TRAIN;
-  for (size_t i = 0; i < tensors_.fields.size(); ++i) {
-    field_addresses_[i] = step.fields[i].data;
-    addresses_[tensors_.fields[i].buffer] = step.fields[i].data;
-  }
-  if (!training && caches_are_stale_) {
-    run(plan, [](const Step& /*step*/, const Kernel& kernel, const Frame& current) {
-      if (kernel.refresh) {
-        kernel.refresh(current);
-      }
-    });
-  }
-  caches_are_stale_ = training;
-  outputs_are_valid_ = !training;
-  device_.begin_step(block, step.index, static_cast<float>(step.learning_rate_factor), training);
-  return plan;
-}
-
-void CompiledModel::step_through(const PbStep& step, const Runner& runner) {
-  run(begin(step), runner);
-}
-
-void CompiledModel::step(const PbStep& step) {
-  Plan& plan = begin(step);
-  const auto recorded = plan.replays.find(field_addresses_);
-  if (step.hook != nullptr) {
-    device_.queue_together([&] { run(plan, {}, step.hook); });
-  } else if (replays_ && recorded != plan.replays.end()) {
-    recorded->second();
-  } else {
-    // A real run comes first, because libraries set themselves up on their first call.
-    run(plan, {});
-    if (replays_) {
-      auto replay = record(plan);
-      replays_ = replay != nullptr;
-      plan.replays.emplace(field_addresses_, std::move(replay));
-    }
-  }
-  if (step.phase == PB_PHASE_TRAIN && step.loss != nullptr) {
-    device_.fetch_loss(frame().block, step.loss);
-  }
 }
 
 void CompiledModel::read(int32_t what, int64_t index, float* values) {
@@ -338,7 +273,7 @@ void CompiledModel::read(int32_t what, int64_t index, float* values) {
 }
 
 void CompiledModel::write(int64_t index, const float* values) {
-  upload(device_, frame(), tensors_.weights.at(index), [values](int64_t at) { return values[at]; });
+  upload(device_, frame(), tensors_.weights.at(index), source_of(values));
   caches_are_stale_ = true;
 }
 
@@ -365,7 +300,11 @@ void CompiledModel::report(const pb::Report& report) {
   for (size_t i = 0; outputs_are_valid_ && i < graph_.outputs.size(); ++i) {
     download(device_, frame(), plans_.back().program.outputs[i], [&](int64_t, float value) {
       if (!std::isfinite(value)) {
-        throw pb::Error("its output '" + graph_.outputs[i].name + "' is not finite", PB_DIVERGED);
+        const std::string output = "its output '" + graph_.outputs[i].name + "'";
+        throw pb::Error(graph_.outputs[i].whole_numbers
+                            ? "the logits behind " + output + " are not finite"
+                            : output + " is not finite",
+                        PB_DIVERGED);
       }
     });
   }

@@ -24,16 +24,23 @@ class CompiledModel {
  protected:
   // Stands in for a kernel's run. What it is given lasts as long as the model, the frame aside.
   using Runner = std::function<void(const Step&, const Kernel&, const Frame&)>;
+  // In generation it stands in during the prefill, and the first and the last round of decoding.
   void step_through(const PbStep& step, const Runner& runner);
   [[nodiscard]] const Formats& formats() const { return formats_; }
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
  private:
+  // Each queues its part of a step. Only generation has a round.
+  struct Stages {
+    std::function<void()> once;
+    std::function<void(int64_t round)> round;
+  };
   struct Plan {
+    int32_t phase;
     Program program;
     std::vector<Kernel> kernels;  // one for each step, or none if the model cannot fit
     // One recording for each set of field addresses, which a recording freezes.
-    std::map<std::vector<void*>, std::function<void()>> replays;
+    std::map<std::vector<void*>, Stages> replays;
   };
 
   void add_tensors(const PbModelRequest& request);
@@ -41,15 +48,17 @@ class CompiledModel {
   void plan_memory();
   [[nodiscard]] Settings settings_of(int32_t phase) const;
   void compile(Plan& plan, Choices& choices);
+  void initialize_weight(WeightId id);
   [[nodiscard]] Plan& plan_for(int32_t phase);
   [[nodiscard]] Frame frame() const;
   Plan& begin(const PbStep& step);
-  void run(const Plan& plan, const Runner& runner, const PbHook* hook = nullptr);
+  static void run_stages(const Plan& plan, const PbStep& step, const Stages& stages);
   // The steps from `first` up to, and without, `last`.
-  void run_part(const Plan& plan, int64_t first, int64_t last, const Runner& runner = {},
+  void run_part(const Plan& plan, size_t first, size_t last, const Runner& runner = {},
                 const PbHook* hook = nullptr);
-  // Empty on a device that cannot record.
-  [[nodiscard]] std::function<void()> record(const Plan& plan);
+  // Both are empty on a device that cannot record.
+  [[nodiscard]] std::function<void()> record_part(const Plan& plan, size_t first, size_t last);
+  [[nodiscard]] Stages record(const Plan& plan);
 
   Device& device_;
   PbContext context_;

@@ -8,6 +8,7 @@
 #include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/custom.hpp"
 #include "plugins/backends/ops/endpoints.hpp"
+#include "plugins/backends/ops/generation.hpp"
 
 namespace engine {
 namespace {
@@ -38,6 +39,21 @@ void check_flags(const PbLayerInterface& table, const std::string& name) {
   if (output_count(table) > 1 && (table.flags & PB_LAYER_ENDS_IN_LOSS) != 0) {
     throw pb::Error("layer '" + name + "' ends in the loss, so it can have only one output");
   }
+}
+
+WeightSource owned_source(const PbWeightSource* written) {
+  const PbWeightSource source = written != nullptr ? pb::copy_of(written) : PbWeightSource{};
+  const std::shared_ptr<void> owned(source.self, [destroy = source.destroy](void* self) {
+    if (destroy != nullptr) {
+      destroy(self);
+    }
+  });
+  if (source.read == nullptr) {
+    throw pb::Error("a weight's source needs its `size` and `read`");
+  }
+  return [owned, read = source.read](int64_t first, int64_t count, float* values) {
+    pb::call(read, owned.get(), first, count, values);
+  };
 }
 
 class Describer {
@@ -72,12 +88,26 @@ class Describer {
         *shape = found.data();
       });
     };
+    abi_.phase = request.context->phase;
+    abi_.load_weight = [](void* self, const char* name, const PbWeightSource* source,
+                          const PbError* error) {
+      return pb::guard(error, [&] { of(self).load_weight(text_of(name), owned_source(source)); });
+    };
   }
   Describer(const Describer&) = delete;
   Describer& operator=(const Describer&) = delete;
 
   Graph build(const PbNetworkInterface& network) {
-    pb::call(network.describe, &abi_, request_.options);
+    try {
+      pb::call(network.describe, &abi_, request_.options);
+    } catch (const pb::Error& error) {
+      // Only the plugin is told that a field is not found, so that it can do without one.
+      const bool lacks_field =
+          error.status() == PB_NOT_FOUND && !absent_field_.empty() &&
+          std::string_view(error.what()).find(absent_field_) != std::string::npos;
+      throw pb::Error(error.what(), lacks_field ? PB_FAILED : error.status());
+    }
+    check_generation(description_, request_.context->phase);
     const auto loss = std::ranges::find_if(graph_.nodes, &Node::loss_weight);
     if (loss == graph_.nodes.end() && request_.context->phase == PB_PHASE_TRAIN) {
       throw pb::Error("it has no loss to minimise, so it runs only with 'phase: infer'");
@@ -149,13 +179,18 @@ class Describer {
     try {
       Definition definition(description_, request_, formats_, layer, values_of(inputs),
                             pb::Options(attributes));
+      const size_t first_node = graph_.nodes.size();
       const Values results = define(definition);
       definition.refuse_unread();
+      check_in_generation(definition, op, first_node);
       for (const Value result : results) {
         pb::element_count(graph_.type_of(result).shape);  // refuses one that no memory could hold
       }
       return hand_out(results);
     } catch (const pb::Error& error) {
+      if (op == "input" && error.status() == PB_NOT_FOUND) {
+        absent_field_ = error.what();
+      }
       throw pb::Error(std::format("{} '{}': {}", op, layer, error.what()), error.status());
     }
   }
@@ -166,7 +201,44 @@ class Describer {
     if (found == all_ops().end() || !found->second.define) {
       throw pb::Unsupported("there is no op '" + op + "'; the ops are " + known_ops());
     }
-    return append(op, name, inputs, attributes, found->second.define);
+    const PbNode result = append(op, name, inputs, attributes, found->second.define);
+    reads_other_tokens_ |= op == "attention" || (op == "rotary" && inputs.size() == 1);
+    // Both rounds number their layers alike, so that they share those layers' weights.
+    if (op == "begin_generation") {
+      counts_before_generation_ = counts_;
+    } else if (op == "next_token") {
+      counts_ = counts_before_generation_;
+    }
+    return result;
+  }
+
+  void load_weight(const std::string& name, WeightSource source) {
+    const auto found = description_.parameters.find(scope_ + name);
+    if (found == description_.parameters.end()) {
+      throw pb::Error("there is no weight '" + scope_ + name + "' to load; add its layer first");
+    }
+    const int64_t index = graph_.producer(found->second).attributes.integer("index");
+    graph_.weights[index].source = std::move(source);
+  }
+
+  // Tries the expansion in a graph of its own.
+  bool expansion_reads_other_tokens(const PbLayerInterface& table, void* layer,
+                                    std::span<const PbNode> inputs) const {
+    PbModelRequest unfused = request_;
+    unfused.flags &= ~uint32_t{PB_MODEL_FUSION};
+    Describer trial(unfused, formats_);
+    Builder builder(trial.graph_, formats_);
+    std::vector<PbNode> copies;
+    for (const Value input : values_of(inputs)) {
+      copies.push_back(trial.hand_out(builder.add("loop_state", {}, {}, {graph_.type_of(input)})));
+    }
+    std::vector<PbNode> results(output_count(table), -1);
+    try {
+      pb::call(table.expand, layer, &trial.abi_, copies.data(), std::ssize(copies), results.data());
+    } catch (const pb::Error& error) {
+      throw pb::Unsupported(std::string("it is not known to keep tokens apart: ") + error.what());
+    }
+    return trial.reads_other_tokens_;
   }
 
   PbNode add_layer(const PbLayerInterface& written, const std::shared_ptr<void>& layer,
@@ -183,6 +255,10 @@ class Describer {
     if (table.expand == nullptr || (request_.flags & PB_MODEL_FUSION) != 0) {
       try {
         return append("layer", name, inputs, nullptr, [&](Definition& definition) {
+          if (description_.generation && table.expand != nullptr &&
+              expansion_reads_other_tokens(table, layer.get(), inputs)) {
+            throw pb::Unsupported("its own kernels would not see the earlier tokens");
+          }
           return define_custom(definition, table, layer, inner_scope, ordinal);
         });
       } catch (const pb::Error& error) {
@@ -206,7 +282,10 @@ class Describer {
   Graph& graph_ = description_.graph;
   Values values_;  // by their ids in the plugin
   std::map<std::string, int> counts_;
-  std::string scope_;  // the names of the custom layers that are being expanded
+  std::map<std::string, int> counts_before_generation_;
+  std::string absent_field_;         // the latest error about one
+  std::string scope_;                // the names of the custom layers that are being expanded
+  bool reads_other_tokens_ = false;  // or counts them, in any op so far
   size_t layers_ = 0;
   std::optional<size_t> wanted_;
   CapturedLayer captured_;

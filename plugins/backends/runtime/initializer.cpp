@@ -56,4 +56,14 @@ float Initializer::operator()(int64_t logical_index) const {
   }
 }
 
+void Initializer::fill(const PbContext& context, int64_t first, int64_t count,
+                       float* values) const {
+  constexpr int64_t grain = 8192;
+  pb::parallel_ranges(context, count, grain, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      values[i] = (*this)(first + i);
+    }
+  });
+}
+
 }  // namespace engine

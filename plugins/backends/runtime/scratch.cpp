@@ -38,6 +38,11 @@ Scratch::Scratch(Device& device, const Tensors& operands)
   }
 }
 
+void Scratch::set(const Tensor& operand, int64_t value) {
+  device_.copy_in(static_cast<int64_t*>(addresses_[operand.buffer]) + operand.offset, &value,
+                  sizeof(value));
+}
+
 double Scratch::seconds_of(const Kernel& kernel, double to_beat) {
   const uint64_t bytes = aligned(kernel.workspace_bytes) + aligned(kernel.cache_bytes);
   if (bytes > device_.available_bytes()) {

@@ -14,6 +14,9 @@ class Scratch {
   // They hold random values, because zeros run faster than real data on some hardware.
   Scratch(Device& device, const Tensors& operands);
 
+  // Sets an operand of one int64. Other integers are 0.
+  void set(const Tensor& operand, int64_t value);
+
   // The fastest of a few runs. `never` for a kernel whose workspace does not fit.
   double seconds_of(const Kernel& kernel, double to_beat = never);
 

@@ -22,28 +22,14 @@ void download(Device& device, const Frame& frame, const Tensor& tensor, const Ta
   }
 }
 
-// Sets a weight, and its copy, to give(logical index), which several threads may call at once.
-template <class Give>
-void upload(Device& device, const Frame& frame, const WeightTensors& weight, const Give& give) {
-  constexpr int64_t grain = 8192;
-  const Extent extent = weight.master.extent();
-  std::vector<float> piece;
-  for (int64_t first = 0; first < extent.count(); first += transfer_piece) {
-    piece.resize(static_cast<size_t>(std::min(transfer_piece, extent.count() - first)));
-    pb::parallel_ranges(frame.context, std::ssize(piece), grain, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        piece[i] = give(extent.positions == 1 ? first + i : extent.logical(first + i));
-      }
-    });
-    device.copy_in(frame.at<float>(weight.master) + first, piece.data(),
-                   piece.size() * sizeof(float));
-    if (weight.copy) {
-      pb::dispatch<pb::Bfloat16, pb::Float16>(weight.copy.type, [&]<class T>(T) {
-        const std::vector<T> narrow(piece.begin(), piece.end());
-        device.copy_in(frame.at<T>(weight.copy) + first, narrow.data(), narrow.size() * sizeof(T));
-      });
-    }
-  }
+inline WeightSource source_of(const float* values) {
+  return [values](int64_t first, int64_t count, float* piece) {
+    std::copy_n(values + first, count, piece);
+  };
 }
+
+// Sets a weight, and its copy.
+void upload(Device& device, const Frame& frame, const WeightTensors& weight,
+            const WeightSource& source);
 
 }  // namespace engine

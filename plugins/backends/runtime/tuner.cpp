@@ -70,11 +70,26 @@ Call trial_of(const Call& call, const PbContext& context) {
   return trial;
 }
 
+// A single integer, such as the number of cached keys, may decide how much work there is. It gets
+// the largest value that the op allows.
+void set_counts(const Call& call, Scratch& scratch) {
+  std::vector<Range> ranges(call.inputs.size());
+  if (call.op->ranges != nullptr) {
+    call.op->ranges(call, ranges);
+  }
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    if (const Tensor& input = call.inputs[i]; input.type == pb::int64 && input.count() == 1) {
+      scratch.set(input, std::llround(ranges[i].most) - 1);
+    }
+  }
+}
+
 // Adds its choice among `offered` to `choices`.
 void time_candidates(Device& device, const Call& call, const Settings& settings,
                      const Candidates& offered, const std::string& key, Choices& choices) {
   const Call trial = trial_of(call, device.context());
   Scratch scratch(device, trial.operands());
+  set_counts(trial, scratch);
   Attempts attempts(device);
   double best = Scratch::never;
   for (const Candidate& candidate : device.candidates(trial, settings)) {

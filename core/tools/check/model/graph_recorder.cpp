@@ -124,6 +124,37 @@ struct LayerProxy {
                          layer.table.output_count};
 };
 
+// Owns the plugin's source, and has it write to a guarded buffer.
+PbWeightSource guarded_source(const std::string& weight, const PbWeightSource* written) {
+  struct SourceProxy {
+    std::string name;
+    PbWeightSource source;
+  };
+  const PbWeightSource source = copy_table(written);
+  check_filled("the source of '" + weight + "'", "PB_WEIGHT_SOURCE_SIZE", {{"read", source.read}});
+  const auto destroy = [](void* self) {
+    const std::unique_ptr<SourceProxy> owned(static_cast<SourceProxy*>(self));
+    if (const PbWeightSource& inner = owned->source; inner.destroy != nullptr) {
+      call_plugin("'destroy' of " + owned->name, [&] { inner.destroy(inner.self); });
+    }
+  };
+  const auto read = [](void* self, int64_t first, int64_t count, float* values,
+                       const PbError* error) {
+    return pb::guard(error, [&] {
+      const SourceProxy& proxy = *static_cast<SourceProxy*>(self);
+      const std::string slot = "'read' of " + proxy.name;
+      const GuardedBuffer piece("the values", pb::float32, {count});
+      check_access(slot, {{&piece, Access::overwrite}}, [&] {
+        call_slot(slot, proxy.source.read, proxy.source.self, first, count,
+                  piece.as<float>().data());
+      });
+      std::ranges::copy(piece.as<float>(), values);
+    });
+  };
+  return {PB_WEIGHT_SOURCE_SIZE, new SourceProxy{"the source of '" + weight + "'", source}, destroy,
+          read};
+}
+
 PbGraph GraphProxy::table() {
   PbGraph outer{PB_GRAPH_SIZE, this};
   outer.add = [](void* self, const char* op, const char* name, const PbNode* inputs, int64_t count,
@@ -153,6 +184,16 @@ PbGraph GraphProxy::table() {
   outer.shape = [](void* self, PbNode node, int64_t* rank, const int64_t** shape,
                    const PbError* error) {
     return of(self).inner.shape(of(self).inner.self, node, rank, shape, error);
+  };
+  outer.phase = inner.phase;
+  outer.load_weight = [](void* self, const char* name, const PbWeightSource* source,
+                         const PbError* error) {
+    return pb::guard(error, [&] {
+      const auto& [owner, graph] = of(self);
+      owner.record.calls.push_back(call_text("load_weight", name, nullptr, 0));
+      const PbWeightSource guarded = guarded_source(name != nullptr ? name : "", source);
+      pb::call(graph.load_weight, graph.self, name, &guarded);
+    });
   };
   return outer;
 }

@@ -60,7 +60,7 @@ void check_first_steps(TestModel& model) {
     }
   }
   if (model.infers()) {
-    model.step(PB_PHASE_INFER);
+    model.step(model.output_phase());
     for (const GuardedBuffer& output : model.read_outputs()) {
       if (const std::optional<int64_t> stray = output.first_not_finite()) {
         fail_check(output.element_name(*stray) + " is not finite", remedy);

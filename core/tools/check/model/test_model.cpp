@@ -103,9 +103,10 @@ TestModel::TestModel(const ModelFixture& fixture, Case config, Updates updates)
 
 // Returns the model's options, fitted to the data.
 pb::Options TestModel::open_data(const ModelFixture& fixture) {
+  report_activity("in its list of inputs");
+  const Splits splits(fixture.components, config_, context_.device);
   report_activity("in " + fixture.components.dataset.name);
   try {
-    const Splits splits(fixture.components, config_, context_.device);
     data = splits.open(!trains() && splits.has_test() ? PB_SPLIT_TEST : PB_SPLIT_TRAIN);
     return splits.model_for(*data).options;
   } catch (const pb::Error& error) {
@@ -182,7 +183,7 @@ void TestModel::step_in_each_phase() {
     step(PB_PHASE_TRAIN);
   }
   if (infers()) {
-    step(PB_PHASE_INFER);
+    step(output_phase());
   }
 }
 

@@ -37,6 +37,8 @@ class TestModel {
 
   [[nodiscard]] bool trains() const { return config_.phase == PB_PHASE_TRAIN; }
   [[nodiscard]] bool infers() const { return !trains() || evaluates_; }
+  // Of the steps that give outputs.
+  [[nodiscard]] int32_t output_phase() const { return trains() ? PB_PHASE_INFER : config_.phase; }
   [[nodiscard]] bool reads_and_writes() const {
     return table.read != nullptr && table.write != nullptr;
   }

@@ -52,7 +52,7 @@ Finding check_buffers(const Subject& subject) {
   };
   check_reads(PB_READ_WEIGHT, model.info.weights.size());
   if (model.infers()) {
-    check_access("'step'", fields, [&] { model.step(PB_PHASE_INFER); });
+    check_access("'step'", fields, [&] { model.step(model.output_phase()); });
     check_reads(PB_READ_OUTPUT, model.info.outputs.size());
   }
   if (model.trains()) {
@@ -75,7 +75,7 @@ Finding check_repeatability(const Subject& subject) {
     }
     stages.emplace_back("trained weights", digest_of_weights(model));
     if (model.infers() && model.table.read != nullptr) {
-      model.step(PB_PHASE_INFER);
+      model.step(model.output_phase());
       stages.emplace_back("outputs", digest_of_outputs(model));
     }
     return stages;
@@ -196,7 +196,7 @@ std::string first_results(TestModel& model) {
     const double second = model.step(PB_PHASE_TRAIN, 1);
     return std::format("{} {} {}", first, second, digest_of_weights(model));
   }
-  model.step(PB_PHASE_INFER);
+  model.step(model.output_phase());
   return digest_of_outputs(model);
 }
 
