@@ -5,6 +5,7 @@
 #include "core/base/formats/safetensors/checkpoint.hpp"
 #include "core/base/system/machine/free_memory.hpp"
 #include "core/base/system/time/stopwatch.hpp"
+#include "core/base/text/units.hpp"
 
 namespace plugbench {
 namespace {
@@ -55,15 +56,43 @@ bool target_needs_evaluator(const Measure& measure) {
   return measure.until && measure.until->metric != "loss";
 }
 
-void require_room(uint64_t needed, uint64_t available, const char* memory, const char* remedy) {
+double gibibytes(uint64_t bytes) {
+  return static_cast<double>(bytes) / (1 << 30);
+}
+
+void require_room(uint64_t needed, uint64_t available, const char* memory,
+                  const std::string& remedy) {
   if (needed > available) {
-    const auto gibibytes = [](uint64_t bytes) { return static_cast<double>(bytes) / (1 << 30); };
     throw pb::Error(
         std::format("needs {}{} bytes ({:.2f} GiB) of {}, and {} ({:.2f} GiB) are available; {}",
                     needed == too_many_bytes ? "over " : "", needed, gibibytes(needed), memory,
                     available, gibibytes(available), remedy),
         PB_OUT_OF_MEMORY);
   }
+}
+
+void check_outputs_can_be_saved(const Case& config, const Model& model) {
+  if (config.phase == PB_PHASE_TRAIN) {
+    throw pb::Error(
+        "outputs.save: a step of training keeps no outputs; use 'phase: infer', with the file of "
+        "weights.save as weights.load for a trained model");
+  }
+  if (config.outputs.save == config.weights.save) {
+    throw pb::Error("outputs.save: weights.save names the same file; give each its own");
+  }
+  if (model.info().outputs.empty()) {
+    throw pb::Error("outputs.save: " + model.name() + " has no outputs; leave the key out");
+  }
+  model.require_read();
+}
+
+// What reading or writing these one at a time takes on the host.
+MemoryNeed memory_for_largest(const std::vector<pb::TensorInfo>& tensors) {
+  int64_t largest = 0;
+  for (const pb::TensorInfo& tensor : tensors) {
+    largest = std::max(largest, pb::element_count(tensor.shape));
+  }
+  return {0, multiply_bytes(sizeof(float), largest)};
 }
 
 }  // namespace
@@ -94,6 +123,10 @@ CaseSetup::CaseSetup(const WorkerContext& worker)
                          (!has_random_data() || asks_for_evaluation());
   create_model(trains() && evaluates &&
                find_interface(*components.model.raw, PB_EVALUATOR_ID) != nullptr);
+  if (generates() && model->info().new_tokens < 1) {
+    throw pb::Unsupported(model->name() +
+                          ": it generates no tokens; use 'phase: infer' or 'train'");
+  }
   if (const Dataset* evaluated = evaluates ? data_to_evaluate() : nullptr) {
     evaluator =
         std::make_unique<Evaluator>(components, model_options.get(), *model, *evaluated, device,
@@ -108,6 +141,9 @@ CaseSetup::CaseSetup(const WorkerContext& worker)
   }
   if (config.weights.save) {
     model->require_read();
+  }
+  if (config.outputs.save) {
+    check_outputs_can_be_saved(config, *model);
   }
 }
 
@@ -166,13 +202,26 @@ void CaseSetup::create_model(bool evaluates) {
 
 const Dataset* CaseSetup::data_to_evaluate() {
   heartbeat.enter("compiling", components.model.name);
-  if (const auto reason = Evaluator::objection(components.model, request.options, *model, *data)) {
+  if (const auto reason =
+          generates() ? "generation is not evaluated"
+                      : Evaluator::objection(components.model, request.options, *model, *data)) {
     if (target_needs_evaluator(config.measure)) {
       throw pb::Error("measure.until: the only metric here is 'loss', because " + *reason);
     }
     if (config.measure.eval_every && !config.measure.until) {
       notes.push_back("measure.eval_every has no effect: " + *reason);
     }
+    return nullptr;
+  }
+  // A language model's logits can take more memory than all of its step.
+  const auto labels_each_token = [](const pb::Field& field) {
+    return field.name == "target" && field.classes > 0 && !field.shape.empty();
+  };
+  if (model->info().sample_tokens > 0 && !splits.has_test() && !asks_for_evaluation() &&
+      std::ranges::any_of(data->info().fields, labels_each_token)) {
+    notes.emplace_back(
+        "not evaluated: there is no test split; measure.epochs or measure.eval_every asks for a "
+        "pass over the training samples");
     return nullptr;
   }
   if (!trains() || !splits.has_test()) {
@@ -191,16 +240,21 @@ const Dataset* CaseSetup::data_to_evaluate() {
   return test_data.get();
 }
 
+DataLoader CaseSetup::loader_in_file_order() const {
+  return {
+      device, *data, context, {.mode = LoadMode::direct}, config.batch_size, LoaderUse::evaluation};
+}
+
 MemoryNeed CaseSetup::memory() const {
   MemoryNeed need = loader.memory();
   need += {model->info().memory_bytes, 0};
   need += evaluator ? evaluator->memory() : MemoryNeed{};
   if (config.weights.load || config.weights.save) {
-    int64_t largest = 0;
-    for (const pb::TensorInfo& weight : model->info().weights) {
-      largest = std::max(largest, pb::element_count(weight.shape));
-    }
-    need += {0, multiply_bytes(sizeof(float), largest)};
+    need += memory_for_largest(model->info().weights);
+  }
+  if (config.outputs.save) {
+    need += loader_in_file_order().memory();
+    need += memory_for_largest(model->info().outputs);
   }
   // A device that works in the host's memory has one pool for both.
   return device.asynchronous() ? need : MemoryNeed{add_bytes(need.device_bytes, need.host_bytes)};
@@ -216,6 +270,8 @@ Plan CaseSetup::plan() const {
   plan.memory_bytes = memory().device_bytes;
   plan.available_bytes = device.available_bytes();
   plan.kernels = model->info().kernels;
+  plan.sample_tokens = model->info().sample_tokens;
+  plan.new_tokens = generates() ? model->info().new_tokens : 0;
   return plan;
 }
 
@@ -225,13 +281,21 @@ void CaseSetup::check_ahead() const {
                            ? "lower batch_size, or pipeline.depth and pipeline.workers"
                            : "lower batch_size";
   const uint64_t host_bytes = free_memory_bytes() / replicas.local_count();
-  if (device.asynchronous()) {
-    require_room(need.device_bytes, device.available_bytes(), "device memory", "lower batch_size");
-    require_room(need.host_bytes, host_bytes, "host memory", remedy);
-  } else {
-    require_room(need.device_bytes, std::min(device.available_bytes(), host_bytes), "memory",
-                 remedy);
-  }
+  const bool apart = device.asynchronous();
+  const uint64_t device_bytes = std::min(device.available_bytes(), apart ? UINT64_MAX : host_bytes);
+  const bool halves =
+      config.precision == PB_PRECISION_BF16 || config.precision == PB_PRECISION_FP16;
+  // Training has each in fp32, and a gradient for it.
+  const uint64_t least = multiply_bytes(trains() ? 8 : halves ? 2 : 4, model->info().parameters);
+  require_room(
+      need.device_bytes, device_bytes, apart ? "device memory" : "memory",
+      least > device_bytes
+          ? std::format(
+                "the {} parameters alone take {:.2f} GiB or more, so choose a smaller model",
+                count_text(model->info().parameters), gibibytes(least))
+      : apart ? "lower batch_size"
+              : remedy);
+  require_room(need.host_bytes, host_bytes, "host memory", remedy);
   if (evaluator && config.measure.until && target_needs_evaluator(config.measure)) {
     heartbeat.enter("checking the target", components.model.name);
     evaluator->check_target(*config.measure.until);
@@ -247,6 +311,10 @@ void CaseSetup::check_ahead() const {
   if (config.weights.save && job.artifact_folder) {
     std::filesystem::create_directories(*job.artifact_folder);
     safetensors::check_writing(*job.artifact_folder / *config.weights.save, weights);
+  }
+  if (config.outputs.save && job.artifact_folder) {
+    std::filesystem::create_directories(*job.artifact_folder);
+    safetensors::check_writing(*job.artifact_folder / *config.outputs.save, model->info().outputs);
   }
 }
 
@@ -306,6 +374,22 @@ void CaseSetup::finish_weights(Repeat& repeat) const {
                        });
     repeat.artifacts["weights"] = *config.weights.save;
   }
+}
+
+void CaseSetup::save_outputs(Repeat& repeat) const {
+  if (!config.outputs.save || !job.artifact_folder) {
+    return;
+  }
+  heartbeat.enter("saving outputs", components.dataset.name);
+  DataLoader first = loader_in_file_order();
+  first.prepare();
+  const PbTensor* fields = first.next();
+  heartbeat.blame(components.step_culprit);
+  model->step({PB_STEP_SIZE, config.phase, 0, fields, 1});
+  safetensors::write(
+      *job.artifact_folder / *config.outputs.save, model->info().outputs,
+      [this](size_t index, std::span<float> to) { model->read(PB_READ_OUTPUT, index, to.data()); });
+  repeat.artifacts["outputs"] = *config.outputs.save;
 }
 
 void CaseSetup::conclude(Repeat& repeat) {

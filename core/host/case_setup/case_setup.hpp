@@ -24,17 +24,20 @@ struct CaseSetup : WorkerContext {
 
   [[nodiscard]] Plan plan() const;
   // Fails as PB_OUT_OF_MEMORY, with the bytes needed, when `prepare` would not fit. Also refuses a
-  // target or a place for the weights that would fail only after the steps.
+  // target or a place for weights or outputs that would fail only after the steps.
   void check_ahead() const;
   [[nodiscard]] Tuned tune() const;
   // Allocates, and loads the weights.
   void prepare();
   // Compares the replicas' weights, and saves them where the case asks for that.
   void finish_weights(Repeat& repeat) const;
+  // Takes one more step for that, where the case asks for it.
+  void save_outputs(Repeat& repeat) const;
   // Ends the loading, and adds what the datasets and the set-up have to say.
   void conclude(Repeat& repeat);
 
   [[nodiscard]] bool trains() const { return config.phase == PB_PHASE_TRAIN; }
+  [[nodiscard]] bool generates() const { return config.phase == PB_PHASE_GENERATE; }
   [[nodiscard]] bool has_random_data() const {
     return (data->info().flags & PB_DATASET_RANDOM) != 0;
   }
@@ -70,6 +73,7 @@ struct CaseSetup : WorkerContext {
   void set_up_training();
   void create_model(bool evaluates);
   const Dataset* data_to_evaluate();
+  [[nodiscard]] DataLoader loader_in_file_order() const;
   [[nodiscard]] MemoryNeed memory() const;
 };
 

@@ -14,12 +14,11 @@ DataLoader::DataLoader(const Device& device, const Dataset& data, const PbContex
       fill_context(pb::serial_context()),
       device_(device),
       device_context_(context),
-
       evaluates_(use == LoaderUse::evaluation),
       mode_(evaluates_ && pipeline.mode == LoadMode::resident ? LoadMode::direct : pipeline.mode),
       workers_(pipeline.workers),
       layout_(data.info(), batch_size) {
-  fill_context.phase = context.phase;
+  fill_context.phase = device_context_.phase = dataset_phase(context.phase);
   fill_context.precision = context.precision;
   fill_context.seed = context.seed;
   fill_context.replica = context.replica;

@@ -22,8 +22,13 @@ inline constexpr std::array<Named, 4> precision_names{{{"fp32", PB_PRECISION_FP3
                                                        {"tf32", PB_PRECISION_TF32},
                                                        {"bf16", PB_PRECISION_BF16},
                                                        {"fp16", PB_PRECISION_FP16}}};
-inline constexpr std::array<Named, 2> phase_names{
-    {{"train", PB_PHASE_TRAIN}, {"infer", PB_PHASE_INFER}}};
+inline constexpr std::array<Named, 3> phase_names{
+    {{"train", PB_PHASE_TRAIN}, {"infer", PB_PHASE_INFER}, {"generate", PB_PHASE_GENERATE}}};
+
+// What a dataset is told, to which generation is inference.
+constexpr int32_t dataset_phase(int32_t phase) {
+  return phase == PB_PHASE_GENERATE ? PB_PHASE_INFER : phase;
+}
 inline constexpr std::array<Named, 3> layout_names{{{"auto", PB_LAYOUT_AUTO},
                                                     {"nchw", PB_LAYOUT_CHANNELS_FIRST},
                                                     {"nhwc", PB_LAYOUT_CHANNELS_LAST}}};
@@ -142,6 +147,12 @@ struct WeightsKeys {
 };
 
 template <template <class> class Key>
+struct OutputsKeys {
+  Key<std::optional<std::string>> save = key(
+      std::nullopt, "The name of a file in the case's own folder for the first batch's outputs.");
+};
+
+template <template <class> class Key>
 struct CaseKeys {
   std::string id;
   std::vector<std::pair<std::string, std::string>> swept;  // each swept key and its value
@@ -159,7 +170,8 @@ struct CaseKeys {
   Key<int32_t> precision =
       key(PB_PRECISION_FP32, "The precision of the arithmetic.", {.names = precision_names});
   Key<int32_t> phase =
-      key(PB_PHASE_TRAIN, "Whether a step trains or only runs inference.", {.names = phase_names});
+      key(PB_PHASE_TRAIN, "Whether a step trains, runs inference or generates tokens.",
+          {.names = phase_names});
   Key<int32_t> replicas = key(1, "Data-parallel copies of the model.", {1, 65536});
   Key<std::vector<int64_t>> devices =
       key(std::vector<int64_t>(), "The GPUs of each machine's replicas; the first ones if absent.",
@@ -176,6 +188,7 @@ struct CaseKeys {
   PipelineKeys<Key> pipeline;
   MeasureKeys<Key> measure;
   WeightsKeys<Key> weights;
+  OutputsKeys<Key> outputs;
   // By kind of component, for those that are pinned: the SHA-256 of its file, in lower case.
   std::map<std::string, std::string> pins;
   // By key, for the paths that hold a `${NAME}`: the form that files get; see redaction.hpp.

@@ -2,6 +2,8 @@
 // when that was. A step with its hook runs a kernel at a time, so its time is never published.
 #pragma once
 
+#include <cmath>
+
 #include "core/host/components/model.hpp"
 
 namespace plugbench {
@@ -16,11 +18,19 @@ class StepRecorder {
     Mark begin;
     Mark end;
   };
+  struct Runs {
+    int64_t all = 0;
+    int64_t marked = 0;
+  };
   struct Step : Span {
-    std::vector<Span> kernels;
+    std::vector<Span> kernels;     // the runs that were marked
+    std::map<int64_t, Runs> runs;  // by kernel
   };
 
-  explicit StepRecorder(const Device& device) : device_(device) {}
+  // Decoding runs each kernel once for each token, and marks for all of them could fill the memory.
+  // So only those of `most_tokens` are made, evenly spread from the first to the last.
+  StepRecorder(const Device& device, int64_t most_tokens)
+      : device_(device), most_tokens_(most_tokens) {}
 
   // Forgets all steps and marks. The device must be idle.
   void start() {
@@ -37,6 +47,9 @@ class StepRecorder {
   // Queues a step, which lasts from the end of the one before it.
   void run(const Model& model, PbStep step, bool marks_kernels) {
     const PbHook hook{PB_HOOK_SIZE, this, on_kernel<false>, on_kernel<true>};
+    const int64_t decoded = step.phase == PB_PHASE_GENERATE ? model.info().new_tokens - 1 : 0;
+    spacing_ =
+        std::max(1.0, static_cast<double>(decoded - 1) / static_cast<double>(most_tokens_ - 1));
     step.hook = marks_kernels ? &hook : nullptr;
     model.step(step);
     if (failure_) {
@@ -74,8 +87,14 @@ class StepRecorder {
   static void on_kernel(void* self, int64_t kernel) noexcept {
     StepRecorder& recorder = *static_cast<StepRecorder*>(self);
     try {
+      Runs& runs = recorder.next_.runs[kernel];
+      if ((Ends ? runs.all++ : runs.all) <
+          std::llround(static_cast<double>(runs.marked) * recorder.spacing_)) {
+        return;
+      }
       const Mark begin = std::exchange(recorder.last_kernel_mark_, recorder.mark());
       if (Ends) {
+        ++runs.marked;
         recorder.next_.kernels.push_back({kernel, begin, recorder.last_kernel_mark_});
       }
     } catch (...) {
@@ -84,6 +103,8 @@ class StepRecorder {
   }
 
   const Device& device_;
+  int64_t most_tokens_;
+  double spacing_ = 1;  // between the runs of a kernel that are marked
   // An asynchronous device has an event for each mark, and one time, which is the first event's.
   std::vector<Handle> events_;
   std::vector<Clock::time_point> times_;

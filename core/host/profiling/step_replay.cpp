@@ -79,7 +79,8 @@ class StepReplay {
  private:
   void run(int64_t steps, bool profiled) {
     step_.learning_rate_factor = 0;  // the same work, but one batch cannot make the model diverge
-    StepRecorder recorder(setup_.device);
+    // An event costs far more than a reading of the host's clock.
+    StepRecorder recorder(setup_.device, setup_.device.asynchronous() ? 16 : 512);
     setup_.device.synchronize();
     recorder.start();
     for (int64_t step = 0; step < steps; ++step) {
@@ -98,7 +99,9 @@ class StepReplay {
                                        : plain_.emplace_back(1, seconds_of(step));
       for (const StepRecorder::Span& kernel : step.kernels) {
         if (kernel.index >= 0 && kernel.index < std::ssize(parts)) {
-          parts[static_cast<size_t>(kernel.index)] += seconds_of(kernel);
+          const auto [all, marked] = step.runs.at(kernel.index);
+          parts[static_cast<size_t>(kernel.index)] +=
+              seconds_of(kernel) * static_cast<double>(all) / static_cast<double>(marked);
         }
       }
     }
@@ -158,7 +161,12 @@ void add_roof(const CaseSetup& setup, Repeat& repeat) {
       if (!std::isfinite(flops) || !std::isfinite(bytes) || flops <= 0 || bytes <= 0) {
         throw pb::Error(device.name() + ": its roofline is not a positive number");
       }
-      repeat.roof = Roof{flops, bytes};
+      Roof roof{flops, bytes};
+      if (const auto slot = device.table().measure_read_bandwidth;
+          slot != nullptr && setup.generates()) {
+        roof.read_bytes_per_second = device.query<double>(slot);
+      }
+      repeat.roof = roof;
     } catch (const pb::Error& error) {
       repeat.unmeasured["roof"] = error.what();
     }

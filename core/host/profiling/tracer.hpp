@@ -11,7 +11,9 @@ namespace plugbench {
 class Tracer final : public LoaderObserver {
  public:
   Tracer(const Device& device, const Case& config)
-      : mode_(config.pipeline.mode), recorder_(device), timeline_{config.id, {"steps"}} {
+      : mode_(config.pipeline.mode),
+        recorder_(device, most_traced_tokens),
+        timeline_{config.id, {"steps"}} {
     if (device.asynchronous() && mode_ != LoadMode::resident) {
       timeline_.tracks.emplace_back("uploads");
     }
@@ -46,9 +48,12 @@ class Tracer final : public LoaderObserver {
     constexpr size_t least_steps = 3;
     constexpr size_t most_traced_steps = 200;
     constexpr std::chrono::seconds longest(10);
+    constexpr size_t most_kernels = 200'000;
     const size_t steps = recorder_.steps.size();
     return steps >= most_traced_steps ||
-           (steps >= least_steps && Clock::now() - started_ >= longest);
+           (steps >= least_steps &&
+            (Clock::now() - started_ >= longest ||
+             steps * recorder_.steps.back().kernels.size() >= most_kernels));
   }
 
   // The loader has stopped, and the device is idle.
@@ -86,6 +91,8 @@ class Tracer final : public LoaderObserver {
  private:
   using Clock = StepRecorder::Clock;
   using Span = StepRecorder::Span;
+
+  static constexpr int64_t most_traced_tokens = 16;  // in a step of generation
 
   void loaded(size_t thread, int64_t batch, const StageClock& clock) override {
     const std::lock_guard lock(mutex_);

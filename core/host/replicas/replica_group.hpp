@@ -47,6 +47,7 @@ class ReplicaGroup {
   bool agreed(bool own) { return agreed(own ? 1.0 : 0.0) != 0; }
   void barrier() { agreed(true); }
   double mean(double own);
+  double largest(double own) { return size() == 1 ? own : std::ranges::max(gather(own)); }
   // Another thread may call this, while the main one calls nothing.
   void average(float* values, int64_t count, void* stream);
 

@@ -15,6 +15,15 @@ namespace plugbench {
 using Properties = std::map<std::string, std::string>;
 using Metrics = std::map<std::string, double>;
 
+// The metrics of a model that counts tokens.
+inline constexpr const char* token_rate_key = "tokens_per_second";
+inline constexpr const char* utilization_key = "model_flops_utilization";
+inline constexpr const char* first_token_key = "first_token_seconds";
+inline constexpr const char* prefill_rate_key = "prefill_tokens_per_second";
+inline constexpr const char* decode_rate_key = "decode_tokens_per_second";
+inline constexpr const char* first_token_p99_key = "first_token_p99_seconds";
+inline constexpr const char* output_token_p99_key = "output_token_p99_seconds";
+
 BOOST_DEFINE_ENUM_CLASS(Status, ok, pending, unsupported, failed, diverged, missed_target, wrong,
                         oom, crashed, timeout)
 
@@ -24,6 +33,7 @@ std::string name_of(Status status);
 struct Roof {
   double flops_per_second = 0;
   double bytes_per_second = 0;
+  std::optional<double> read_bytes_per_second;  // of a kernel that writes nothing; for generation
 };
 
 struct PeakMemory {
@@ -92,6 +102,7 @@ struct Repeat {
   Properties artifacts;  // file names in the artifact folder
   std::vector<std::string> notes;
   std::vector<std::string> loaded_libraries;
+  std::map<std::string, Histogram> token_histograms;  // by the metric that is their 99th percentile
 };
 
 // What a worker finds out about a case before it allocates anything large.
@@ -105,6 +116,8 @@ struct Plan {
   uint64_t memory_bytes = 0;           // on the device: the model and its input buffers
   uint64_t available_bytes = 0;
   std::vector<pb::KernelInfo> kernels;
+  int64_t sample_tokens = 0;
+  int64_t new_tokens = 0;  // 0 unless the case generates
 };
 
 struct Tuned {
@@ -159,6 +172,8 @@ struct CaseResult {
   VerificationResult verification;
   std::optional<int64_t> parameters;
   std::optional<int64_t> forward_macs;
+  std::optional<int64_t> sample_tokens;
+  std::optional<int64_t> new_tokens;
   std::optional<uint64_t> planned_memory_bytes;
   std::optional<Interval> samples_per_second;  // exactly where the status is ok
   std::optional<StepSeconds> step_seconds;
@@ -166,6 +181,7 @@ struct CaseResult {
   std::optional<Roof> roof;
   PeakMemory peak_memory_bytes;
   Metrics metrics;
+  std::map<std::string, std::array<double, 2>> metrics_ci95;  // of those that count tokens
   Properties unmeasured;
   Metrics setup_seconds;
   Metrics load_seconds;

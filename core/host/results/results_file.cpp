@@ -18,13 +18,16 @@ using Keys = std::initializer_list<const char*>;
 // The members that the file does not have.
 const Keys unstored_of_case{"plan", "tuned", "data_fingerprints", "settings"};
 const Keys unstored_of_repeat{
-    "step_histogram", "verified", "unchecked",        "roof",
-    "artifacts",      "notes",    "loaded_libraries", "unprofiled_step_seconds"};
+    "step_histogram",  "verified", "unchecked",        "roof",
+    "artifacts",       "notes",    "loaded_libraries", "unprofiled_step_seconds",
+    "token_histograms"};
 const Keys unstored_of_disturbance{"seconds", "replica_cpus", "crowding"};
 
 // For a case or a repeat.
 void finish_figures(Json& json) {
-  for (const char* name : {"joules_per_sample", target_samples_key, target_seconds_key}) {
+  for (const char* name :
+       {"joules_per_sample", target_samples_key, target_seconds_key, utilization_key,
+        prefill_rate_key, decode_rate_key, output_token_p99_key}) {
     if (json["unmeasured"].contains(name)) {
       json["metrics"].emplace(name, nullptr);
     }
@@ -67,7 +70,8 @@ void prepare_case(ParsedJson& json) {
   for_each_match(json, "layers.[].name!|pass!", [](const ParsedJson&) {});
   for (const char* pattern :
        {"parameters|forward_macs|achieved_flops", "step_seconds|setup_seconds|load_seconds.*",
-        "roof.flops_per_second|bytes_per_second", "metrics.seconds_to_target|samples_to_target",
+        "roof.flops_per_second|bytes_per_second|read_bytes_per_second",
+        "metrics.seconds_to_target|samples_to_target",
         "layers.[].flops|executed_flops|bytes|seconds",
         "repeats.[].steps|samples!|seconds!|warmup_steps",
         "repeats.[].setup_seconds|load_seconds.*",
@@ -76,10 +80,13 @@ void prepare_case(ParsedJson& json) {
         "repeats.[].evaluations.[].step!|epoch|seconds!"}) {
     for_each_match(json, pattern, require_amount);
   }
-  for_each_match(json, "samples_per_second.ci95", [](const ParsedJson& ends) {
-    require_json(ends.is_array() && ends.size() == 2 && ends[0].is_number() && ends[0] <= ends[1],
-                 "a lower and an upper end");
-  });
+  for (const char* pattern : {"samples_per_second.ci95", "metrics_ci95.*"}) {
+    for_each_match(json, pattern, [](const ParsedJson& ends) {
+      require_json(ends.is_array() && ends.size() == 2 && ends[0].is_number() && ends[0] <= ends[1],
+                   "a lower and an upper end");
+    });
+  }
+  for_each_match(json, "sample_tokens|new_tokens", require_positive);
   if (json["status"] == "ok") {
     for_each_match(json, "samples_per_second!.mean!", require_positive);
     for_each_match(json, "repeats.[].steps|samples|seconds", require_positive);
@@ -119,8 +126,9 @@ void read_config(ParsedJson& json, CaseResult& result) {
   unpack_key(json, "replicas", result.config.replicas);
   for_each_match(json, "model!.type!", [&](auto& type) { unpack(type, result.config.model.type); });
   for_each_match(json, "phase!", [&](const ParsedJson& phase) {
-    require_json(phase == "train" || phase == "infer", "train or infer");
-    result.config.phase = phase == "train" ? PB_PHASE_TRAIN : PB_PHASE_INFER;
+    require_json(phase == "train" || phase == "infer" || phase == "generate",
+                 "train, infer or generate");
+    result.config.phase = value_named(phase_names, phase.get<std::string>());
   });
 }
 

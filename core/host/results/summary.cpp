@@ -30,6 +30,12 @@ double mean_of(std::span<const double> values) {
   return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
 }
 
+void add_counts(Histogram& sum, const Histogram& histogram) {
+  for (const auto& [bucket, count] : histogram) {
+    sum[bucket] += count;
+  }
+}
+
 Metrics means_of(const Repeats& repeats, Metrics Repeat::* which) {
   Metrics means;
   for (const auto& [name, values] : values_of(repeats, which)) {
@@ -164,6 +170,46 @@ void add_achieved_flops(CaseResult& result, const FlopCounts& counts, double sam
   }
 }
 
+// The rates of a model that counts tokens get intervals, as the rate of samples does.
+void add_token_metrics(CaseResult& result) {
+  auto values = values_of(result.repeats, &Repeat::metrics);
+  const Case& config = result.config;
+  if (!result.new_tokens && result.roof && !result.unmeasured.contains("achieved_flops") &&
+      result.forward_macs > 0) {
+    const double token_flops = (config.phase == PB_PHASE_TRAIN ? 6 : 2) *
+                               static_cast<double>(result.forward_macs.value_or(0)) /
+                               static_cast<double>(result.sample_tokens.value_or(1));
+    const double peak = result.roof->flops_per_second * config.replicas;
+    for (const double rate : values[token_rate_key]) {
+      values[utilization_key].push_back(rate * token_flops / peak);
+    }
+  } else if (!result.new_tokens) {
+    const auto cause = result.unmeasured.find(result.roof ? "achieved_flops" : "roof");
+    result.unmeasured[utilization_key] =
+        (result.roof ? "the model's FLOPs are not known" : "the device's peak is not known") +
+        (cause != result.unmeasured.end() ? ": " + cause->second : "");
+  }
+  for (const char* name :
+       {token_rate_key, utilization_key, first_token_key, prefill_rate_key, decode_rate_key}) {
+    if (!values[name].empty()) {
+      const Interval interval = mean_interval(values[name]);
+      result.metrics[name] = interval.mean;
+      if (interval.ci95) {
+        result.metrics_ci95[name] = *interval.ci95;
+      }
+    }
+  }
+  std::map<std::string, Histogram> pooled;
+  for (const Repeat& repeat : result.repeats) {
+    for (const auto& [name, histogram] : repeat.token_histograms) {
+      add_counts(pooled[name], histogram);
+    }
+  }
+  for (const auto& [name, histogram] : pooled) {
+    result.metrics[name] = quantile(histogram, 0.99);
+  }
+}
+
 // What only a case that is ok has.
 void add_rates(CaseResult& result) {
   const Repeats& repeats = result.repeats;
@@ -174,9 +220,7 @@ void add_rates(CaseResult& result) {
   for (const Repeat& repeat : repeats) {
     rates.push_back(static_cast<double>(repeat.samples) / repeat.seconds);
     seconds += repeat.seconds;
-    for (const auto& [bucket, count] : repeat.step_histogram) {
-      histogram[bucket] += count;
-    }
+    add_counts(histogram, repeat.step_histogram);
     if (repeat.layer_seconds.size() != layer_seconds.size()) {
       layer_seconds.clear();
     }
@@ -200,6 +244,9 @@ void add_rates(CaseResult& result) {
     result.notes.emplace_back("one repeat missed the target, and was dropped as the slowest");
   }
   add_achieved_flops(result, check_flop_counts(result, layer_seconds, step_seconds), rate.mean);
+  if (result.sample_tokens || result.new_tokens) {
+    add_token_metrics(result);
+  }
 }
 
 std::vector<LayerResult> planned_layers(const std::optional<Plan>& plan) {
@@ -257,6 +304,11 @@ void summarize(CaseResult& result, const Machine& machine) {
   if (const std::optional<Plan>& plan = result.plan) {
     result.parameters = plan->parameters;
     result.forward_macs = plan->forward_macs;
+    const auto if_any = [](int64_t count) {
+      return count > 0 ? std::optional(count) : std::nullopt;
+    };
+    result.sample_tokens = if_any(plan->sample_tokens);
+    result.new_tokens = if_any(plan->new_tokens);
     result.planned_memory_bytes = plan->memory_bytes;
     DataDescription& data = result.data.emplace(plan->samples);
     data.fingerprints = result.data_fingerprints;

@@ -8,6 +8,7 @@
 #include <format>
 #include <set>
 
+#include "core/base/formats/hub_cache.hpp"
 #include "core/base/system/files/fingerprint.hpp"
 #include "core/host/results/results_file.hpp"
 #include "core/host/results/summary.hpp"
@@ -75,7 +76,8 @@ std::vector<std::vector<WatchedFiles::File>> inputs_by_case(const Results& resul
       for (size_t i = 0; component != nullptr && i < component->options.size(); ++i) {
         const OptionSchema& option = component->options[i];
         if (option.type == PB_VALUE_PATH && choice->options.has(option.name)) {
-          inputs.push_back({kind + ("." + option.name), choice->options.text(option.name),
+          inputs.push_back({kind + ("." + option.name),
+                            path_or_hub_snapshot(choice->options.text(option.name)),
                             (option.flags & PB_OPTION_REQUIRED) != 0});
         }
       }

@@ -74,8 +74,8 @@ bool needs_trace(const CaseResult& result) {
 // A roofline, once measured, is passed on to every later repeat that would find the same.
 std::optional<Roof> known_roof(const Results& results, const Case& config) {
   const auto key = [](const Case& of) {
-    return std::tie(of.threads, of.replicas, of.devices, of.precision, of.device.backend,
-                    of.device.index);
+    return std::tuple(of.threads, of.replicas, of.devices, of.precision, of.device.backend,
+                      of.device.index, of.phase == PB_PHASE_GENERATE);
   };
   for (const CaseResult& other : results.cases) {
     if (!other.repeats.empty() && other.repeats.back().roof && key(other.config) == key(config)) {
@@ -85,8 +85,9 @@ std::optional<Roof> known_roof(const Results& results, const Case& config) {
   return std::nullopt;
 }
 
-// None for a case that names no metric, weights or data files. Cases with the same key pass or fail
-// the early check alike, so one worker serves a sweep over seeds, batch sizes or optimizers.
+// None for a case that names no metric, weights, outputs or data files. Cases with the same key
+// pass or fail the early check alike, so one worker serves a sweep over seeds, batch sizes or
+// optimizers.
 std::optional<std::string> early_check_key(const Case& config, std::span<const CaseResult> earlier,
                                            const Registry& registry) {
   const Weights& weights = config.weights;
@@ -102,10 +103,11 @@ std::optional<std::string> early_check_key(const Case& config, std::span<const C
                .dataset = config.dataset,
                .phase = config.phase,
                .measure = config.measure,
-               .weights = weights};
+               .weights = weights,
+               .outputs = config.outputs};
   const std::optional<Target>& target = config.measure.until;
   const ComponentInfo* dataset = registry.find(PB_KIND_DATASET, config.dataset.type);
-  if (weights.load || weights.save || (target && target->metric != "loss")) {
+  if (weights.load || weights.save || config.outputs.save || (target && target->metric != "loss")) {
     checked.model = config.model;  // its options decide its weights and its metrics
   } else if (dataset == nullptr ||
              std::ranges::count(dataset->options, PB_VALUE_PATH, &OptionSchema::type) == 0) {
@@ -263,6 +265,7 @@ void Supervisor::trace(size_t index) {
   job.config.measure.until.reset();
   job.config.measure.log_every.reset();
   job.config.weights.save.reset();
+  job.config.outputs.save.reset();
   // The components write their artifacts again, and those of the first repeat must stay.
   const ScratchFolder scratch(output_.path());
   job.artifact_folder = scratch.path();

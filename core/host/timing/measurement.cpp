@@ -6,6 +6,7 @@
 #include "core/base/numeric/durations.hpp"
 #include "core/base/system/process/this_process.hpp"
 #include "core/host/timing/device_counters.hpp"
+#include "core/host/timing/generation_statistics.hpp"
 
 namespace plugbench {
 namespace {
@@ -38,6 +39,9 @@ class StepStatistics {
   StepStatistics(const CaseSetup& setup, Repeat& repeat) : setup_(setup), repeat_(repeat) {
     repeat.step_seconds.reserve(kept_steps);
     repeat.losses.reserve(kept_steps);
+    if (setup.generates()) {
+      generation_.emplace(setup);
+    }
   }
 
   // These take the steps in order, on every replica. They fail as PB_DIVERGED on a loss of its own
@@ -49,6 +53,9 @@ class StepStatistics {
     const int64_t number = ++repeat_.steps;
     check(step, number, "step");
     histogram_.add(step.seconds);
+    if (generation_) {
+      generation_->add(step);
+    }
     wait_seconds_ += step.input_wait_seconds;
     loss_sum_ += last_loss_.value_or(0);
     loss_count_ += last_loss_ ? 1 : 0;
@@ -83,6 +90,13 @@ class StepStatistics {
     if (last_loss_) {
       repeat_.metrics["loss"] = *last_loss_;
     }
+    if (generation_) {
+      generation_->add_to(repeat_);
+    } else if (const auto tokens = static_cast<double>(setup_.model->info().sample_tokens);
+               tokens > 0) {
+      repeat_.metrics[token_rate_key] =
+          tokens * static_cast<double>(repeat_.samples) / repeat_.seconds;
+    }
   }
 
  private:
@@ -112,6 +126,7 @@ class StepStatistics {
   const CaseSetup& setup_;
   Repeat& repeat_;
   HistogramBuilder histogram_;
+  std::optional<GenerationStatistics> generation_;
   FinishedStep first_step_;
   double wait_seconds_ = 0;
   double unlogged_seconds_ = 0;
@@ -153,6 +168,7 @@ class Measurement {
       }
     }
     finish(last);
+    step_.first_token = nullptr;
     return {std::move(repeat_), step_};
   }
 
@@ -203,6 +219,7 @@ class Measurement {
     heartbeat_.blame(setup_.components.step_culprit);
     double* loss = timer_.input_ready();
     step_.loss = setup_.trains() ? loss : nullptr;
+    step_.first_token = setup_.generates() ? StepTimer::on_first_token : nullptr;
     step_.index = next_index_;
     step_.learning_rate_factor = learning_rate_factor(setup_.config.update.schedule, next_index_,
                                                       expected_updates(warming_up));
@@ -211,7 +228,7 @@ class Measurement {
     } else {
       setup_.model->step(step_);
     }
-    timer_.step_queued();
+    timer_.step_queued(setup_.model->name());
     if (setup_.averager) {
       setup_.averager->check_step(setup_.model->name());
     }
@@ -437,7 +454,7 @@ class Measurement {
   Repeat repeat_{.seed = setup_.config.seed};
   StepStatistics statistics_{setup_, repeat_};
   DeviceCounters counters_{setup_.device};
-  PbStep step_{PB_STEP_SIZE, setup_.config.phase};
+  PbStep step_{.size = PB_STEP_SIZE, .phase = setup_.config.phase, .host = &timer_};
   int64_t epoch_steps_ = loader_.order.batches_per_epoch();
   std::optional<int64_t> total_steps_ = measure_.steps;  // none under `seconds`
   int64_t evaluation_steps_ = INT64_MAX;                 // between two evaluations

@@ -152,6 +152,7 @@ class Worker {
     repeat.setup_seconds["compilation"] = setup_->compilation_seconds;
     repeat.setup_seconds["start_up"] = set_up_seconds - setup_->compilation_seconds;
     setup_->finish_weights(repeat);
+    setup_->save_outputs(repeat);
     setup_->conclude(repeat);
     for (const LoadedLibrary& library : loaded_libraries()) {
       repeat.loaded_libraries.push_back(library.file);

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <set>
 
+#include "core/base/formats/hub_cache.hpp"
+#include "core/base/system/files/file_pattern.hpp"
 #include "core/base/system/process/child.hpp"
 #include "core/base/system/process/environment.hpp"
 #include "core/base/text/printable.hpp"
@@ -171,7 +173,7 @@ void check_b_variables(const Properties& variables) {
 
 void check_b_inputs(const Case& a, const Case& b, const Registry& b_registry) {
   const auto require = [](const std::string& key, const fs::path& path) {
-    if (!path_exists(path)) {
+    if (!path_exists(path) && files_matching(path).empty()) {
       throw Refusal("B's " + in_quotes(key) + " names a path that does not exist; correct it");
     }
   };
@@ -190,7 +192,7 @@ void check_b_inputs(const Case& a, const Case& b, const Registry& b_registry) {
                             (part == &Case::dataset || (option.flags & PB_OPTION_REQUIRED) != 0);
       if (is_input && of_b.has(name) &&
           (!of_a.has(name) || of_a.all().at(name) != of_b.all().at(name))) {
-        require(std::string(kind).append(".").append(name), of_b.text(name));
+        require(std::string(kind).append(".").append(name), path_or_hub_snapshot(of_b.text(name)));
       }
     }
   }

@@ -20,6 +20,7 @@ Json tuned_keys(Case config) {
   config.pipeline = {};
   config.measure = {};
   config.weights = {};
+  config.outputs = {};
   return config_to_json(config);
 }
 

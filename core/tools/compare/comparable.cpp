@@ -23,6 +23,13 @@ Properties work_of(const CaseResult& result, ComparedMetric metric) {
       work["the data's shapes." + name] = pack(shape).dump();
     }
   }
+  if (result.sample_tokens) {
+    work[result.new_tokens ? "the length of a prompt" : "the length of a sequence"] =
+        std::to_string(*result.sample_tokens);
+  }
+  if (result.new_tokens) {
+    work["the number of new tokens"] = std::to_string(*result.new_tokens);
+  }
   // These reveal a model whose code changed, with the same name and options.
   if (result.parameters) {
     work["the number of parameters"] = std::to_string(*result.parameters);

@@ -42,6 +42,7 @@ struct Slowdown {
   double step_added_seconds = 0;
   std::optional<double> layers_added_seconds;  // none unless both sides have the layers' times
   std::vector<LayerChange> layers;             // the most added time first
+  std::string stage;  // of generation, where all this is about that part of the step alone
 };
 
 struct CaseComparison {
@@ -58,6 +59,8 @@ struct CaseComparison {
   std::optional<int64_t> repeats_needed;
   std::optional<Slowdown> slowdown;  // where it is slower, in time
   std::vector<LayerChange> implementations_changed;
+  // In generation, judged by their rates of tokens. Their ids are "prefill" and "decode".
+  std::vector<CaseComparison> stages;
   // None for a side that is absent or not ok. With several baselines, whether all were.
   std::optional<bool> baseline_verified;
   std::optional<bool> candidate_verified;

@@ -28,7 +28,23 @@ Json layers_json(const std::vector<LayerChange>& layers, bool timed) {
 Json slowdown_json(const Slowdown& slowdown) {
   return {{"step_added_seconds", slowdown.step_added_seconds},
           {"layers_added_seconds", pack(slowdown.layers_added_seconds)},
-          {"layers", layers_json(slowdown.layers, true)}};
+          {"layers", layers_json(slowdown.layers, true)},
+          {"stage", null_if_empty(slowdown.stage)}};
+}
+
+Json stages_json(const std::vector<CaseComparison>& stages) {
+  Json list = Json::array();
+  for (const CaseComparison& stage : stages) {
+    list.push_back({{"name", stage.id},
+                    {"verdict", name_of(stage.verdict)},
+                    {"base", pack(stage.baseline)},
+                    {"new", pack(stage.candidate)},
+                    {"change", pack(stage.change)},
+                    {"interval", pack(stage.interval)},
+                    {"detectable_change", pack(stage.detectable)},
+                    {"repeats_needed", pack(stage.repeats_needed)}});
+  }
+  return list;
 }
 
 Json case_json(const CaseComparison& one) {
@@ -41,6 +57,7 @@ Json case_json(const CaseComparison& one) {
           {"interval", pack(one.interval)},
           {"detectable_change", pack(one.detectable)},
           {"repeats_needed", pack(one.repeats_needed)},
+          {"stages", stages_json(one.stages)},
           {"blame", one.slowdown ? slowdown_json(*one.slowdown) : Json()},
           {"implementations_changed", layers_json(one.implementations_changed, false)},
           {"base_verified", pack(one.baseline_verified)},

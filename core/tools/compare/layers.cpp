@@ -138,18 +138,32 @@ double step_seconds(const std::vector<Side>& sides) {
   return std::exp(estimate_mean(logs).mean);
 }
 
+double added_by_stage(const CaseResult& result, const CaseComparison& stage) {
+  const int64_t tokens =
+      stage.id == "prefill" ? result.sample_tokens.value_or(0) : result.new_tokens.value_or(1) - 1;
+  return static_cast<double>(tokens) * static_cast<double>(result.config.samples_per_step()) *
+         (1 / stage.candidate.value_or(1) - 1 / stage.baseline.value_or(1));
+}
+
 }  // namespace
 
-Slowdown explain_slowdown(const Pairing& pairing) {
+Slowdown explain_slowdown(const Pairing& pairing, const CaseComparison* stage) {
   const KernelTimes before = kernel_times(pairing.baselines);
   const KernelTimes after = kernel_times({pairing.candidate});
   Slowdown slowdown{step_seconds({pairing.candidate}) - step_seconds(pairing.baselines)};
+  if (stage != nullptr) {
+    slowdown = {.step_added_seconds = added_by_stage(*pairing.candidate.result, *stage),
+                .stage = stage->id};
+  }
   if (before.empty() || after.empty()) {
     return slowdown;
   }
   double added_by_all = 0;
   Metrics added_by_layer;
   for (KernelGroup& group : match_kernels(pairing)) {
+    if (stage != nullptr && group.change.pass != stage->id) {
+      continue;
+    }
     const std::array baseline{log_seconds(before, group.kernels[0])};
     const Estimate candidate = log_seconds(after, group.kernels[1]);
     LayerChange& change = group.change;

@@ -58,7 +58,8 @@ void judge(const std::vector<Pairing>& pairings, Comparison& comparison);
 // The layers behind a change: layers.cpp. There must be a baseline, and every side must be ok.
 
 // Both use the last baseline's kernels. Times also come from any other that ran the same ones.
-Slowdown explain_slowdown(const Pairing& pairing);
+// A stage of generation, if one is given, stands in for the step.
+Slowdown explain_slowdown(const Pairing& pairing, const CaseComparison* stage = nullptr);
 std::vector<LayerChange> implementations_changed(const Pairing& pairing);
 
 // What differs besides the times: differences.cpp.

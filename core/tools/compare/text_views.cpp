@@ -89,9 +89,13 @@ std::string headline(const Comparison& comparison) {
 
 // A case's verdict and change.
 std::string case_sentence(const CaseComparison& one, const Comparison& comparison) {
+  std::string stages;
+  for (const CaseComparison& stage : one.stages) {
+    stages += ", " + stage.id + " " + change_text(stage.change.value_or(0));
+  }
   return name_of(one.verdict) +
          (one.change ? ", " + cost_name(comparison) + " " + change_text(*one.change) : "") +
-         (one.interval ? " (" + interval_text(one) + ")" : "") +
+         (one.interval ? " (" + interval_text(one) + ")" : "") + stages +
          (one.against.empty() ? "" : " against " + one.against);
 }
 
@@ -126,13 +130,20 @@ TableContent case_table(const Comparison& comparison) {
                       {"detects", Align::right},
                       {"verified"}}};
   const CompareOptions& options = comparison.options;
-  for (const CaseComparison& one : comparison.cases) {
+  const auto add = [&](const std::string& name, const CaseComparison& one,
+                       const std::string& verified) {
     table.rows.push_back(
-        {one.id, name_of(one.verdict), value_text(one.baseline, options.metric),
+        {name, name_of(one.verdict), value_text(one.baseline, options.metric),
          value_text(one.candidate, options.metric), one.change ? change_text(*one.change) : "",
          interval_text(one),
-         options.identical_sides && one.detectable ? size_text(*one.detectable) : "",
-         verified_sides(one, comparison)});
+         options.identical_sides && one.detectable ? size_text(*one.detectable) : "", verified});
+  };
+  for (const CaseComparison& one : comparison.cases) {
+    const std::string verified = verified_sides(one, comparison);
+    add(one.id, one, verified);
+    for (const CaseComparison& stage : one.stages) {
+      add("- " + stage.id + " tok/s", stage, verified);
+    }
   }
   return table;
 }
@@ -173,7 +184,8 @@ std::string step_sentence(const Slowdown& slowdown) {
   if (slowdown.step_added_seconds <= 0) {
     return "a step takes no longer, so the cause is more steps or longer evaluation";
   }
-  const std::string step = "a step takes " + duration_text(slowdown.step_added_seconds) + " more";
+  const std::string step = (slowdown.stage.empty() ? "a step" : slowdown.stage) + " takes " +
+                           duration_text(slowdown.step_added_seconds) + " more";
   if (!slowdown.layers_added_seconds) {
     return step + "; no layer can be named, since a run has no times for its layers";
   }

@@ -174,11 +174,70 @@ void judge_interval(std::span<const Estimate> estimates, const Comparison& compa
   }
 }
 
+// By the name of a stage of generation, an estimate of its time for a token on each side.
+using StageEstimates = std::vector<std::pair<std::string, std::vector<Estimate>>>;
+
+// Leaves out a stage that some repeat lacks, as one new token lacks decoding.
+StageEstimates stage_estimates(const Pairing& pairing, ComparedMetric metric) {
+  StageEstimates stages;
+  if (metric != ComparedMetric::samples_per_second || !pairing.candidate.result->new_tokens) {
+    return stages;
+  }
+  for (const auto& [name, key] :
+       {std::pair{"prefill", prefill_rate_key}, {"decode", decode_rate_key}}) {
+    std::vector<Estimate> estimates;
+    bool whole = true;
+    for (const Side& side : sides_of(pairing)) {
+      std::vector<double> logs;
+      for (const Repeat& repeat : side.result->repeats) {
+        const auto rate = repeat.metrics.find(key);
+        whole = whole && rate != repeat.metrics.end() && rate->second > 0;
+        logs.push_back(whole ? -std::log(rate->second) : 0);
+      }
+      estimates.push_back(estimate_mean(logs));
+    }
+    if (whole) {
+      stages.emplace_back(name, std::move(estimates));
+    }
+  }
+  return stages;
+}
+
+// A short stage can be far slower without the step showing it, so a case is no better than its
+// worst stage. Returns the stage that decided the verdict, if one did.
+const CaseComparison* judge_stages(const StageEstimates& stages, const Comparison& comparison,
+                                   CaseComparison& one) {
+  for (const auto& [name, estimates] : stages) {
+    judge_interval(estimates, comparison, one.stages.emplace_back(CaseComparison{.id = name}));
+  }
+  const CaseComparison* deciding = nullptr;
+  for (const CaseComparison& stage : one.stages) {
+    const auto need = [](const CaseComparison& of) {
+      return of.repeats_needed.value_or(INT64_MAX);
+    };
+    const bool is_open = stage.verdict == Verdict::inconclusive;
+    if ((stage.verdict <= Verdict::inconclusive && stage.verdict < one.verdict) ||
+        (is_open && one.verdict == Verdict::inconclusive && need(stage) > need(one))) {
+      deciding = &stage;
+      one.verdict = stage.verdict;
+      one.repeats_needed = stage.repeats_needed;
+      one.reason = is_open
+                       ? "its " + stage.id + " is not decided: " + stage.reason
+                       : "its " + stage.id + " is slower, though the whole step does not show it";
+    }
+  }
+  return deciding;
+}
+
 // An interval proves nothing where a side was disturbed, and no pass where one may compute wrongly.
 void withhold_doubtful_verdict(bool strict, CaseComparison& one) {
   const bool passes = one.verdict == Verdict::pass || one.verdict == Verdict::faster;
   if (!one.disturbances.empty()) {
     one.reason = "a side was disturbed; run it again when the machine is quiet";
+    for (CaseComparison& stage : one.stages) {
+      stage.verdict = Verdict::inconclusive;
+      stage.repeats_needed.reset();
+    }
   } else if (strict && passes &&
              (one.baseline_verified != true || one.candidate_verified != true)) {
     one.reason = "--strict needs both sides fully verified";
@@ -265,19 +324,26 @@ std::vector<std::optional<Estimate>> log_costs(std::span<const Side> sides, Comp
 void judge(const std::vector<Pairing>& pairings, Comparison& comparison) {
   const CompareOptions& options = comparison.options;
   const auto measured = judge_without_intervals(pairings, comparison);
+  std::map<size_t, StageEstimates> stages;
+  size_t intervals = 0;
+  for (const auto& [index, estimates] : measured) {
+    stages[index] = stage_estimates(pairings[index], options.metric);
+    intervals += 1 + stages[index].size();
+  }
   // Bonferroni's correction.
   comparison.confidence =
-      1 - false_alarm_rate / static_cast<double>(std::max<size_t>(measured.size(), 1));
+      1 - false_alarm_rate / static_cast<double>(std::max<size_t>(intervals, 1));
   for (const auto& [index, estimates] : measured) {
     CaseComparison& one = comparison.cases[index];
     judge_interval(estimates, comparison, one);
+    const CaseComparison* deciding = judge_stages(stages[index], comparison, one);
     withhold_doubtful_verdict(options.strict, one);
     if (!options.varied.contains(Condition::dataset)) {
       note_missing_fingerprints(pairings[index], one);
     }
     one.implementations_changed = implementations_changed(pairings[index]);
     if (one.verdict == Verdict::slower && options.metric != ComparedMetric::peak_memory) {
-      one.slowdown = explain_slowdown(pairings[index]);
+      one.slowdown = explain_slowdown(pairings[index], deciding);
     }
   }
 }

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/base/text/printable.hpp"
+#include "core/base/text/refusal.hpp"
 #include "core/tools/exchange/formats.hpp"
 
 namespace plugbench {
@@ -25,7 +26,7 @@ Properties settings_of_method(const CaseResult& result) {
   std::erase_if(settings, [](const auto& setting) {
     const std::string& key = setting.first;
     return key == "batch_size" || key == "phase" || key == "weights.save" ||
-           key.starts_with("measure.");
+           key == "outputs.save" || key.starts_with("measure.");
   });
   return settings;
 }
@@ -34,6 +35,9 @@ Properties settings_of_method(const CaseResult& result) {
 std::vector<Method> methods_of(const std::vector<CaseResult>& cases) {
   std::vector<Method> methods;
   for (const CaseResult& result : cases) {
+    if (result.config.phase == PB_PHASE_GENERATE) {
+      continue;
+    }
     Properties settings = settings_of_method(result);
     const auto phase =
         result.config.phase == PB_PHASE_TRAIN ? &Phases::training : &Phases::inference;
@@ -75,6 +79,11 @@ Json throughput(const CaseResult* result) {
 
 Converted export_tcnn_results(const Results& results) {
   const std::vector<Method> methods = methods_of(results.cases);
+  if (methods.empty()) {
+    throw Refusal(
+        "the format tcnn holds only training and inference, and every case generates; use "
+        "`plugbench report --csv`");
+  }
   Json json = Json::object();
   for (const Method& method : methods) {
     const std::string plain = name_among(method, methods);
@@ -90,7 +99,10 @@ Converted export_tcnn_results(const Results& results) {
   }
   Converted converted{json.dump(2, ' ', /*ensure_ascii=*/true) + "\n"};
   for (const CaseResult& result : results.cases) {
-    if (!result.samples_per_second) {
+    if (result.config.phase == PB_PHASE_GENERATE) {
+      converted.notes.push_back(printable(
+          result.config.id + ": it is left out, as the format has no place for generation"));
+    } else if (!result.samples_per_second) {
       converted.notes.push_back(printable(result.config.id +
                                           ": its throughput is null, as its status is " +
                                           name_of(result.status)));

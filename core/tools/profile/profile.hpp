@@ -30,6 +30,21 @@ struct LayerProfile {
   std::optional<double> share_of_roof;
 };
 
+// "prefill" or "decode".
+struct StageProfile {
+  std::string name;
+  double seconds = 0;         // in a timed step, which is not profiled
+  double layers_seconds = 0;  // the sum over its layers
+};
+
+// Decoding against the memory's roofs. It is one replica's, as they are.
+struct DecodeProfile {
+  double bytes_per_token = 0;  // a batch shares what it reads
+  double bytes_per_second = 0;
+  std::optional<double> share_of_bandwidth;
+  std::optional<double> share_of_read_bandwidth;
+};
+
 struct Profile {
   std::string id;
   double step_seconds = 0;    // of the plain steps that took turns with the profiled ones
@@ -38,7 +53,14 @@ struct Profile {
   std::optional<double> peak_bytes_per_second;
   std::vector<std::string> notes;
   std::vector<LayerProfile> layers;
+  // The rest is for generation.
+  std::optional<double> peak_read_bytes_per_second;
+  std::vector<StageProfile> stages;
+  std::optional<DecodeProfile> decode;
 };
+
+// None unless the case ended ok, with a long profile.
+std::optional<Profile> profile_of(const CaseResult& result);
 
 LayerProfile profile_layer(const LayerResult& kernel, double seconds,
                            const std::optional<Roof>& roof);

@@ -24,6 +24,7 @@ void shorten_cases(Results& results) {
       measure.warmup_steps = std::max<int64_t>(warmup_steps, 2);
     }
     result.config.weights.save.reset();
+    result.config.outputs.save.reset();
   }
 }
 

@@ -14,6 +14,7 @@
 #include "core/base/text/strings.hpp"
 #include "core/base/text/units.hpp"
 #include "core/host/results/summary.hpp"
+#include "core/tools/views/block_sums.hpp"
 #include "core/tools/views/chart.hpp"
 
 namespace plugbench {
@@ -33,10 +34,12 @@ size_t stride_for(size_t values, size_t points) {
   return std::max<size_t>(1, (values + points - 1) / points);
 }
 
-// Forward, backward or update, as an index of pass_names and as a colour.
-constexpr std::array pass_names{"forward", "backward", "update"};
+// As an index of pass_names and as a colour. Any other pass counts as forward.
+constexpr std::array pass_names{"forward", "backward", "update", "prefill", "decode"};
 size_t pass_of(const LayerResult& layer) {
-  return layer.pass.starts_with("backward") ? 1 : layer.pass == "update" ? 2 : 0;
+  const auto* found = std::ranges::find_if(
+      pass_names, [&](const char* name) { return layer.pass.starts_with(name); });
+  return found == pass_names.end() ? 0 : static_cast<size_t>(found - pass_names.begin());
 }
 
 Series pass_series(size_t pass) {
@@ -103,13 +106,13 @@ struct LayerTime {
   std::array<std::string, pass_names.size()> kernels;
   bool several = false;  // their sum gets no bar, as it would dwarf the slowest layer
 
-  [[nodiscard]] double total() const { return seconds[0] + seconds[1] + seconds[2]; }
+  [[nodiscard]] double total() const { return std::reduce(seconds.begin(), seconds.end()); }
 };
 
 // The slowest first, and all past the first `most` as one.
 std::vector<LayerTime> layer_times(const CaseResult& result, size_t most) {
   std::map<std::string, LayerTime> by_name;
-  for (const LayerResult& layer : result.layers) {
+  for (const LayerResult& layer : sum_over_blocks(result.layers)) {
     if (layer.seconds) {
       LayerTime& time = by_name.try_emplace(layer.name, LayerTime{layer.name}).first->second;
       time.seconds.at(pass_of(layer)) += *layer.seconds;
@@ -355,8 +358,9 @@ Cards layer_cards(const CaseResult& result, size_t /*points*/) {
 }
 
 Cards roofline_cards(const CaseResult& result, size_t points) {
+  const std::vector<LayerResult> layers = sum_over_blocks(result.layers);
   std::vector<std::pair<double, const LayerResult*>> kernels;  // each with its seconds
-  for (const LayerResult& layer : result.layers) {
+  for (const LayerResult& layer : layers) {
     if (const double seconds = layer.seconds.value_or(0);
         seconds > 0 && layer.flops > 0 && layer.bytes > 0) {
       kernels.emplace_back(seconds, &layer);

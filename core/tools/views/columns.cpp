@@ -58,6 +58,14 @@ std::string margin_text(const CaseResult& result) {
   return rate.ci95 ? "±" + percent_text((*rate.ci95)[1] / rate.mean - 1) : "";
 }
 
+std::string margin_text(const CaseResult& result, const std::string& metric) {
+  const auto ci95 = result.metrics_ci95.find(metric);
+  const double mean = number_at(result.metrics, metric).value_or(0);
+  return ci95 != result.metrics_ci95.end() && mean > 0
+             ? "±" + percent_text(ci95->second[1] / mean - 1)
+             : "";
+}
+
 std::string prefixed_text(double amount, const std::string& unit) {
   constexpr std::array prefixes{" n", " µ", " m", " ", " k", " M", " G", " T", " P"};
   size_t prefix = 3;
@@ -97,6 +105,10 @@ std::vector<ResultColumn> result_columns(std::span<const Results> runs) {
   const auto metric = [](const std::string& name) {
     return [name](const CaseResult& one) { return number_at(one.metrics, name); };
   };
+  const auto with_interval = [&](const char* name, const ResultColumn::Format& in_terminal,
+                                 const ResultColumn::Format& in_report) {
+    return ResultColumn{tokens, metric(name), in_terminal, in_report, name};
+  };
   bool waits = false;
   std::vector<std::string> qualities{"loss"};
   for (const Results& run : runs) {
@@ -113,12 +125,26 @@ std::vector<ResultColumn> result_columns(std::span<const Results> runs) {
     }
   }
   std::vector<ResultColumn> all{
+      with_interval(token_rate_key, {"tokens/s", number_text}, {"tokens/s", rate_text}),
+      with_interval(utilization_key, {"MFU", percent_text}, {"MFU", percent_text}),
+      with_interval(prefill_rate_key, {"prefill tok/s", number_text},
+                    {"prefill tokens/s", rate_text}),
+      with_interval(decode_rate_key, {"decode tok/s", number_text}, {"decode tokens/s", rate_text}),
+      with_interval(first_token_key, {"first token", duration_text}, {"first token", time_text}),
       {speed, metric(target_seconds_key), {"to target", duration_text}, {"to target", time_text}},
       {speed,
        metric(target_samples_key),
        {"samples", [](double mean) { return count_text(std::llround(mean)); }},
        {"samples to target", number_text}},
       {speed, step_seconds, {"step", duration_text}, {"step", time_text}},
+      {speed,
+       metric(first_token_p99_key),
+       {"p99 TTFT", duration_text},
+       {"p99 first token", time_text}},
+      {speed,
+       metric(output_token_p99_key),
+       {"p99 TPOT", duration_text},
+       {"p99 output token", time_text}},
       {speed,
        &CaseResult::achieved_flops,
        {"GFLOP/s", billions_text},

@@ -17,24 +17,26 @@ std::string rate_text(double rate);     // 1.20 and 1,300: 1.200 would pass for 
 std::string time_text(double seconds);  // 53.72 µs
 std::string size_text(double bytes);
 std::string margin_text(const CaseResult& result);  // ±1.4%, or empty without an interval
+std::string margin_text(const CaseResult& result, const std::string& metric);
 std::string prefixed_text(double amount, const std::string& unit);  // 53.72 GFLOP/s
 std::string success_text(int64_t total, int64_t verified);  // "Both cases ran and were verified."
 
 // The settings that have one value in all cases.
 Properties shared_settings(std::span<const Results> runs);
 
-// A column after the rate and its interval.
+// A column besides the rate of samples and its interval.
 struct ResultColumn {
   struct Format {
     std::string heading;
     std::string (*text)(double) = nullptr;
   };
-  enum class Topic { speed, cost, quality };
+  enum class Topic { tokens, speed, cost, quality };
 
   Topic topic = Topic::speed;
   std::function<std::optional<double>(const CaseResult&)> value;
   Format in_terminal;  // narrow, with the unit in the heading where it can be
   Format in_report = in_terminal;
+  std::string interval_metric;  // whose interval goes with it, if any
 };
 
 // In the order of their topics. Some may have no value in any case.

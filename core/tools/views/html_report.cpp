@@ -208,18 +208,36 @@ class Page {
                  warnings, tiles});
   }
 
-  // Where there is a target, the time to it is what was asked for.
+  // Where there is a target, the time to it is what was asked for. Tokens come before samples.
   static Html tile(const CaseGroup& group, const std::vector<const RunCase*>& ranked) {
     const auto to_target = [](const RunCase* one) {
       return number_at(one->result->metrics, "seconds_to_target").value_or(HUGE_VAL);
     };
     const RunCase* best = std::ranges::min(ranked, {}, to_target);
-    const CaseResult& result = *best->result;
+    std::string figure = rate_text(best->rate());
+    std::string unit = "samples/s " + margin_text(*best->result);
     const bool arrived = std::isfinite(to_target(best));
+    if (arrived) {
+      figure = time_text(to_target(best));
+      unit = "to the target " + text_at(best->result->settings, "measure.until.metric");
+    }
+    for (const auto& [metric, name] : {std::pair{decode_rate_key, "decode tokens/s "},
+                                       {prefill_rate_key, "prefill tokens/s "},
+                                       {token_rate_key, "tokens/s "}}) {
+      const auto rate = [metric](const RunCase* one) {
+        return number_at(one->result->metrics, metric).value_or(0);
+      };
+      if (const RunCase* fastest = std::ranges::max(ranked, {}, rate);
+          !arrived && rate(fastest) > 0) {
+        best = fastest;
+        figure = rate_text(rate(best));
+        unit = name + margin_text(*best->result, metric);
+        break;
+      }
+    }
+    const CaseResult& result = *best->result;
     return html("<div><h2>{}</h2><p><b>{}</b> {}</p><p>{}</p></div>",
-                {group.name, arrived ? time_text(to_target(best)) : rate_text(best->rate()),
-                 arrived ? "to the target " + text_at(result.settings, "measure.until.metric")
-                         : "samples/s " + margin_text(result),
+                {group.name, figure, unit,
                  ranked.size() > 1
                      ? "best of " + count_text(std::ssize(ranked)) + ": " + best->name
                      : "batch " + count_text(result.config.batch_size * result.config.replicas)});

@@ -45,7 +45,7 @@ std::optional<double> change_from(const CaseResult& first, const CaseResult& lat
   const auto work = [](const CaseResult& one) {
     const Case& config = one.config;
     return std::tie(config.model.type, config.phase, config.batch_size, config.replicas,
-                    one.forward_macs);
+                    one.forward_macs, one.sample_tokens, one.new_tokens);
   };
   if (work(first) != work(later) || !first.samples_per_second || !later.samples_per_second) {
     return std::nullopt;
@@ -75,9 +75,11 @@ void gather_cases(Overview& overview) {
   }
   for (const auto& same_id : by_id) {
     for (const RunCase* one : same_id) {
+      const Case& config = one->result->config;
       const std::string name =
-          one->result->config.model.type +
-          (one->result->config.phase == PB_PHASE_TRAIN ? " training" : " inference");
+          config.model.type + (config.phase == PB_PHASE_TRAIN   ? " training"
+                               : config.phase == PB_PHASE_INFER ? " inference"
+                                                                : " generation");
       auto group = std::ranges::find(overview.groups, name, &CaseGroup::name);
       if (group == overview.groups.end()) {
         group = overview.groups.insert(group, {name});
@@ -188,7 +190,8 @@ void fill_columns(Overview& overview) {
   for (const ResultColumn& quantity : result_columns(overview.runs)) {
     add(quantity.in_report.heading, [&](const RunCase& one) {
       const std::optional<double> value = quantity.value(*one.result);
-      return value ? quantity.in_report.text(*value) : "";
+      const std::string margin = margin_text(*one.result, quantity.interval_metric);
+      return value ? quantity.in_report.text(*value) + (margin.empty() ? "" : " " + margin) : "";
     });
   }
 }

@@ -7,6 +7,7 @@
 #include "core/base/text/strings.hpp"
 #include "core/base/text/terminal.hpp"
 #include "core/base/text/units.hpp"
+#include "core/tools/views/block_sums.hpp"
 #include "core/tools/views/columns.hpp"
 
 namespace plugbench {
@@ -196,30 +197,37 @@ std::string results_table(const Results& results) {
     table.add({"status"}, status_text);
     table.add({"verified"}, verified_text);
   }
-  table.add({"samples/s", Align::right}, [](const CaseResult& one) {
-    return one.samples_per_second ? number_text(one.samples_per_second->mean) : "";
-  });
-  table.add({"95% CI", Align::right}, margin_text);
 
+  using Topic = ResultColumn::Topic;
   const std::vector<ResultColumn> quantities = result_columns({&results, 1});
-  const auto with_topic = [&](CaseTable wider, ResultColumn::Topic topic) {
+  const auto with_topic = [&](CaseTable wider, Topic topic) {
+    if (topic == Topic::speed) {
+      wider.add({"samples/s", Align::right}, [](const CaseResult& one) {
+        return one.samples_per_second ? number_text(one.samples_per_second->mean) : "";
+      });
+      wider.add({"95% CI", Align::right}, [](const CaseResult& one) { return margin_text(one); });
+    }
     for (const ResultColumn& quantity : quantities) {
       if (quantity.topic == topic) {
         wider.add({quantity.in_terminal.heading, Align::right}, [&](const CaseResult& one) {
           const std::optional<double> value = quantity.value(one);
           return value ? quantity.in_terminal.text(*value) : "";
         });
+        wider.add({"95% CI", Align::right}, [&](const CaseResult& one) {
+          return margin_text(one, quantity.interval_metric);
+        });
       }
     }
     return wider;
   };
-  // A topic that has no room goes into a further table, whole.
+  // A topic that has no room goes into a further table, whole, unless it is the first to show.
   std::string text = title_text(results, shared);
-  table = with_topic(table, ResultColumn::Topic::speed);
-  for (const ResultColumn::Topic topic :
-       {ResultColumn::Topic::cost, ResultColumn::Topic::quality}) {
+  bool shows_any = false;
+  for (const Topic topic : {Topic::tokens, Topic::speed, Topic::cost, Topic::quality}) {
     const CaseTable wider = with_topic(table, topic);
-    const bool stays = wider.fits() || wider.width() == table.width();
+    const bool adds = wider.width() > table.width();
+    const bool stays = wider.fits() || !adds || !shows_any;
+    shows_any = shows_any || adds || topic == Topic::speed;
     text += stays ? "" : table.text() + "\n";
     table = stays ? wider : with_topic(CaseTable(results), topic);
   }
@@ -261,8 +269,7 @@ std::string details_text(const Results& results) {
       continue;
     }
     std::vector<Row> rows;
-    rows.reserve(one.layers.size());
-    for (const LayerResult& layer : one.layers) {
+    for (const LayerResult& layer : sum_over_blocks(one.layers)) {
       rows.push_back({layer.name, layer.pass, layer.implementation});
     }
     text += paragraph("", one.config.id) +

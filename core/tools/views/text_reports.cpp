@@ -127,6 +127,8 @@ std::string csv_report(std::span<const Results> runs) {
   const Overview overview(runs);
   std::set<std::string> keys;
   std::set<std::string> metrics;
+  std::set<std::string> with_interval;
+  bool counts_tokens = false;
   for (const RunCase& one : overview.cases) {
     for (const auto& [key, value] : one.result->settings) {
       keys.insert(key);
@@ -134,12 +136,28 @@ std::string csv_report(std::span<const Results> runs) {
     for (const auto& [name, value] : one.result->metrics) {
       metrics.insert(name);
     }
+    for (const auto& [name, ends] : one.result->metrics_ci95) {
+      with_interval.insert(name);
+    }
+    counts_tokens = counts_tokens || one.result->sample_tokens || one.result->new_tokens;
   }
   std::string text;
   for (const RunCase& one : overview.cases) {
     Cells cells = fixed_cells(overview, one);
+    if (counts_tokens) {
+      cells.emplace_back("sample_tokens", csv_count(one.result->sample_tokens));
+      cells.emplace_back("new_tokens", csv_count(one.result->new_tokens));
+    }
     for (const std::string& name : metrics) {
       cells.emplace_back("metrics." + name, csv_number(number_at(one.result->metrics, name)));
+      if (with_interval.contains(name)) {
+        const auto ends = one.result->metrics_ci95.find(name);
+        const bool known = ends != one.result->metrics_ci95.end();
+        cells.emplace_back("metrics." + name + ".ci95_low",
+                           known ? csv_number(ends->second[0]) : "");
+        cells.emplace_back("metrics." + name + ".ci95_high",
+                           known ? csv_number(ends->second[1]) : "");
+      }
     }
     for (const std::string& key : keys) {
       cells.emplace_back("config." + key, text_at(one.result->settings, key));

@@ -44,8 +44,8 @@ class Reader {
   std::unique_ptr<State> state_;
 };
 
-// Writes fp32 tensors one at a time, asking `fill` for each by its index. Leaves the whole file or
-// none of it.
+// Writes tensors one at a time, asking `fill` for each by its index: as I64 those with
+// PB_TENSOR_INTEGER, and the rest as F32. Leaves the whole file or none of it.
 void write(const std::filesystem::path& file, std::span<const pb::TensorInfo> tensors,
            const std::function<void(size_t, std::span<float>)>& fill);
 // Fails as `write` would for a bad name, a bad path or too little room, and leaves no file.

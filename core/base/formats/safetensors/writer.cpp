@@ -1,3 +1,7 @@
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
 #include <vector>
 
 #include "core/base/formats/safetensors/header.hpp"
@@ -7,39 +11,83 @@
 namespace safetensors {
 namespace {
 
-std::string_view bytes_of(const void* values, size_t count) {
-  return {static_cast<const char*>(values), count};
+bool holds_integers(const pb::TensorInfo& tensor) {
+  return (tensor.flags & PB_TENSOR_INTEGER) != 0;
 }
 
-std::string header_of(const std::filesystem::path& file, std::span<const pb::TensorInfo> tensors) {
+struct FileLayout {
+  std::string header;         // padded, so that the data is aligned
+  std::vector<size_t> order;  // of the tensors; the wider type goes first, which aligns them all
+  int64_t data_bytes = 0;
+};
+
+FileLayout lay_out(const std::filesystem::path& file, std::span<const pb::TensorInfo> tensors) {
+  FileLayout layout{.order = std::vector<size_t>(tensors.size())};
+  std::iota(layout.order.begin(), layout.order.end(), 0);
+  std::ranges::stable_partition(layout.order,
+                                [&](size_t index) { return holds_integers(tensors[index]); });
+  nlohmann::json header;
+  header["__metadata__"]["format"] = "pt";  // Hugging Face's loaders ask for this mark
+  for (const size_t index : layout.order) {
+    const pb::TensorInfo& tensor = tensors[index];
+    if (header.contains(tensor.name)) {
+      throw pb::Error(file.string() + ": tensor '" + tensor.name +
+                      "' has a name that is taken; give each layer its own");
+    }
+    const int64_t start = layout.data_bytes;
+    layout.data_bytes += pb::element_count(tensor.shape) *
+                         pb::size_of(holds_integers(tensor) ? pb::int64 : pb::float32);
+    header[tensor.name] = {{"dtype", holds_integers(tensor) ? "I64" : "F32"},
+                           {"shape", tensor.shape},
+                           {"data_offsets", {start, layout.data_bytes}}};
+  }
   try {
-    return format_header(tensors);
-  } catch (const pb::Error& error) {
-    throw pb::Error(file.string() + ": " + error.what());
+    layout.header = header.dump();
+  } catch (const nlohmann::json::type_error&) {
+    throw pb::Error(file.string() + ": the name of a tensor is not UTF-8");
+  }
+  layout.header.append((length_bytes - layout.header.size() % length_bytes) % length_bytes, ' ');
+  return layout;
+}
+
+template <class T>
+std::string_view bytes_of(const T* values, size_t count) {
+  return {reinterpret_cast<const char*>(values), count * sizeof(T)};
+}
+
+void append_integers(plugbench::AtomicFile& output, std::span<const float> values) {
+  constexpr size_t piece_length = 65'536;
+  for (size_t first = 0; first < values.size(); first += piece_length) {
+    std::vector<int64_t> piece(std::min(piece_length, values.size() - first));
+    std::ranges::transform(values.subspan(first, piece.size()), piece.begin(),
+                           [](float value) { return std::llround(value); });
+    output.append(bytes_of(piece.data(), piece.size()));
   }
 }
 
 }  // namespace
 
 void check_writing(const std::filesystem::path& file, std::span<const pb::TensorInfo> tensors) {
-  auto bytes = static_cast<int64_t>(length_bytes + header_of(file, tensors).size());
-  for (const pb::TensorInfo& tensor : tensors) {
-    bytes += pb::element_count(tensor.shape) * pb::size_of(pb::float32);
-  }
-  plugbench::AtomicFile(file).reserve(bytes);
+  const FileLayout layout = lay_out(file, tensors);
+  plugbench::AtomicFile(file).reserve(static_cast<int64_t>(length_bytes + layout.header.size()) +
+                                      layout.data_bytes);
 }
 
 void write(const std::filesystem::path& file, std::span<const pb::TensorInfo> tensors,
            const std::function<void(size_t, std::span<float>)>& fill) {
-  const std::string header = header_of(file, tensors);
-  const uint64_t header_bytes = header.size();
+  const FileLayout layout = lay_out(file, tensors);
+  const uint64_t header_bytes = layout.header.size();
   plugbench::AtomicFile output(file);
-  output.append(bytes_of(&header_bytes, sizeof header_bytes));
-  output.append(header);
-  for (size_t index = 0; index < tensors.size(); ++index) {
+  output.append(bytes_of(&header_bytes, 1));
+  output.append(layout.header);
+  for (const size_t index : layout.order) {
     std::vector<float> values(static_cast<size_t>(pb::element_count(tensors[index].shape)));
     fill(index, values);
-    output.append(bytes_of(values.data(), values.size() * sizeof(float)));
+    if (holds_integers(tensors[index])) {
+      append_integers(output, values);
+    } else {
+      output.append(bytes_of(values.data(), values.size()));
+    }
   }
   output.replace(plugbench::Durability::power_loss);
 }
