@@ -35,7 +35,7 @@ class Rounding : public oracle::ReferenceDevice {
       return false;
     }
     return ReferenceDevice::has_kernel(call, settings) ||
-           (call.op->meaning == nullptr && call.op->place != nullptr);
+           (call.op->is_compound == nullptr && call.op->place != nullptr);
   }
 };
 

@@ -20,12 +20,14 @@ HWY_AVX3_DL|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 
 # Highway includes each of these once for every instruction set, so they are units of their own.
 set(vector_sources
+  simd/attention.cpp simd/attention_decode.cpp
   simd/batch_norm.cpp simd/depthwise.cpp simd/functions.cpp simd/multiply.cpp simd/peak.cpp
-  simd/strip.cpp winograd/filters.cpp winograd/input.cpp winograd/output.cpp)
+  simd/stream.cpp simd/strip.cpp winograd/filters.cpp winograd/input.cpp winograd/output.cpp)
 add_library(cpu_device STATIC
+  attention.cpp attention_decode.cpp attention_gradient.cpp attention_tiles.cpp rotary.cpp
   activation_backward.cpp average_pool.cpp batch_norm.cpp block_copy.cpp conv.cpp
   conv_depthwise.cpp conv_onednn.cpp conv_product.cpp convert.cpp cpu_device.cpp dropout.cpp
-  elementwise.cpp gather.cpp loss.cpp matmul.cpp matmul_update.cpp max_pool.cpp normalize.cpp
+  elementwise.cpp gather.cpp generation.cpp loss.cpp matmul.cpp matmul_streaming.cpp matmul_update.cpp max_pool.cpp normalize.cpp
   onednn.cpp pipeline.cpp product.cpp reduce.cpp softmax.cpp thread_pool.cpp
   winograd/convolve.cpp winograd/gradient.cpp winograd/schedule.cpp ${vector_sources})
 plugbench_compile_together(cpu_device)

@@ -61,6 +61,9 @@ const std::map<std::string, Entry>& table() {
       {"activation_gradient", entry<ActivationBackward>},
       {"add_squares", entry<AddSquares>},
       {"adjust_loss_scale", entry<AdjustLossScale>},
+      {"argmax", entry<Argmax>},
+      {"attention", entry<Attention>},
+      {"attention_gradient", entry<AttentionBackward>},
       {"average_pool", entry<AveragePoolForward>},
       {"average_pool_gradient", entry<AveragePoolBackward>},
       {"batch_norm", entry<BatchNormForward>},
@@ -72,6 +75,7 @@ const std::map<std::string, Entry>& table() {
       {"conv_data_gradient", entry<ConvBackwardData>},
       {"conv_weight_gradient", entry<ConvBackwardWeights>},
       {"convert", entry<Convert>},
+      {"cumulative_sum", entry<CumulativeSum>},
       {"dropout", entry<Dropout>},
       {"element_loss", entry<ElementLoss>},
       {"function", entry<Elementwise>},
@@ -82,10 +86,12 @@ const std::map<std::string, Entry>& table() {
       {"normalize", entry<Normalize>},
       {"normalize_gradient", entry<NormalizeBackward>},
       {"reduce", entry<Reduce>},
+      {"rotary", entry<Rotary>},
       {"scatter_add", entry<ScatterAdd>},
       {"softmax", entry<Softmax>},
       {"softmax_gradient", entry<SoftmaxBackward>},
       {"softmax_loss", entry<SoftmaxLoss>},
+      {"write_slice", entry<WriteSlice>},
   };
   return entries;
 }

@@ -2,8 +2,11 @@
 #pragma once
 
 #include "plugins/backends/device/device.hpp"
+#include "plugins/backends/ops/argmax.hpp"
+#include "plugins/backends/ops/attention.hpp"
 #include "plugins/backends/ops/batch_norm.hpp"
 #include "plugins/backends/ops/conv.hpp"
+#include "plugins/backends/ops/cumulative_sum.hpp"
 #include "plugins/backends/ops/dropout.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
 #include "plugins/backends/ops/gather.hpp"
@@ -12,8 +15,10 @@
 #include "plugins/backends/ops/normalize.hpp"
 #include "plugins/backends/ops/pool.hpp"
 #include "plugins/backends/ops/reduce.hpp"
+#include "plugins/backends/ops/rotary.hpp"
 #include "plugins/backends/ops/softmax.hpp"
 #include "plugins/backends/ops/views.hpp"
+#include "plugins/backends/ops/write_slice.hpp"
 
 namespace cpu {
 
@@ -73,9 +78,15 @@ Kernel make_kernel(const engine::MaxPoolBackward& op);
 Kernel make_kernel(const engine::AveragePoolForward& op);
 Kernel make_kernel(const engine::AveragePoolBackward& op);
 Kernel make_kernel(const engine::Dropout& op);
+Kernel make_kernel(const engine::Rotary& op);
 Kernel make_kernel(const engine::Gather& op);
+Kernel make_kernel(const engine::Argmax& op);
+Kernel make_kernel(const engine::WriteSlice& op);
+Kernel make_kernel(const engine::CumulativeSum& op);
 Kernel make_kernel(const engine::ElementLoss& op);
 
+Kernel make_kernel(const engine::Attention& op, int32_t threads);
+Kernel make_kernel(const engine::AttentionBackward& op, int32_t threads);
 Kernel make_kernel(const engine::BatchNormForward& op, int32_t threads);
 Kernel make_kernel(const engine::BatchNormBackward& op, int32_t threads);
 Kernel make_kernel(const engine::Reduce& op, int32_t threads);
@@ -88,5 +99,7 @@ Kernel make_kernel(const engine::SoftmaxLoss& op, int32_t threads);
 
 // For fp32 with no batch axes, and the update folded in.
 Kernel updating_product(const engine::Matmul& op, int32_t threads);
+// For a few rows, with no batch axes.
+Kernel streaming_product(const engine::Matmul& op, int32_t threads);
 
 }  // namespace cpu

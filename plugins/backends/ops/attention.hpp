@@ -13,6 +13,8 @@ struct AttentionDropout {
   float rate = 0;
   pb::Random random{0};
   int64_t first_index = 0;
+
+  static AttentionDropout of(const Attributes& attributes);
 };
 
 // The compound op "attention": y = dropout(softmax(scale q k^T + mask)) v.

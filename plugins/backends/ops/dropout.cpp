@@ -5,31 +5,11 @@
 namespace engine {
 namespace {
 
-pb::Random dropout_random(const Attributes& attributes) {
-  return pb::Random(static_cast<uint64_t>(attributes.integer("seed")))
-      .fork("dropout")
-      .fork(attributes.text("stream"));
-}
-
 Values define_dropout(Definition& definition) {
   definition.expect_inputs(1);
   const Value x = definition.input(0);
-  const auto rate = static_cast<float>(definition.real("rate", 0.5, 0, 1));
-  if (rate == 1) {
-    throw pb::Error("a 'rate' of 1 would drop everything");
-  }
-  if (rate == 0) {
-    return {x};
-  }
-  const PbContext& context = *definition.request.context;
-  return definition.add(
-      "dropout", {x},
-      Attributes()
-          .set("rate", double{rate})
-          .set("seed", context.seed)
-          .set("stream", definition.layer)
-          .set("first_index", context.replica * pb::element_count(definition.shape(x))),
-      {{definition.shape(x), definition.formats.compute}});
+  const Attributes attributes = read_dropout(definition, "rate", 0.5, definition.shape(x));
+  return {dropout(definition, x, attributes)};
 }
 
 Meaning dropout_meaning(const Operands& operands) {
@@ -69,6 +49,46 @@ const Registration dropout_registration(dropout_op);
 Dropout Dropout::of(const Call& call) {
   return {static_cast<float>(call.attributes.real("rate")), dropout_random(call.attributes),
           call.attributes.integer("first_index"), call.inputs[0], call.results[0]};
+}
+
+Attributes read_dropout(Definition& definition, const std::string& name, double usual_rate,
+                        const Shape& shape) {
+  const auto rate = static_cast<float>(definition.real(name, usual_rate, 0, 1));
+  if (rate == 1) {
+    throw pb::Error("a '" + name + "' of 1 would drop everything");
+  }
+  if (rate == 0) {
+    return {};
+  }
+  const PbContext& context = *definition.request.context;
+  return Attributes()
+      .set("rate", double{rate})
+      .set("seed", context.seed)
+      .set("stream", definition.layer)
+      .set("first_index", context.replica * pb::element_count(shape));
+}
+
+Attributes without_dropout(const Attributes& attributes) {
+  Attributes rest;
+  for (const auto& [name, value] : attributes.all()) {
+    if (name != "rate" && name != "seed" && name != "stream" && name != "first_index") {
+      rest.set(name, value);
+    }
+  }
+  return rest;
+}
+
+pb::Random dropout_random(const Attributes& attributes) {
+  return pb::Random(static_cast<uint64_t>(attributes.integer("seed")))
+      .fork("dropout")
+      .fork(attributes.text("stream"));
+}
+
+Value dropout(Builder& builder, Value x, const Attributes& attributes) {
+  if (!attributes.has("rate")) {
+    return x;
+  }
+  return builder.add_one("dropout", {x}, attributes, {builder.shape(x), builder.formats.compute});
 }
 
 }  // namespace engine

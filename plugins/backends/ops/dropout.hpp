@@ -3,7 +3,7 @@
 
 #include <plugbench/random.hpp>
 
-#include "plugins/backends/graph/graph.hpp"
+#include "plugins/backends/graph/definition.hpp"
 
 namespace engine {
 
@@ -18,5 +18,14 @@ struct Dropout {
 
   static Dropout of(const Call& call);
 };
+
+// The attributes of a layer that drops values of this shape, at the rate that the plugin gives as
+// `name`. There are none for a rate of 0.
+Attributes read_dropout(Definition& definition, const std::string& name, double usual_rate,
+                        const Shape& shape);
+Attributes without_dropout(const Attributes& attributes);
+pb::Random dropout_random(const Attributes& attributes);
+// By what read_dropout gave.
+Value dropout(Builder& builder, Value x, const Attributes& attributes);
 
 }  // namespace engine

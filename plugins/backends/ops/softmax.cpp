@@ -10,12 +10,15 @@
 namespace engine {
 namespace {
 
-// x less its maximum along an axis, which is kept finite for a row of minus infinity.
-Value below_maximum(Builder& builder, Value x, size_t axis) {
+// It is kept finite for a row of minus infinity.
+Value finite_maximum(Builder& builder, Value x, size_t axis) {
   const Value largest = maximum(builder, stop_gradient(builder, x), {axis});
   const Value lowest = scalar(builder, std::numeric_limits<float>::lowest());
-  return apply(builder, Function::subtract,
-               {x, apply(builder, Function::maximum, {largest, lowest})});
+  return apply(builder, Function::maximum, {largest, lowest});
+}
+
+Value below_maximum(Builder& builder, Value x, size_t axis) {
+  return apply(builder, Function::subtract, {x, finite_maximum(builder, x, axis)});
 }
 
 // Any other row's sum is at least 1.
@@ -114,6 +117,18 @@ Value softmax(Builder& builder, Value x) {
   const Value y =
       builder.add_one("softmax", {reshape(builder, x, rows)}, {}, {rows, builder.formats.compute});
   return reshape(builder, y, shape);
+}
+
+Value log_denominator(Builder& builder, Value x) {
+  using enum Function;
+  const size_t last = builder.rank(x) - 1;
+  const Value largest = finite_maximum(builder, x, last);
+  const Value powers = apply(builder, exp, {apply(builder, subtract, {x, largest})});
+  const Value total = sum(builder, powers, {last});
+  const Value zero = scalar(builder, 0);
+  return apply(builder, where,
+               {apply(builder, equal, {total, zero}), zero,
+                apply(builder, add, {largest, apply(builder, log, {total})})});
 }
 
 }  // namespace engine

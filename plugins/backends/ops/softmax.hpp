@@ -23,5 +23,8 @@ struct SoftmaxBackward {
 
 // Along the last axis.
 Value softmax(Builder& builder, Value x);
+// The logarithm of the sum of exp(x) along the last axis, which is left 1 long. It is 0 for a row
+// that is all minus infinity.
+Value log_denominator(Builder& builder, Value x);
 
 }  // namespace engine

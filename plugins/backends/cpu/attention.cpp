@@ -1,0 +1,142 @@
+// Attention with an online softmax. Queries, scores and results are all held transposed, as panels
+// with a query in each column, so the two products are keys x queries and values^T x weights, and
+// need no padding of either width. A few panels share each packed tile of keys and values, and the
+// workspace does not depend on the number of tokens.
+#include <cmath>
+
+#include "plugins/backends/cpu/attention_tiles.hpp"
+
+namespace cpu {
+namespace {
+
+// Up to here a panel would be mostly padding.
+constexpr int64_t most_decoded_queries = 8;
+
+// One thread's memory, and what it does with it.
+class AttentionPass {
+ public:
+  static constexpr int64_t most_panels = 8;
+
+  AttentionPass(const AttentionProblem& problem, FloatArena& arena)
+      : problem_(problem),
+        scores_(problem, arena),
+        key_stride_(odd_lines(problem.width)),
+        value_stride_(odd_lines(problem.value_width)),
+        keys_(arena.take(tile_keys * key_stride_)),
+        values_(arena.take(tile_keys * value_stride_)) {
+    for (Panel& panel : panels_) {
+      panel.scaled = arena.take_panel(problem.width);
+      panel.softmax = {arena.take(panel_queries), arena.take(panel_queries),
+                       arena.take_panel(problem.value_width), problem.value_width};
+    }
+  }
+
+  // For panels of one key head.
+  void run(const Frame& frame, const PanelSchedule& schedule, int64_t first_panel, int64_t count,
+           int64_t existing) {
+    const std::span panels(panels_.data(), count);
+    for (Panel& panel : panels) {
+      panel.queries = schedule.queries_of(first_panel++);
+      begin(frame, panel);
+    }
+    const Queries& last = panels.back().queries;
+    const int64_t key_head = last.head / problem_.group;
+    const int64_t end = problem_.keys_seen(last.first + last.count - 1, existing);
+    for (int64_t first = 0; first < end; first += tile_keys) {
+      const int64_t keys = std::min(tile_keys, end - first);
+      pack_rows(problem_.k.rows(frame, key_head, first, keys), 1, keys_, key_stride_);
+      pack_rows(problem_.v.rows(frame, key_head, first, keys), 1, values_, value_stride_);
+      for (const Panel& panel : panels) {
+        for_each_tile(problem_, panel.queries, existing, first, [&](const Tile& tile) {
+          advance(frame, panel, tile, tile.first_key - first);
+        });
+      }
+    }
+    for (const Panel& panel : panels) {
+      finish(frame, panel);
+    }
+  }
+
+ private:
+  struct Panel {
+    Queries queries;
+    float* scaled;
+    RunningSoftmax softmax;
+  };
+
+  void begin(const Frame& frame, const Panel& panel) const {
+    const auto [head, first, count] = panel.queries;
+    pack_panel(problem_.q.rows(frame, head, first, count), static_cast<float>(problem_.op.scale),
+               panel.scaled);
+    // A maximum that is finite gives hidden scores a weight of 0, and not NaN.
+    std::fill_n(panel.softmax.maxima, panel_queries, std::numeric_limits<float>::lowest());
+    std::fill_n(panel.softmax.sums, panel_queries, 0.0F);
+    std::fill_n(panel.softmax.results, problem_.value_width * query_panel_stride, 0.0F);
+  }
+
+  void advance(const Frame& frame, const Panel& panel, const Tile& tile, int64_t packed_row) const {
+    const ScoreTile weights =
+        scores_.compute(frame, panel.queries, tile,
+                        {keys_ + packed_row * key_stride_, key_stride_, 1}, panel.scaled);
+    const auto [maxima, sums, results, width] = panel.softmax;
+    advance_softmax(weights,
+                    {maxima + tile.skipped, sums + tile.skipped, results + tile.skipped, width});
+    multiply(
+        width, weights.columns, tile.keys, {values_ + packed_row * value_stride_, 1, value_stride_},
+        {weights.scores, query_panel_stride}, {results + tile.skipped, query_panel_stride, true});
+  }
+
+  void finish(const Frame& frame, const Panel& panel) const {
+    const auto [head, first, count] = panel.queries;
+    const auto [maxima, sums, results, width] = panel.softmax;
+    if (auto* log_sums = frame.at<float>(problem_.op.log_sums)) {
+      log_sums += head * problem_.queries + first;
+      for (int64_t i = 0; i < count; ++i) {
+        log_sums[i] = sums[i] == 0 ? 0 : maxima[i] + std::log(sums[i]);
+      }
+    }
+    for (int64_t i = 0; i < panel_queries; ++i) {
+      sums[i] = sums[i] == 0 ? 0 : 1 / sums[i];
+    }
+    unpack_panel(results, sums, problem_.y.rows(frame, head, first, count));
+  }
+
+  const AttentionProblem& problem_;
+  TileScores scores_;
+  int64_t key_stride_;
+  int64_t value_stride_;
+  float* keys_;
+  float* values_;
+  std::array<Panel, most_panels> panels_{};
+};
+
+}  // namespace
+
+Kernel make_kernel(const engine::Attention& op, int32_t threads) {
+  if (op.q.shape[2] <= most_decoded_queries && op.dropout.rate == 0 && !op.log_sums) {
+    return decoding_attention(op, threads);
+  }
+  const AttentionProblem problem(op);
+  const PanelSchedule schedule(problem, threads, tasks_for_each_thread);
+  const int64_t own_floats = floats_taken_by<AttentionPass>(problem);
+  const auto run = [problem, schedule, own_floats](const Frame& frame) {
+    const int64_t existing = problem.key_count(frame);
+    pb::parallel_for(frame.context, schedule.tasks(), [&](int64_t task, int32_t thread) {
+      FloatArena arena(frame.workspace<float>() + thread * own_floats);
+      AttentionPass pass(problem, arena);
+      const int64_t end = schedule.first_panel(task + 1);
+      for (int64_t first = schedule.first_panel(task), next = 0; first < end; first = next) {
+        next = std::min({end, first + AttentionPass::most_panels,
+                         round_up(first + 1, schedule.panels_of_key_head())});
+        pass.run(frame, schedule, first, next - first, existing);
+      }
+    });
+  };
+  return {.implementation = "tiled attention",
+          .run = run,
+          .workspace_bytes = bytes_of(threads * own_floats),
+          .executed_flops =
+              2 * schedule.scores() * static_cast<double>(problem.width + problem.value_width)};
+}
+
+}  // namespace cpu
