@@ -4,6 +4,7 @@
 #include <fstream>
 #include <set>
 
+#include "core/base/formats/hub_cache.hpp"
 #include "core/base/system/process/console.hpp"
 #include "core/base/system/process/environment.hpp"
 #include "core/base/system/process/this_process.hpp"
@@ -30,7 +31,7 @@ std::vector<std::string> configs_in(const fs::path& folder) {
   return names;
 }
 
-// The operand itself, unless it is a bare name and no file has it.
+// The operand itself, unless it is a bare name that no file and no cached model has.
 fs::path file_or_bundled_config(const std::string& operand) {
   fs::path given = operand;
   std::error_code ignored;
@@ -46,12 +47,17 @@ fs::path file_or_bundled_config(const std::string& operand) {
     print_message("Using the bundled config " + printable(file.string()) + "\n");
     return file;
   }
-  if (type != fs::file_type::not_found || names.empty()) {
+  const std::optional<HubName> on_hub = parse_hub_name(operand);
+  if (type != fs::file_type::not_found || names.empty() ||
+      (on_hub && (operand != on_hub->repository || find_hub_snapshot(*on_hub)))) {
     return given;
   }
   if (const std::string stem = given.stem().string(); std::ranges::binary_search(names, stem)) {
     throw Refusal(printable(operand) + ": there is no such file; for the bundled config, give " +
-                  in_quotes(stem));
+                  in_quotes(stem) +
+                  (on_hub && !given.has_extension()
+                       ? "\nFor a model on the hub, first run `plugbench fetch " + operand + "`."
+                       : ""));
   }
   if (given.has_parent_path() || given.has_extension()) {
     return given;

@@ -24,7 +24,7 @@ struct ExperimentOptions {
   // Those, with --out and --quick.
   Options all_options();
 
-  // The operand is a file, or the name of a bundled config. Throws Refusal.
+  // The operand is a file, the name of a bundled config, or a model's path or name. Throws Refusal.
   [[nodiscard]] ExperimentRequest request(const Invocation& invocation) const;
 };
 

@@ -134,4 +134,12 @@ std::optional<std::filesystem::path> find_hub_snapshot(const HubName& name) {
   return found ? std::optional(snapshot) : std::nullopt;
 }
 
+std::filesystem::path path_or_hub_snapshot(const std::string& value) {
+  if (value.starts_with('/')) {
+    return value;
+  }
+  const std::optional<HubName> name = parse_hub_name(value);
+  return name ? find_hub_snapshot(*name).value_or("") : "";
+}
+
 }  // namespace plugbench

@@ -29,4 +29,8 @@ std::filesystem::path hub_repository_folder(const HubName& name);
 // The folder with that revision's files, if the cache has it.
 std::optional<std::filesystem::path> find_hub_snapshot(const HubName& name);
 
+// What the value of a path option leads to. A relative one is a name that the host has passed on,
+// and gives its snapshot, or an empty path if the cache has none.
+std::filesystem::path path_or_hub_snapshot(const std::string& value);
+
 }  // namespace plugbench

@@ -16,7 +16,9 @@ class RunCommand final : public Command {
   [[nodiscard]] Usage usage() const override {
     return {.name = "run",
             .operands = "FILE",
-            .purpose = "Run the experiment in a YAML file, or a bundled one such as quickstart.",
+            .purpose =
+                "Run the experiment in a YAML file, a bundled one such as quickstart, or the one "
+                "that a model's folder or hub name stands for.",
             .position = 10};
   }
 

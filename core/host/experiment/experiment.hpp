@@ -20,6 +20,7 @@ struct Overrides {
   std::vector<std::string> side_b;
   // Names the GPUs, as in "cuda:0", for `device: all`. With none, such a case keeps that device.
   std::function<std::vector<std::string>()> gpus;
+  NodePointer implied;  // stands for the file's content, where the path is a model's own
 };
 
 struct Experiment {

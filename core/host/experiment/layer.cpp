@@ -19,7 +19,8 @@ bool is_section(const std::string& key) {
 
 // The sections that are off by default, and that `null` or `false` switches off again.
 bool is_optional_section(std::string_view key) {
-  return key == "measure.until" || key == "optimizer.schedule" || key == "weights";
+  return key == "measure.until" || key == "optimizer.schedule" || key == "weights" ||
+         key == "outputs";
 }
 
 // Whether a setting switches off the other keys of this group of rivals.

@@ -253,7 +253,9 @@ void count_cases(Totals& totals, const CaseEntry& entry, const Outline& outline)
 Outline read_outline(const std::filesystem::path& file, const Overrides& overrides) {
   const Place start = place_in({file.string(), file.parent_path(), true});
   Outline outline;
-  Sweep file_sweep = read_file_keys(outline, *parse_yaml(read_text_file(file, start), start));
+  const NodePointer root =
+      overrides.implied ? overrides.implied : parse_yaml(read_text_file(file, start), start);
+  Sweep file_sweep = read_file_keys(outline, *root);
   Sweep set_sweep = read_command_line(outline, overrides);
   const auto drop_fixed = [&](Sweep& sweep) {
     std::erase_if(sweep, [&](const auto& axis) { return is_fixed(*axis, outline); });

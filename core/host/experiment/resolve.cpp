@@ -89,7 +89,7 @@ bool names_own_optimizer(const Layers& layers) {
 void store(Resolved& resolved, const std::string& key, Value value, const OptionSchema& schema,
            const Node& node) {
   resolved.values[key] = std::move(value);
-  if (schema.type == PB_VALUE_PATH && node.text.find("${") != std::string::npos) {
+  if (schema.type == PB_VALUE_PATH && !node.verbatim && node.text.find("${") != std::string::npos) {
     resolved.written_paths[key] = with_variables_kept(node.text, node.place);
   }
 }
@@ -136,22 +136,22 @@ const ComponentInfo* resolve_component(Resolved& resolved, const Catalog& catalo
 }
 
 // None where the value switches saving off.
-std::optional<Value> file_name(const Node& node) {
+std::optional<Value> file_name(const Node& node, const std::string& key) {
   std::string name = expand_variables(node.text, node.place);
   if (means_nothing(name) || parse_boolean(name) == false) {
     return std::nullopt;
   }
   if (parse_boolean(name)) {
-    refuse(node.place, "'weights.save' must name the file, as in end.safetensors, and " +
+    refuse(node.place, in_quotes(key) + " must name the file, as in end.safetensors, and " +
                            in_quotes(name) + " is a boolean");
   }
   if (name.empty() || name == "." || name == ".." || name.size() > longest_file_name_bytes ||
       name.find_first_of("/\\") != std::string::npos) {
-    refuse(node.place, "'weights.save' must be a plain file name, as in end.safetensors, not " +
+    refuse(node.place, in_quotes(key) + " must be a plain file name, as in end.safetensors, not " +
                            in_quotes(name) + "; the file goes in the case's own folder");
   }
   if (name.ends_with(".json") || name.ends_with(".jsonl") || name.ends_with(".log")) {
-    refuse(node.place, "'weights.save' cannot be " + in_quotes(name) +
+    refuse(node.place, in_quotes(key) + " cannot be " + in_quotes(name) +
                            ", because the run's own files end like that; end it in .safetensors");
   }
   return name;
@@ -314,8 +314,8 @@ std::optional<Value> Resolver::read(const Setting& setting, const OptionSchema& 
   if (value && setting.key == "device") {
     return catalog_.device(*setting.value);
   }
-  if (value && setting.key == "weights.save") {
-    return file_name(*setting.value);
+  if (value && (setting.key == "weights.save" || setting.key == "outputs.save")) {
+    return file_name(*setting.value, setting.key);
   }
   return value;
 }

@@ -62,7 +62,8 @@ std::string allowed_text(const OptionSchema& option) {
   if (!option.choices.empty()) {
     return "one of " + joined(option.choices);
   }
-  limits.insert(limits.begin(), option_type_name(option.type));
+  const bool or_name = option.type == PB_VALUE_PATH && has(PB_OPTION_PATH_OR_NAME);
+  limits.insert(limits.begin(), or_name ? "path or name" : option_type_name(option.type));
   return joined(limits);
 }
 

@@ -2,16 +2,25 @@
 
 #include "core/host/supervisor/devices.hpp"
 #include "core/host/supervisor/supervisor.hpp"
+#include "core/tools/load_experiment/implied_experiment.hpp"
 
 namespace plugbench {
 
 LoadedExperiment load_experiment(const std::filesystem::path& file, Overrides overrides,
                                  const Search& search) {
+  const bool is_implied = may_be_a_model(file);
+  if (is_implied) {
+    // Until a model has been asked, only the command line has pins.
+    overrides.implied = parse_yaml("{}", place_in({file.string()}));
+  }
   // A pipe can be read only once.
-  if (std::error_code ignored; std::filesystem::is_regular_file(file, ignored)) {
+  if (std::error_code ignored; is_implied || std::filesystem::is_regular_file(file, ignored)) {
     require_pinned_files(read_pins(file, overrides), search);
   }
   LoadedExperiment loaded{discover(search), read_machine()};
+  if (is_implied) {
+    overrides.implied = implied_experiment(file, loaded.registry, search);
+  }
   overrides.default_threads = default_threads(loaded.machine);
   overrides.replicas_share_threads = !loaded.machine.variables.contains("OMP_NUM_THREADS");
   overrides.gpus = [&] {

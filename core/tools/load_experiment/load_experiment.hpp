@@ -17,7 +17,8 @@ struct LoadedExperiment {
   Experiment experiment;
 };
 
-// Loads no plugin at all if a pinned one is absent or has changed. Throws Refusal and Interrupted.
+// `file` may also be a model's own file, folder or name. Loads no plugin at all if a pinned one is
+// absent or has changed. Throws Refusal and Interrupted.
 LoadedExperiment load_experiment(const std::filesystem::path& file, Overrides overrides,
                                  const Search& search);
 

@@ -111,11 +111,19 @@ class ValueReader {
     if (text(node).empty()) {
       reject(node);
     }
-    const std::filesystem::path path = resolve_path(node.text, node.place);
-    if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
-      refuse_misspelt_path(node);
+    if (node.verbatim) {
+      return node.text;
     }
-    return path.string();
+    const std::filesystem::path path = resolve_path(node.text, node.place);
+    std::error_code ignored;
+    if (std::filesystem::exists(path, ignored)) {
+      return path.string();
+    }
+    refuse_misspelt_path(node);
+    const bool is_name = has_flag(schema_, PB_OPTION_PATH_OR_NAME) &&
+                         is_written_as_name(node.text) &&
+                         !std::filesystem::is_symlink(path, ignored);
+    return is_name ? node.text : path.string();
   }
 
   // Whoever opens a path reports that it is missing, but would not show these causes.
@@ -237,6 +245,11 @@ void check_value(const Node& node, const OptionSchema& schema, const std::string
   }
 }
 
+bool is_written_as_name(std::string_view text) {
+  return !text.empty() && text.find_first_of("./~") != 0 && !text.ends_with('/') &&
+         text.find("${") == std::string_view::npos;
+}
+
 std::optional<bool> parse_boolean(std::string_view text) {
   const std::string word = lower_case(text);
   const bool yes = word == "true" || word == "yes" || word == "on" || word == "y" || word == "1";
@@ -255,7 +268,8 @@ std::string allowed_values(const OptionSchema& schema) {
     case PB_VALUE_INTEGER: return "a whole number" + range_text(schema);
     case PB_VALUE_REAL: return "a number" + range_text(schema);
     case PB_VALUE_TEXT: return schema.choices.empty() ? "text" : "one of " + joined(schema.choices);
-    case PB_VALUE_PATH: return "a path";
+    case PB_VALUE_PATH:
+      return has_flag(schema, PB_OPTION_PATH_OR_NAME) ? "a path or a name" : "a path";
     case PB_VALUE_INTEGERS: return "a list of whole numbers" + range_text(schema);
     case PB_VALUE_REALS: return "a list of numbers" + range_text(schema);
     default: return "a type that needs a newer plugbench";

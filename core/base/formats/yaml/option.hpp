@@ -39,6 +39,10 @@ std::optional<Value> read_value(const Node& node, const OptionSchema& schema,
 // machines set, so it is checked only when it is used.
 void check_value(const Node& node, const OptionSchema& schema, const std::string& key);
 
+// Whether it could be a name for PB_OPTION_PATH_OR_NAME. `./x`, `~/x`, `/x`, `x/` and `${NAME}/x`
+// are always paths.
+bool is_written_as_name(std::string_view text);
+
 // Takes `true`, `yes`, `on`, `y`, `1` and their opposites, in any letter case.
 std::optional<bool> parse_boolean(std::string_view text);
 

@@ -28,6 +28,7 @@ struct Node {
   // A scalar stays text until a schema says what it is, so `no` is a good name and `010` is ten.
   std::string text;
   bool quoted = false;
+  bool verbatim = false;  // as a path it is final: a shell has expanded it, so `${` is just text
   std::vector<NodePointer> items;
   std::vector<Entry> entries;  // with `<<` merged in, and no key twice
 

@@ -1,0 +1,151 @@
+#include "core/tools/load_experiment/implied_experiment.hpp"
+
+#include <algorithm>
+#include <format>
+
+#include "core/base/text/strings.hpp"
+#include "core/base/text/text_file.hpp"
+#include "core/tools/load_experiment/model_files.hpp"
+
+namespace plugbench {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool is_absent(const fs::path& path) {
+  std::error_code ignored;
+  return fs::symlink_status(path, ignored).type() == fs::file_type::not_found;
+}
+
+// Empty for a file that reads as an experiment.
+std::string why_no_experiment(const fs::path& file) {
+  try {
+    read_pins(file, {});
+    return "";
+  } catch (const Refusal& refusal) {
+    return refusal.what();
+  }
+}
+
+// Such a file gets the message about its mistake, and no plugin is loaded in spite of its pins.
+bool is_faulty_experiment(const fs::path& file) {
+  try {
+    const std::string text = read_text_file(file, place_in({file.string()}));
+    return text.find("model:") != std::string::npos || text.find("sha256:") != std::string::npos;
+  } catch (const Refusal&) {
+    return false;
+  }
+}
+
+// One spelling however it was typed, so that a run can be resumed. Links stay, as in a file's
+// paths, unless a `..` follows them.
+fs::path full_path(const fs::path& operand) {
+  const fs::path whole = fs::absolute(operand);
+  const bool climbs = std::ranges::count(whole, fs::path("..")) != 0;
+  const fs::path path = climbs ? fs::weakly_canonical(whole) : whole.lexically_normal();
+  return path.has_filename() ? path : path.parent_path();
+}
+
+std::string name_from(const fs::path& path) {
+  const std::string name = path.is_relative() ? fs::path(split(path.string(), "@").at(0)).filename()
+                           : fs::is_directory(path) ? path.filename()
+                                                    : path.stem();
+  return name.empty() ? "model" : name;
+}
+
+std::string failure_text(const FilesAnswer& answer) {
+  return title_of(PB_KIND_MODEL, answer.model) +
+         (answer.kind == FilesAnswer::Kind::broken ? " could not be asked: " : ": ") + answer.text;
+}
+
+[[noreturn]] void refuse_untaken(const fs::path& operand, const std::vector<FilesAnswer>& answers,
+                                 const Registry& registry) {
+  std::vector<std::string> asked;
+  std::string failures;
+  for (const FilesAnswer& answer : answers) {
+    asked.push_back(answer.model);
+    failures += answer.kind == FilesAnswer::Kind::declined ? "" : "\n" + failure_text(answer);
+  }
+  const std::string shown = printable(operand.string());
+  if (std::ranges::count(answers, FilesAnswer::Kind::unusable, &FilesAnswer::kind) != 0) {
+    throw Refusal(shown +
+                  (is_absent(operand) ? ": there is no such file or folder" : " cannot be run") +
+                  failures);
+  }
+  const std::string cause =
+      fs::is_directory(operand)
+          ? shown + " is a folder that no model takes; give an experiment file, or a model's folder"
+          : why_no_experiment(operand);
+  throw Refusal(cause +
+                (asked.empty() ? "\nNo model here takes a file or a folder in its place."
+                               : "\nThese models were asked to take it: " + joined(asked) + ".") +
+                failures + registry.broken_hint());
+}
+
+NodePointer experiment_of(const FilesAnswer& answer, const fs::path& path, const Place& place,
+                          const fs::path& plugin_file) {
+  const NodePointer keys = parse_yaml(
+      answer.text, place_in({std::format("{}: the keys that {} gives", plugin_file.string(),
+                                         title_of(PB_KIND_MODEL, answer.model)),
+                             plugin_file.parent_path()}));
+  require_map(*keys, "they");
+  Node root{.kind = Node::Kind::map, .place = place};
+  const auto add = [&](const std::string& key, const std::string& text) {
+    const Node value{.place = place, .text = text, .quoted = true, .verbatim = true};
+    root.entries.push_back({key, place, std::make_shared<const Node>(value)});
+  };
+  add("name", name_from(path));
+  add("model.type", answer.model);
+  add("model." + answer.option, path.string());
+  root.entries.insert(root.entries.end(), keys->entries.begin(), keys->entries.end());
+  return std::make_shared<const Node>(std::move(root));
+}
+
+}  // namespace
+
+bool may_be_a_model(const fs::path& operand) {
+  std::error_code ignored;
+  if (fs::is_directory(operand, ignored)) {
+    return true;
+  }
+  if (const std::string ending = lower_case(operand.extension().string());
+      ending == ".yaml" || ending == ".yml") {
+    return false;
+  }
+  if (is_absent(operand)) {
+    return is_written_as_name(operand.string());
+  }
+  // A pipe can be read only once.
+  return fs::is_regular_file(operand, ignored) && !why_no_experiment(operand).empty() &&
+         !is_faulty_experiment(operand);
+}
+
+NodePointer implied_experiment(const fs::path& operand, Registry& registry, const Search& search) {
+  const Place place = place_in({operand.string()});
+  const fs::path path = is_absent(operand) ? operand : full_path(operand);
+  const std::vector<FilesAnswer> answers = ask_models(path.string(), registry, search);
+  const FilesAnswer* taker = nullptr;
+  for (const FilesAnswer& answer : answers) {
+    if (answer.kind == FilesAnswer::Kind::taken && taker != nullptr) {
+      refuse(place,
+             std::format("both {} and {} take it; choose in an experiment file, as in "
+                         "'model: {{type: {}, {}: PATH}}'",
+                         title_of(PB_KIND_MODEL, taker->model),
+                         title_of(PB_KIND_MODEL, answer.model), answer.model, answer.option));
+    }
+    if (answer.kind == FilesAnswer::Kind::taken) {
+      taker = &answer;
+    } else if (answer.kind != FilesAnswer::Kind::declined) {
+      registry.notes.push_back(failure_text(answer));
+    }
+  }
+  if (taker == nullptr) {
+    refuse_untaken(operand, answers, registry);
+  }
+  if (!is_utf8(path.native())) {
+    refuse(place, "this path is not valid UTF-8, so results cannot record it");
+  }
+  return experiment_of(*taker, path, place, registry.find(PB_KIND_MODEL, taker->model)->file);
+}
+
+}  // namespace plugbench

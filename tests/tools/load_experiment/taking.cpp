@@ -1,0 +1,58 @@
+// Two models that take files. Each reads a line about itself from the file, or from a folder's
+// `takers` file, as in "first: {batch_size: 3}". In place of keys it may say fail, crash or hang.
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <plugbench/files.hpp>
+#include <plugbench/network.hpp>
+
+namespace {
+
+std::optional<std::string> answer_of(const std::string& model, const std::filesystem::path& path) {
+  std::ifstream lines(std::filesystem::is_directory(path) ? path / "takers" : path);
+  for (std::string line; std::getline(lines, line);) {
+    if (!line.starts_with(model + ": ")) {
+      continue;
+    }
+    std::string keys = line.substr(model.size() + 2);
+    if (keys == "fail") {
+      throw pb::Error("its weights are missing");
+    }
+    if (keys == "crash") {
+      std::abort();
+    }
+    if (keys == "hang") {
+      pause();
+    }
+    return keys;
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> open_first(const std::string& path) {
+  return path == "me/tiny" ? "{}" : answer_of("first", path);
+}
+
+std::optional<std::string> open_second(const std::string& path) {
+  return answer_of("second", path);
+}
+
+void describe(pb::Graph& g, const pb::Options& options) {
+  g.note("the worker got " + options.text("source"));
+  g.minimize(g.softmax_cross_entropy(g.dense(g.input("input"), 3), g.input("target")));
+}
+
+pb::Component taker(const char* name, PbInterface files) {
+  return pb::network<describe>(name, "")
+      .offers(files)
+      .option(pb::path("source", "").required().or_name())
+      .option(pb::integer("depth", "").defaults_to("1"))
+      .usual_input({6}, 3);
+}
+
+}  // namespace
+
+PB_PLUGIN("taking", "1.0", taker("first", pb::files<open_first>("source")),
+          taker("second", pb::files<open_second>("source")))
