@@ -11,24 +11,29 @@ namespace {
 
 std::filesystem::path fetch_with_progress(const FetchRequest& request, const Search& search) {
   StatusLine status;
-  return fetch_dataset(request, search,
-                       {.show = std::bind_front(&StatusLine::show, &status),
-                        .print = std::bind_front(&StatusLine::print, &status)});
+  // No dataset's name has either.
+  const bool is_model = request.name.find_first_of("/@") != std::string::npos;
+  return (is_model ? fetch_model : fetch_dataset)(
+      request, search,
+      {.show = std::bind_front(&StatusLine::show, &status),
+       .print = std::bind_front(&StatusLine::print, &status)});
 }
 
 class FetchCommand final : public Command {
  public:
   [[nodiscard]] Usage usage() const override {
     return {.name = "fetch",
-            .operands = "DATASET",
-            .purpose = "Download and check the files that a dataset declares.",
+            .operands = "NAME",
+            .purpose =
+                "Download and check a dataset's files, or the model OWNER/NAME[@REVISION] from the "
+                "Hugging Face hub.",
             .position = 100};
   }
 
   Options options() override {
     return {{"from", "URL", &from_,
-             "download from this folder (default: the address that the dataset declares)"},
-            {"to", "DIR", &to_, "put the files here (default: the dataset's default root)"}};
+             "download from this folder or hub (default: the dataset's own, or HF_ENDPOINT)"},
+            {"to", "DIR", &to_, "put a dataset's files here (default: its default root)"}};
   }
 
   [[nodiscard]] int run(const Invocation& invocation) const override {

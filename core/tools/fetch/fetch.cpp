@@ -6,12 +6,12 @@
 
 #include "core/base/system/files/fingerprint.hpp"
 #include "core/base/system/files/io.hpp"
-#include "core/base/system/process/child.hpp"
 #include "core/base/text/strings.hpp"
 #include "core/base/text/suggestion.hpp"
 #include "core/base/text/terminal.hpp"
 #include "core/base/text/units.hpp"
 #include "core/host/experiment/catalog.hpp"
+#include "core/tools/fetch/transfer.hpp"
 
 namespace plugbench {
 namespace {
@@ -28,6 +28,7 @@ const ComponentInfo& dataset_named(const std::string& name, const Registry& regi
   const ComponentInfo* dataset = Catalog(registry.components).find(PB_KIND_DATASET, name);
   if (dataset == nullptr) {
     throw Refusal("unknown dataset " + in_quotes(name) + suggestion(name, fetchable) +
+                  "\nFor a model on the hub, write OWNER/NAME, as in openai-community/gpt2." +
                   registry.broken_hint());
   }
   const std::string title = title_of(dataset->kind, dataset->name);
@@ -92,34 +93,18 @@ bool is_fetched(const fs::path& folder, const Download& file) {
 }
 
 void fetch_file(const std::string& address, const fs::path& folder, const Download& file,
-                const fs::path& downloader, const std::function<void(int64_t bytes)>& on_progress) {
+                const Downloader& downloader,
+                const std::function<void(int64_t bytes)>& on_progress) {
   const fs::path target = folder / file.name;
   const std::string url = address + (address.ends_with('/') ? "" : "/") + file.name;
-  if (!fs::exists(downloader)) {
-    throw std::runtime_error(downloader.string() +
-                             " is missing; build plugbench with libcurl 7.85 or later");
-  }
   if (std::error_code error; !fs::create_directories(folder, error) && error) {
     throw std::system_error(error, "cannot make the folder " + folder.string());
   }
   const Signals signals;  // outlives the draft, so that an interrupt cannot skip its destructor
   AtomicFile draft(target);
-  const Launch launch{.program = downloader,
-                      .arguments = {std::to_string(getpid()), url, std::to_string(file.bytes)},
-                      .descriptors = {{STDOUT_FILENO, draft.descriptor()}}};
-  const auto on_tick = [&, next_seconds = 0.0]() mutable {
-    if (now_seconds() >= next_seconds) {
-      next_seconds = now_seconds() + 0.1;
-      on_progress(draft.size_bytes());
-    }
-  };
-  // The downloader gives up on a stalled transfer by itself.
-  const Captured child =
-      run_and_capture(launch, signals, std::numeric_limits<double>::infinity(), on_tick);
-  const Exit exit = child.exit.value_or(Exit{.signal = SIGKILL});
-  const std::string fault = exit.clean()           ? mismatch(draft.path(), file)
-                            : child.output.empty() ? "the downloader " + describe(exit)
-                                                   : child.output;
+  const Transfer transfer = downloader.get(url, 0, file.bytes, draft.descriptor(), signals,
+                                           [&] { on_progress(draft.size_bytes()); });
+  const std::string fault = transfer.fault.empty() ? mismatch(draft.path(), file) : transfer.fault;
   if (!fault.empty()) {
     throw std::runtime_error("cannot fetch " + url + ": " + fault + "\nNothing was written to " +
                              target.string() + ". Try again, or name a mirror with --from URL.");
@@ -135,15 +120,14 @@ void fetch_file(const std::string& address, const fs::path& folder, const Downlo
 fs::path fetch_dataset(const FetchRequest& request, const Search& search,
                        const FetchProgress& progress) {
   const Registry registry = discover(search);
-  const ComponentInfo& dataset = dataset_named(request.dataset, registry);
+  const ComponentInfo& dataset = dataset_named(request.name, registry);
   if (request.to && request.to->empty()) {
     throw Refusal("--to needs a folder");
   }
   const std::string address =
       request.from ? checked_address(*request.from) : dataset.downloads.address;
   fs::path folder = request.to ? fs::absolute(*request.to) : default_root(dataset);
-  const fs::path downloader =
-      search.program.parent_path().parent_path() / "libexec/plugbench-download";
+  const Downloader downloader(search.program);
   uint64_t total_bytes = 0;
   std::set<std::string> present;
   for (const Download& file : dataset.downloads.files) {

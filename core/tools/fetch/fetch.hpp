@@ -1,4 +1,4 @@
-// `plugbench fetch`: downloads the files that a dataset declares.
+// `plugbench fetch`: downloads the files that a dataset declares, or a model from a hub.
 #pragma once
 
 #include <filesystem>
@@ -11,8 +11,8 @@
 namespace plugbench {
 
 struct FetchRequest {
-  std::string dataset;
-  std::optional<std::string> from;          // --from: the URL of a mirror's folder
+  std::string name;
+  std::optional<std::string> from;          // --from: the URL of a mirror's folder, or of a hub
   std::optional<std::filesystem::path> to;  // --to: instead of the dataset's default `root`
 };
 
@@ -27,5 +27,10 @@ struct FetchProgress {
 // replaces nothing. Throws Refusal, Interrupted, and std::runtime_error if a download fails.
 std::filesystem::path fetch_dataset(const FetchRequest& request, const Search& search,
                                     const FetchProgress& progress);
+
+// Fills the Hugging Face cache, and returns the snapshot's folder. The revision leads there only
+// once every file is whole and checked. Throws as fetch_dataset does.
+std::filesystem::path fetch_model(const FetchRequest& request, const Search& search,
+                                  const FetchProgress& progress);
 
 }  // namespace plugbench

@@ -16,14 +16,6 @@ namespace fs = std::filesystem;
 using plugbench::read_if_present;
 using Names = std::set<std::string>;
 
-template <class Condition>
-bool soon(const Condition& condition) {
-  for (int tries = 0; tries < 6000 && !condition(); ++tries) {
-    usleep(10'000);
-  }
-  return condition();
-}
-
 Names names_in(const fs::path& folder) {
   Names names;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {

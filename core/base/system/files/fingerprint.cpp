@@ -17,26 +17,41 @@
 namespace plugbench {
 namespace {
 
-class Sha256 {
+class Digest {
  public:
-  Sha256() { check(context_ ? EVP_DigestInit_ex(context_.get(), EVP_sha256(), nullptr) : 0); }
+  explicit Digest(const EVP_MD* kind) {
+    check(context_ ? EVP_DigestInit_ex(context_.get(), kind, nullptr) : 0);
+  }
 
   void add(const char* bytes, size_t count) {
     check(EVP_DigestUpdate(context_.get(), bytes, count));
   }
 
+  void add_file(const std::filesystem::path& file) {
+    const Descriptor source = open_file(file, O_RDONLY);
+    std::vector<char> block(size_t{1} << 16);
+    while (const ssize_t count = read(source.get(), block.data(), block.size())) {
+      if (count > 0) {
+        add(block.data(), static_cast<size_t>(count));
+      } else if (errno != EINTR) {
+        throw_errno("cannot read", file);
+      }
+    }
+  }
+
   std::string finish() {
-    std::array<unsigned char, 32> digest{};
-    check(EVP_DigestFinal_ex(context_.get(), digest.data(), nullptr));
+    std::array<unsigned char, EVP_MAX_MD_SIZE> digest{};
+    unsigned length = 0;
+    check(EVP_DigestFinal_ex(context_.get(), digest.data(), &length));
     std::string text;
-    boost::algorithm::hex_lower(digest, std::back_inserter(text));
+    boost::algorithm::hex_lower(digest.data(), digest.data() + length, std::back_inserter(text));
     return text;
   }
 
  private:
   static void check(int result) {
     if (result != 1) {
-      throw std::runtime_error("OpenSSL cannot compute a SHA-256; check OPENSSL_CONF");
+      throw std::runtime_error("OpenSSL cannot compute a checksum; check OPENSSL_CONF");
     }
   }
 
@@ -60,22 +75,21 @@ std::string file_stamp(const std::filesystem::path& file) {
 }
 
 std::string sha256_of_text(std::string_view text) {
-  Sha256 hash;
+  Digest hash(EVP_sha256());
   hash.add(text.data(), text.size());
   return hash.finish();
 }
 
 std::string sha256_of_file(const std::filesystem::path& file) {
-  const Descriptor source = open_file(file, O_RDONLY);
-  Sha256 hash;
-  std::vector<char> block(size_t{1} << 16);
-  while (const ssize_t count = read(source.get(), block.data(), block.size())) {
-    if (count > 0) {
-      hash.add(block.data(), static_cast<size_t>(count));
-    } else if (errno != EINTR) {
-      throw_errno("cannot read", file);
-    }
-  }
+  Digest hash(EVP_sha256());
+  hash.add_file(file);
+  return hash.finish();
+}
+
+std::string sha1_of_file(const std::filesystem::path& file, std::string_view prefix) {
+  Digest hash(EVP_sha1());
+  hash.add(prefix.data(), prefix.size());
+  hash.add_file(file);
   return hash.finish();
 }
 

@@ -14,6 +14,8 @@ std::string file_stamp(const std::filesystem::path& file);
 // In lower-case hexadecimal.
 std::string sha256_of_text(std::string_view text);
 std::string sha256_of_file(const std::filesystem::path& file);  // throws std::system_error
+// Of `prefix` and then the file, as git hashes one. Throws std::system_error.
+std::string sha1_of_file(const std::filesystem::path& file, std::string_view prefix = "");
 
 // Remembers text that was costly to work out from a file, in one entry for each file. It only ever
 // saves time: an entry that is stale, damaged or cannot be written means doing the work again.
