@@ -5,7 +5,8 @@ target_compile_options(rounding PRIVATE -O2)
 
 file(GLOB rows CONFIGURE_DEPENDS op_table/*.cpp)
 add_library(test_backends STATIC
-  agreement.cpp graph_calls.cpp op_table.cpp random_graph.cpp session.cpp ${rows})
+  agreement.cpp graph_calls.cpp op_table.cpp random_graph.cpp session.cpp tiny_decoder.cpp
+  ${rows})
 plugbench_compile_together(test_backends)
 target_link_libraries(test_backends PUBLIC test_main ${CMAKE_DL_LIBS})
 add_dependencies(test_backends reference rounding sgd adam)
@@ -24,10 +25,12 @@ if(TARGET cpu)
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/planted)
   # It lists all ops, though it calls none by name.
   plugbench_add_test(cpu
-    cpu_test.cpp custom_layer_test.cpp random_graph_test.cpp verification_test.cpp
+    cpu_test.cpp custom_layer_test.cpp generation_test.cpp
+    head_blocks_test.cpp random_graph_test.cpp verification_test.cpp
     LIBRARIES test_backends $<LINK_LIBRARY:WHOLE_ARCHIVE,engine> PLUGINS cpu own_bf16 planted)
   plugbench_add_test(wrong_status wrong_status_test.cpp
     LIBRARIES test_program PLUGINS cpu example_mobilenet_v2 planted sgd synthetic)
-  plugbench_add_test(cpu_kernels own_kernels_test.cpp real_layers_test.cpp winograd_test.cpp
-    LIBRARIES test_backends cpu_device cpu_vectors PLUGINS cpu)
+  plugbench_add_test(cpu_kernels
+    attention_kernels_test.cpp attention_test.cpp own_kernels_test.cpp real_layers_test.cpp winograd_test.cpp
+    LIBRARIES test_backends cpu_device cpu_vectors PLUGINS cpu own_bf16 planted)
 endif()

@@ -17,12 +17,14 @@ pb::Node add_call(pb::Graph& graph, const GraphCall& call) {
 struct Relay {
   pb::Graph& graph;
   std::function<pb::Node(GraphCall)> add;
+  std::string prefix;  // that `add` gives to names
   pb::Shape last_shape;
 };
 
 void describe_through(Relay relay, const std::function<void(pb::Graph&)>& describe) {
   const PbGraph raw{
-      PB_GRAPH_SIZE, &relay,
+      PB_GRAPH_SIZE,
+      &relay,
       [](void* self, const char* op, const char* name, const PbNode* inputs, int64_t count,
          const PbValues* attributes, PbNode* result, const PbError* error) {
         return pb::guard(error, [&] {
@@ -40,6 +42,18 @@ void describe_through(Relay relay, const std::function<void(pb::Graph&)>& descri
           held.last_shape = held.graph.shape({node});
           *rank = std::ssize(held.last_shape);
           *shape = held.last_shape.data();
+        });
+      },
+      relay.graph.generates() ? PB_PHASE_GENERATE : PB_PHASE_TRAIN,
+      [](void* self, const char* name, const PbWeightSource* source, const PbError* error) {
+        return pb::guard(error, [&] {
+          const Relay& held = *static_cast<Relay*>(self);
+          const std::shared_ptr<void> owned(source->self, source->destroy);
+          held.graph.load_weight(
+              held.prefix + name,
+              [owned, read = source->read](int64_t first, int64_t count, float* values) {
+                pb::call(read, owned.get(), first, count, values);
+              });
         });
       }};
   pb::Graph graph(&raw);
@@ -87,14 +101,20 @@ void describe_with_prefix(pb::Graph& graph, const std::string& prefix,
     call.layer.insert(0, call.layer.empty() ? "" : prefix);
     return add_call(graph, call);
   };
-  describe_through({graph, add}, describe);
+  describe_through({graph, add, prefix}, describe);
 }
 
 Network recorded(Network network, std::vector<GraphCall>& calls) {
   network.describe = [describe = network.describe, &calls](pb::Graph& graph) {
     calls.clear();
     std::map<std::string, int> unnamed;
+    std::map<std::string, int> before_generation;
     const auto add = [&](GraphCall call) {
+      if (call.op == "begin_generation") {
+        before_generation = unnamed;
+      } else if (call.op == "next_token") {
+        unnamed = before_generation;
+      }
       if (call.layer.empty()) {
         call.layer = call.op + std::to_string(++unnamed[call.op]);
       }

@@ -62,4 +62,25 @@ TEST_CASE("no buffer is overwritten while a later step still reads it") {
   }
 }
 
+TEST_CASE("what the prefill leaves for decoding outlives every round, and the rest is shared") {
+  Buffers buffers;
+  const auto make = [&] { return buffers.add_bytes(Storage::arena, alignment_bytes); };
+  const Tensor scores = make();
+  const Tensor table = make();
+  const Tensor picked = make();
+  const Tensor logits = make();
+  Program program;
+  program.steps = {{"", Pass::forward, Kernel{}, {scores, table}},
+                   {"", Pass::decode, Kernel{}, {table, picked}, {{table, picked}}},
+                   {"", Pass::decode, Kernel{}, {picked, logits}}};
+  CHECK(plan_arena(program, buffers) == 2 * alignment_bytes);
+  CHECK(buffers[picked.buffer].offset == buffers[table.buffer].offset);
+
+  program.decode_steps = 2;
+  CHECK(plan_arena(program, buffers) == 3 * alignment_bytes);
+  for (const Tensor& other : {scores, picked, logits}) {
+    CHECK(buffers[other.buffer].offset != buffers[table.buffer].offset);
+  }
+}
+
 }  // namespace engine

@@ -5,10 +5,12 @@
 #include "plugins/backends/cpu/cpu_device.hpp"
 #include "plugins/backends/entry/backend.hpp"
 #include "plugins/backends/graph/op.hpp"
+#include "plugins/backends/ops/attention.hpp"
 #include "plugins/backends/ops/conv.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
 #include "plugins/backends/ops/normalize.hpp"
 #include "plugins/backends/ops/pool.hpp"
+#include "plugins/backends/ops/write_slice.hpp"
 #include "plugins/backends/oracle/reference_kernel.hpp"
 
 namespace {
@@ -47,6 +49,18 @@ class Planted : public cpu::CpuDevice {
       kernel.implementation += " with a fault";
     }
     return engine::only(kernel);
+  }
+};
+
+// Runs the expansion of attention, or with `GradientOnly` that of its gradient.
+template <class Device, bool GradientOnly = false>
+class WithoutAttention : public Device {
+ public:
+  using Device::Device;
+
+  [[nodiscard]] bool has_kernel(const Call& call, const engine::Settings& settings) const override {
+    return call.name() != (GradientOnly ? "attention_gradient" : "attention") &&
+           Device::has_kernel(call, settings);
   }
 };
 
@@ -116,6 +130,44 @@ Run shifted_mask(const Call& call, const Run& /*run*/) {
   return oracle::reference_kernel(changed).run;
 }
 
+// Runs a kernel as if the tensor's token in the middle of each head were zero.
+Run without_middle_token(const Run& run, const Tensor& tensor) {
+  pb::Shape shape = tensor.shape;
+  const int64_t middle = std::exchange(shape[2], 1) / 2;
+  const Tensor token = tensor.viewed(shape, tensor.strides(), middle * tensor.strides()[2]);
+  return [run, token](const Frame& frame) {
+    std::vector<float> held(token.count());
+    const auto exchange = [&] {
+      for (int64_t i = 0; i < token.count(); ++i) {
+        std::swap(held[i], element(frame, token, i));
+      }
+    };
+    exchange();
+    run(frame);
+    exchange();
+  };
+}
+
+Run lost_value(const Call& call, const Run& run) {
+  return call.name() != "attention" ? Run()
+                                    : without_middle_token(run, engine::Attention::of(call).v);
+}
+
+Run lost_query(const Call& call, const Run& run) {
+  return call.name() != "attention_gradient"
+             ? Run()
+             : without_middle_token(run, engine::AttentionBackward::of(call).dy);
+}
+
+// Attention's gradient drops the probabilities of another step.
+Run stale_dropout(const Call& call, const Run& run) {
+  return call.name() != "attention_gradient" ? Run() : [run](const Frame& frame) {
+    --frame.block->state.step;
+    run(frame);
+    ++frame.block->state.step;
+  };
+}
+
 // A norm with no shift divides its sum of squares by one less than the number of columns.
 Run unbiased_variance(const Call& call, const Run& run) {
   return call.name() != "normalize" ? Run() : [run, y = call.results[0]](const Frame& frame) {
@@ -158,13 +210,61 @@ Run short_sum(const Call& call, const Run& /*run*/) {
   return {};
 }
 
+// A round of decoding writes its keys and values to the place that `Place` makes of the right one.
+template <int64_t (*Place)(int64_t right, int64_t first_seen)>
+Run misplaced_cache(const Call& call, const Run& run) {
+  const auto op =
+      call.name() == "write_slice" ? engine::WriteSlice::of(call) : engine::WriteSlice{};
+  if (!op.first || op.x.shape[3] == 1) {
+    return {};
+  }
+  return [run, op, first_seen = std::optional<int64_t>()](const Frame& frame) mutable {
+    int64_t& first = *frame.at<int64_t>(op.first);
+    first_seen = first_seen.value_or(first);
+    const int64_t right = std::exchange(first, Place(first, *first_seen));
+    run(frame);
+    first = right;
+  };
+}
+
+int64_t one_further(int64_t right, int64_t /*first_seen*/) {
+  return right + 1;
+}
+
+// As if a recording had frozen it, which only a later round shows.
+int64_t as_at_first(int64_t /*right*/, int64_t first_seen) {
+  return first_seen;
+}
+
+// Attention takes in the rest of the cache too.
+Run all_keys(const Call& call, const Run& /*run*/) {
+  if (call.name() != "attention" || !call.inputs[4]) {
+    return {};
+  }
+  Call changed = call;
+  changed.inputs[4] = {};
+  return oracle::reference_kernel(changed).run;
+}
+
+// The last row gets its second best token.
+Run runner_up(const Call& call, const Run& run) {
+  return call.name() != "argmax" ? Run() : [run, call](const Frame& frame) {
+    const Tensor& x = call.inputs[0];
+    float* row = frame.at<float>(x) + x.count() - x.shape[1];
+    float& best = *std::max_element(row, row + x.shape[1]);
+    const float held = std::exchange(best, -INFINITY);
+    run(frame);
+    best = held;
+  };
+}
+
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
 
-// One result of one op, which two variables name, is 1% too large. An op with no results does
-// nothing.
+// One result of one op, which two variables name, is 1% too large, or its first integer too large
+// by 1. An op with no results does nothing.
 Run slightly_off(const Call& call, const Run& run) {
   if (call.name() != variable("PLUGBENCH_TEST_OP")) {
     return {};
@@ -174,6 +274,12 @@ Run slightly_off(const Call& call, const Run& run) {
     return [](const Frame& /*frame*/) {};
   }
   const Tensor result = index < call.results.size() ? call.results[index] : Tensor{};
+  if (result && result.type == pb::int64) {
+    return [run, result](const Frame& frame) {
+      run(frame);
+      ++*frame.at<int64_t>(result);
+    };
+  }
   return !result || result.type != pb::float32 ? Run() : [run, result](const Frame& frame) {
     run(frame);
     for (int64_t i = 0; i < result.count(); ++i) {
@@ -214,11 +320,21 @@ PB_PLUGIN("planted", "1.0", engine::backend<Planted<edge_tile>>("edge_tile", "")
           engine::backend<Planted<dropped_bias_gradient>>("dropped_bias_gradient", ""),
           engine::backend<Planted<skipped_update>>("skipped_update", ""),
           engine::backend<Planted<lost_winners>>("lost_winners", ""),
-          engine::backend<Planted<short_softmax>>("short_softmax", ""),
+          engine::backend<WithoutAttention<Planted<short_softmax>>>("short_softmax", ""),
+          engine::backend<WithoutAttention<Planted<dirty_workspace>>>("no_attention", ""),
+          engine::backend<WithoutAttention<Planted<dirty_workspace>, true>>("no_attention_gradient",
+                                                                            ""),
+          engine::backend<Planted<lost_value>>("lost_value", ""),
+          engine::backend<Planted<lost_query>>("lost_query", ""),
+          engine::backend<Planted<stale_dropout>>("stale_dropout", ""),
           engine::backend<Planted<shifted_mask, true>>("shifted_mask", ""),
           engine::backend<Planted<unbiased_variance>>("unbiased_variance", ""),
           engine::backend<Planted<constant_mean>>("constant_mean", ""),
           engine::backend<Planted<short_sum>>("short_sum", ""),
+          engine::backend<Planted<misplaced_cache<one_further>>>("shifted_cache", ""),
+          engine::backend<Planted<misplaced_cache<as_at_first>>>("stuck_cache", ""),
+          engine::backend<Planted<all_keys>>("all_keys", ""),
+          engine::backend<Planted<runner_up>>("runner_up", ""),
           engine::backend<Planted<slightly_off, true, true>>("slightly_off", ""),
           engine::backend<Planted<dirty_workspace>>("dirty_workspace", ""),
           pb::optimizer<Forgetful<PB_OPTIMIZER_ELEMENTWISE>>("forgetful", ""),

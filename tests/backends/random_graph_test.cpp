@@ -18,6 +18,8 @@ TEST_CASE("the random graphs draw every op") {
       drawn.insert(call.op);
     }
   }
+  // These have no place in a graph that trains; generation_test.cpp has their cases.
+  drawn.insert({"begin_generation", "next_token", "end_generation"});
   std::string missing;
   for (const auto& [name, op] : engine::all_ops()) {
     missing += op.define && drawn.erase(name) == 0 ? name + " " : "";

@@ -121,8 +121,12 @@ struct Session::State {
     return address;
   }
 
-  void step(int32_t phase, int64_t index, const PbHook* hook) {
-    const PbStep request_step{PB_STEP_SIZE, phase, index, fields.data(), 1, loss, hook};
+  void step(int32_t phase, int64_t index, const PbHook* hook,
+            std::function<void()> first_token = {}) {
+    PbStep request_step{PB_STEP_SIZE, phase, index, fields.data(), 1, loss, hook, &first_token};
+    if (first_token) {
+      request_step.first_token = [](void* host) { (*static_cast<std::function<void()>*>(host))(); };
+    }
     pb::call(table.step, model, &request_step);
     if (backend.table.queues != nullptr) {
       pb::call(backend.table.queues->synchronize, backend.device);
@@ -269,6 +273,11 @@ double Session::train(int64_t step, const PbHook* hook) {
 
 Tensors Session::infer() {
   state_->step(PB_PHASE_INFER, 0, nullptr);
+  return state_->read(PB_READ_OUTPUT, info().outputs);
+}
+
+Tensors Session::generate(const PbHook* hook, std::function<void()> first_token) {
+  state_->step(PB_PHASE_GENERATE, 0, hook, std::move(first_token));
   return state_->read(PB_READ_OUTPUT, info().outputs);
 }
 

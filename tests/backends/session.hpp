@@ -86,6 +86,8 @@ class Session {
   // Returns the loss.
   double train(int64_t step = 0, const PbHook* hook = nullptr);
   Tensors infer();
+  // `first_token` is called between the prompt and the first round of decoding.
+  Tensors generate(const PbHook* hook = nullptr, std::function<void()> first_token = {});
   Tensors weights();
   Tensors gradients();
   Reported report();

@@ -98,6 +98,12 @@ class Ops:
     def output(self, x, name):
         self.outputs[name] = x
 
+    def note(self, text):
+        assert text
+
+    def count_tokens(self, count):
+        assert count > 0
+
     def parameter(self, shape=None, values=None, trained=True):
         weight = self.weights[self.layer]
         assert values is None or weight.tolist() == values
@@ -182,7 +188,8 @@ class Ops:
     def log_softmax(self, x, axis=-1):
         return F.log_softmax(x, axis)
 
-    def attention(self, q, k, v, mask=None, causal=False, scale=None):
+    def attention(self, q, k, v, mask=None, causal=False, scale=None, dropout=0):
+        assert not (self.training and dropout)
         queries, keys = q.shape[2], k.shape[2]
         added = torch.zeros(*q.shape[:3], keys)
         if mask is not None:
@@ -191,12 +198,13 @@ class Ops:
             added = added + torch.ones(queries, keys).tril(keys - queries).log()
         return F.scaled_dot_product_attention(q, k, v, added, scale=scale, enable_gqa=True)
 
-    def rotary(self, x, theta=10000, first_position=0, interleaved=False):
+    def rotary(self, x, *tables, theta=10000, first_position=0, interleaved=False):
         tokens, width = x.shape[-2:]
         positions = torch.arange(tokens).double() + first_position
         angles = torch.outer(positions, theta ** (-torch.arange(0, width, 2).double() / width))
         pairs = torch.complex(*((x[..., 0::2], x[..., 1::2]) if interleaved else x.chunk(2, -1)))
-        turned = pairs * torch.polar(torch.ones_like(angles), angles)
+        turns = torch.complex(*tables) if tables else torch.polar(torch.ones_like(angles), angles)
+        turned = pairs * (turns[:, None] if (turns.dim(), x.dim()) == (3, 4) else turns)
         return torch.stack([turned.real, turned.imag], -1 if interleaved else -2).flatten(-2)
 
     def dropout(self, x, rate):
@@ -214,6 +222,12 @@ class Ops:
 
     def cast(self, x, to):
         return x.to({"real": torch.float64, "integer": torch.int64, "boolean": torch.bool}[to])
+
+    def argmax(self, x, axis=-1, keep_axes=False):
+        return x.argmax(axis, keep_axes)
+
+    def cumulative_sum(self, x):
+        return x.cumsum(-1)
 
     def flatten(self, x):
         return x.flatten(1)
@@ -254,7 +268,7 @@ def differences(what, found, wanted):
 
 def compare(case):
     # PyTorch would draw another mask.
-    if all(call[1] != "dropout" for call in case["calls"]):
+    if all(call[1] != "dropout" and "dropout" not in call[4] for call in case["calls"]):
         step = Ops(case, case["weights"], training=True)
         step.loss.backward()
         yield from differences("the ", case, {"loss": step.loss})

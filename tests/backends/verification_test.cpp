@@ -8,6 +8,7 @@
 #include "plugins/backends/graph/op.hpp"
 #include "tests/backends/agreement.hpp"
 #include "tests/backends/op_table.hpp"
+#include "tests/backends/tiny_decoder.hpp"
 #include "tests/support/refusal.hpp"
 
 using namespace testing;
@@ -197,6 +198,11 @@ TEST_CASE("a fault is found in each result of every op, in every case of the tab
         found[op] += seen.insert(op).second ? check_results_of(op, faulty, each, setup) : 0;
       }
     }
+  }
+  const OpCase request{"generation", TinyDecoder{.masked = true}.generating()};
+  const Setup generating{.phase = PB_PHASE_GENERATE};
+  for (const std::string& op : ops_of(faulty, request.network, generating)) {
+    found[op] += check_results_of(op, faulty, request, generating);
   }
   for (const auto& [name, op] : engine::all_ops()) {
     const bool is_only_defined = op.define && op.meaning == nullptr && op.expand == nullptr;

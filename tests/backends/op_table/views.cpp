@@ -57,6 +57,32 @@ Table views() {
           }),
       {"an input of integers that counts as reals",
        with_input({"input", pb::int32, {6}, 3}, [](Graph& g, Node x) { return mix(g, x); })},
+      {"argmax among equal values, on either axis",
+       with_input({"input", pb::int32, {5, 19}, 12},
+                  [](Graph& g, Node x) {
+                    const Node values = g.cast(x, "real");
+                    const Node down = g.op("argmax", {values}, Spec().axis(1).keep_axes());
+                    const Node across = g.multiply(g.op("argmax", {values}), g.scalar(0.25));
+                    return mix(g, joined(g, {down, across}));
+                  })},
+      {"cumulative sums of integers and of booleans",
+       with_input({"input", pb::uint8, {2, 37}, 3},
+                  [](Graph& g, Node x) {
+                    const Node ones = g.op("cumulative_sum", {g.equal(x, g.scalar(1))});
+                    const Node sums = joined(g, {g.op("cumulative_sum", {x}), ones});
+                    return mix(g, g.multiply(sums, g.scalar(0.0625)));
+                  })},
+      row("places and running counts of a fixed weight, with a note and a count of tokens", {2, 3},
+          [](Graph& g, Node x) {
+            const Spec given =
+                Spec("fixed").set("values", std::vector{1.0, 3.0, 0.0, 2.0, 0.0, 2.0});
+            const Node fixed = g.parameter({2, 3}, Spec(given).set("trained", false));
+            g.note("its places are fixed");
+            g.count_tokens(2);
+            const Node places = g.op("argmax", {fixed}, Spec().keep_axes());
+            const Node counts = g.op("cumulative_sum", {g.cast(fixed, "boolean")});
+            return g.add(x, g.subtract(counts, places));
+          }),
       {"views of an input with a scale",
        with_input({"input", pb::uint8, {3, 4}, 0, 1.0 / 255},
                   [](Graph& g, Node x) {
