@@ -23,7 +23,12 @@ void scatter(const Frame& frame, const engine::ScatterAdd& op, int64_t outer, in
   const auto* indices = frame.at<int64_t>(op.indices);
   const T* x = frame.at<T>(op.x) + outer * count * inner;
   float* y = frame.at<float>(op.y) + outer * length * inner;
-  std::fill(y + first * inner, y + end * inner, 0.0F);
+  if (!op.addend) {
+    std::fill(y + first * inner, y + end * inner, 0.0F);
+  } else if (const float* addend = frame.at<float>(op.addend) + outer * length * inner;
+             addend != y) {
+    std::copy(addend + first * inner, addend + end * inner, y + first * inner);
+  }
   for (int64_t i = 0; i < count; ++i) {
     if (const int64_t row = engine::checked_index(indices[i], length); row >= first && row < end) {
       for (int64_t j = 0; j < inner; ++j) {
@@ -61,7 +66,7 @@ Kernel make_kernel(const engine::ScatterAdd& op, int32_t threads) {
   const int64_t length = op.y.shape[1];
   const int64_t work = (op.x.count() + op.y.count()) / outers;
   const int64_t parts = std::min({divide_up(threads, outers), length, divide_up(work, grain)});
-  Kernel kernel{"scatter add"};
+  Kernel kernel{op.addend ? "scatter add + add" : "scatter add"};
   with_compute_type(op.x.type, [&]<class T>(T) {
     kernel.run = [=](const Frame& frame) {
       pb::parallel_ranges(frame.context, outers * parts, grain / work + 1,

@@ -8,12 +8,12 @@
 namespace engine {
 namespace {
 
-// The nodes of both ops have a list of indices, and keep the rank of x.
+// The nodes of both ops have a list of indices and the place for an addend, and keep the rank of x.
 Value add_indexed(Builder& builder, const char* op, Value x, Value indices, size_t axis,
                   int64_t length, PbType type) {
   Shape shape = builder.shape(x);
   shape[axis] = length;
-  return builder.add_one(op, {x, indices}, Attributes().set("axis", axis), {shape, type});
+  return builder.add_one(op, {x, indices, {}}, Attributes().set("axis", axis), {shape, type});
 }
 
 Value index_constant(Builder& builder, const std::vector<int64_t>& indices) {
@@ -55,6 +55,7 @@ Meaning scatter_meaning(const Operands& operands) {
   }
   return [&operands, along, sources](size_t /*result*/, int64_t index) {
     Sum total;
+    total.add(operands.inputs[2][index]);
     for (auto [each, end] = sources.equal_range(along.row_of(index)); each != end; ++each) {
       total.add(operands.inputs[0][along.input_at(index, each->second)]);
     }
@@ -76,6 +77,13 @@ std::vector<int64_t> scatter_samples(const Operands& operands, size_t /*result*/
   return samples;
 }
 
+// Only the rows that it picks are read.
+double gather_bytes(const Call& call) {
+  const uint64_t written = call.results[0].bytes();
+  return static_cast<double>(std::min(call.inputs[0].bytes(), written) + call.inputs[1].bytes() +
+                             written);
+}
+
 void gather_backward(Backward& back) {
   const auto axis = static_cast<size_t>(back.node().attributes.integer("axis"));
   back.give(0, add_indexed(back, "scatter_add", back.gradient(), back.input(1), axis,
@@ -88,14 +96,19 @@ void place_indexed(Placement& to) {
   const Layout layout =
       to.peek(0).layout == Layout::channels_last ? Layout::channels_last : Layout::planar;
   const auto in_three_axes = [axis](const Tensor& tensor) {
+    if (!tensor) {
+      return tensor;
+    }
     const int64_t inner = tensor.strides()[axis];
     const int64_t length = tensor.shape[axis];
     return tensor.reshaped({tensor.count() / length / inner, length, inner});
   };
   to.emit({to.node().op,
            Attributes().set("axis", 1),
-           {in_three_axes(to.dense(0, to.type(0), layout)), to.dense(1, pb::int64)},
-           {in_three_axes(to.result(0, layout))}});
+           {in_three_axes(to.dense(0, to.type(0), layout)), to.dense(1, pb::int64),
+            in_three_axes(to.dense(2, to.node().results[0].type, layout))},
+           {in_three_axes(to.result(0, layout))}},
+          {2});
 }
 
 Value checked_indices(const Definition& definition, size_t input, int64_t length) {
@@ -145,6 +158,7 @@ std::vector<Op> gather_ops() {
        .define = define_gather,
        .meaning = gather_meaning,
        .backward = gather_backward,
+       .bytes = gather_bytes,
        .place = place_indexed,
        .ranges =
            [](const Call& call, std::vector<Range>& ranges) {
@@ -171,7 +185,7 @@ Gather Gather::of(const Call& call) {
 }
 
 ScatterAdd ScatterAdd::of(const Call& call) {
-  return {call.inputs[0], call.inputs[1], call.results[0]};
+  return {call.inputs[0], call.inputs[1], call.results[0], call.inputs[2]};
 }
 
 Value gather(Builder& builder, Value x, Value indices, size_t axis) {

@@ -16,9 +16,11 @@ struct Gather {
 };
 
 // The op "scatter_add": y starts as 0, and y[o, indices[i], j] += x[o, i, j]. x is in the compute
-// type or fp32, and y in the exact type.
+// type or fp32, and y in the exact type. With an addend, which comes from fusion, y starts as that,
+// and may be at its address.
 struct ScatterAdd {
   Tensor x, indices, y;
+  Tensor addend;
 
   static ScatterAdd of(const Call& call);
 };

@@ -103,8 +103,8 @@ void matmul_backward(Backward& back) {
     const Value rows = reshape(back, dy, as_rows(back.shape(dy)));
     // The gradient is computed in the order in which b is stored.
     back.give(1, back.graph.producer(b).is("transpose")
-                     ? flipped(add_product(back, flipped(rows), x, {}, type_for(b), true))
-                     : add_product(back, flipped(x), rows, {}, type_for(b), true));
+                     ? flipped(sum_of_outer_products(back, rows, x, type_for(b)))
+                     : sum_of_outer_products(back, x, rows, type_for(b)));
   }
 }
 
@@ -144,16 +144,17 @@ BatchAxes matmul_batch_axes(const Call& call) {
 Value add_linear(Definition& definition, Value x) {
   const Value given = definition.input(1);
   const int64_t inputs = definition.shape(x).back();
+  const bool transposed = definition.boolean("transposed", false);
   const int64_t outputs = given && definition.rank(given) == 2 && !definition.has("outputs")
-                              ? definition.shape(given)[0]
+                              ? definition.shape(given)[transposed ? 1 : 0]
                               : definition.positive("outputs");
   const pb::Init usual = pb::uniform(1 / std::sqrt(static_cast<double>(inputs)));
-  const Value w =
-      definition.weight(1, {"weight", {outputs, inputs}, definition.init("weight", usual)});
+  const Shape shape = transposed ? Shape{inputs, outputs} : Shape{outputs, inputs};
+  const Value w = definition.weight(1, {"weight", shape, definition.init("weight", usual)});
   const Value bias = definition.input(2) || definition.boolean("bias", !given)
                          ? definition.weight(2, {"bias", {outputs}, definition.init("bias", usual)})
                          : Value{};
-  return matmul(definition, x, swap_axes(definition, w, 0, 1), bias);
+  return matmul(definition, x, transposed ? w : swap_axes(definition, w, 0, 1), bias);
 }
 
 Values define_dense(Definition& definition) {
@@ -242,6 +243,10 @@ std::optional<MatrixLayout> matrix_layout(const Tensor& matrices) {
 
 Value matmul(Builder& builder, Value a, Value b, Value bias) {
   return add_product(builder, a, b, bias, builder.formats.compute);
+}
+
+Value sum_of_outer_products(Builder& builder, Value a, Value b, PbType type) {
+  return add_product(builder, swap_axes(builder, a, 0, 1), b, {}, type, true);
 }
 
 }  // namespace engine

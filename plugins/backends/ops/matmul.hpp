@@ -38,5 +38,7 @@ std::optional<MatrixLayout> matrix_layout(const Tensor& matrices);
 
 // Both have two axes or more, and their batch axes broadcast. A bias needs a b of two axes.
 Value matmul(Builder& builder, Value a, Value b, Value bias = {});
+// a^T b, for two matrices with a row for each sample: the gradient of a weight.
+Value sum_of_outer_products(Builder& builder, Value a, Value b, PbType type);
 
 }  // namespace engine

@@ -79,7 +79,8 @@ void fold_addend(Rewriter& nodes, NodeId id) {
   };
   for (const auto& [term, addend] : {std::pair(later, earlier), std::pair(earlier, later)}) {
     Node fused = nodes[term.node];
-    bool fits = (can_end_in_activation(fused) || fused.is("conv_data_gradient")) &&
+    bool fits = (can_end_in_activation(fused) || fused.is("conv_data_gradient") ||
+                 fused.is("scatter_add")) &&
                 term.result == 0 && !fused.inputs.back() && nodes.is_read_once(term) &&
                 is_whole(term) && is_whole(addend) && in_same_direction(fused, nodes[id]) &&
                 !(fused.is("conv") && fused.attributes.has("pool_planes"));

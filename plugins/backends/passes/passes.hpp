@@ -25,9 +25,14 @@ Graph expand_missing(Graph graph, const Formats& formats, const HasKernel& has_k
                      bool training);
 // Adds the backward pass, which ends in a node "weight_gradient" for each weight that it reaches.
 Graph add_backward(Graph graph, const Formats& formats);
+// add_backward, but a head whose logits for each position go only into a loss is taken with that
+// loss and their gradients in blocks of at most so many rows. Only one block's logits then exist.
+Graph add_backward_in_blocks(Graph graph, const Formats& formats, int64_t most_rows);
 // Folds activations, sums and pools into the kernels beside them, wherever the device has the
 // kernel that results.
 Graph fuse_epilogues(Graph graph, const HasKernel& has_kernel);
+// Lets the backward pass compute large, cheap values again, so that they need not be kept.
+Graph recompute_cheap_values(Graph graph);
 // Joins elementwise functions into chains, each of which is one pass over memory.
 Graph fuse_chains(Graph graph, const HasKernel& has_kernel);
 // Drops the nodes, and the optional results, that no loss, output or weight's gradient needs.

@@ -1,4 +1,4 @@
-// Dense layers, matrix products, embeddings and attention.
+// Dense layers, matrix products and embeddings.
 #include <cmath>
 
 #include "tests/backends/op_table/rows.hpp"
@@ -8,15 +8,6 @@ namespace {
 
 Network dense(int64_t inputs, int64_t outputs, int64_t batch, const Spec& spec) {
   return around({inputs}, [=](Graph& g, Node x) { return g.dense(x, outputs, spec); }, batch);
-}
-
-// Views of one projection of [batch, tokens, width], each as [batch, heads, tokens, width].
-std::vector<Node> heads_of(Graph& g, Node x, int64_t heads, int64_t key_heads, int64_t width) {
-  const Shape shape = g.shape(x);
-  const int64_t all = heads + 2 * key_heads;
-  x = g.linear(x, all * width, Spec().no_bias());
-  x = g.transpose(g.reshape(x, {shape[0], shape[1], all, width}), {0, 2, 1, 3});
-  return g.split_sizes(x, 1, {heads, key_heads, key_heads});
 }
 
 }  // namespace
@@ -38,6 +29,8 @@ Table products() {
 
       row("linear with gelu and a sum", {5, 11},
           [](Graph& g, Node x) { return g.add(x, g.linear(g.gelu(g.linear(x, 19)), 11)); }),
+      row("linear with transposed weights", {5, 11},
+          [](Graph& g, Node x) { return g.linear(x, 7, Spec().transposed()); }),
       row("linear with a gate", {2, 3, 8},
           [](Graph& g, Node x) {
             const Node gate = g.silu(g.linear(x, 16, Spec().no_bias()));
@@ -91,50 +84,6 @@ Table products() {
                           {g.gather(x, g.integer_constant({2, 2}, {4, -1, 0, 2}), Spec().axis(1)),
                            g.gather(x, g.integer_constant({3}, {-4, 3, 3}), Spec().axis(-1)),
                            g.gather(x, g.integer_constant({3}, {2, 0, 2}))});
-          }),
-
-      row(
-          "attention", {5, 6},
-          [](Graph& g, Node x) { return g.op("attention", heads_of(g, x, 2, 2, 3)); }, 2),
-      row(
-          "attention that is causal, with grouped heads and rotary positions", {5, 6},
-          [](Graph& g, Node x) {
-            const std::vector<Node> parts = heads_of(g, x, 4, 2, 4);
-            const Node queries = g.rotary(parts[0]);
-            return g.attention(queries, g.rotary(parts[1]), parts[2], Spec().causal());
-          },
-          2),
-      row(
-          "attention of fewer queries than keys, to narrower values", {5, 6},
-          [](Graph& g, Node x) {
-            const std::vector<Node> parts = heads_of(g, x, 3, 1, 4);
-            const Node queries = g.slice(parts[0], 2, 2, 5);
-            return g.attention(queries, parts[1], g.slice(parts[2], 3, 0, 3),
-                               Spec().causal().set("scale", 0.3));
-          },
-          2),
-      row(
-          "attention with a mask that leaves one query nothing", {3, 6},
-          [](Graph& g, Node x) {
-            std::vector<Node> parts = heads_of(g, x, 2, 1, 3);
-            parts.push_back(g.integer_constant({3, 3}, {1, 0, 2, 0, 0, 0, 0, 1, 1}));
-            return g.op("attention", parts);
-          },
-          2),
-      row(
-          "attention with a trained mask for each head and a padded key", {4, 6},
-          [](Graph& g, Node x) {
-            std::vector<Node> parts = heads_of(g, x, 4, 2, 2);
-            const Node bias = trained(g, "bias", {4, 4, 4});
-            parts.push_back(
-                g.add(bias, g.constant({2, 1, 1, 4}, {0, 0, 0, 0, 0, 0, -HUGE_VAL, 0})));
-            return g.op("attention", parts, Spec().causal());
-          },
-          2),
-      row("rotary in halves and interleaved", {5, 6},
-          [](Graph& g, Node x) {
-            const Spec spec = Spec().set("theta", 50.0).set("first_position", 7);
-            return joined(g, {g.rotary(x, spec), g.rotary(x, Spec(spec).set("interleaved", true))});
           }),
   };
 }
