@@ -97,6 +97,55 @@ TEST_CASE("our own kernels agree with the reference across their blocks and task
   check_awkward_networks(3, PB_LAYOUT_CHANNELS_FIRST);
 }
 
+TEST_CASE("norms and activations that the backward pass makes again give the same gradients") {
+  const auto blocks = [](int count) {
+    return scaled({8, 64}, 131, [count](Graph& g, Node x) {
+      for (int block = 0; block < count; ++block) {
+        const Node normal = g.layer_norm(x);
+        const Node gate = g.silu(g.linear(normal, 64));
+        x = g.add(x, g.linear(g.multiply(gate, g.linear(normal, 64)), 64));
+      }
+      return x;
+    });
+  };
+  Backend cpu("cpu");
+  const Setup setup{.optimizer = sgd(1, 0)};
+  Session again(cpu, blocks(2), setup);
+  Session kept(cpu, blocks(2), {.flags = 0, .optimizer = sgd(1, 0)});
+  CHECK(again.train() == doctest::Approx(kept.train()).epsilon(1e-6));
+  const Tensors found = again.weights();
+  for (const auto& [name, expected] : kept.weights()) {
+    CHECK(relative_error(found.at(name), expected) < 1e-5);
+  }
+  CHECK(verify_step(cpu, blocks(2), setup) == "");
+  // A block keeps its input and two products, but not the norm, the gate or the gated value.
+  const uint64_t block_bytes =
+      Session(cpu, blocks(3), setup).info().memory_bytes - again.info().memory_bytes;
+  CHECK(block_bytes / (sizeof(float) * 131 * 8 * 64) == 3);
+}
+
+TEST_CASE("a few rows stream through a weight in either order") {
+  const auto check = [](int32_t threads) {
+    Backend cpu("cpu", threads);
+    for (const int64_t rows : {1, 3, 7}) {
+      const Network network = scaled({53}, rows, [](Graph& g, Node x) {
+        const Node wide = g.silu(g.linear(x, 669));
+        const Node turned = g.add(wide, g.linear(x, 669, Spec().transposed()));
+        return g.add(g.linear(turned, 5, Spec().transposed()), g.linear(turned, 5));
+      });
+      const Setup setup{.phase = PB_PHASE_INFER};
+      INFO(rows, " rows on ", threads, " threads");
+      CHECK(compare_step(cpu, network, setup) == "");
+      CHECK(std::ranges::count_if(Session(cpu, network, setup).info().kernels,
+                                  [](const pb::KernelInfo& kernel) {
+                                    return kernel.implementation.starts_with("streamed");
+                                  }) == 4);
+    }
+  };
+  for_each_instruction_set([&](const std::string& /*name*/) { check(2); });
+  check(5);
+}
+
 TEST_CASE("every candidate for a dense layer with a sum and an activation agrees") {
   Backend cpu("cpu");
   const Network network = scaled({261}, 51, [](Graph& g, Node x) {

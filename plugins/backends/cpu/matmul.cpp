@@ -14,6 +14,9 @@ using engine::Matmul;
 
 // With fewer rows, packing the other operand takes about as long as multiplying by it.
 constexpr int64_t fewest_own_rows = 32;
+// Up to this many rows, a weight is read more slowly than it is multiplied. Tuning would hide that,
+// since it repeats one product and so finds the weight in cache.
+constexpr int64_t most_rows_bound_by_memory = 4;
 // Up to this depth, reading the weights takes as long as making their gradient. Tuning never
 // shortens a depth as far as this, so it meets the same candidates.
 constexpr int64_t deepest_in_pieces = 256;
@@ -171,7 +174,12 @@ bool suits_primitive(const Matmul& op) {
   return !op.addend && engine::is_simple_activation(op.activation.kind);
 }
 
-Candidates stored_candidates(const Matmul& op, const Target& target) {
+// `b` is then a weight, and not the other factor of a weight's gradient.
+bool has_few_rows(const Matmul& op, int64_t most) {
+  return op.y.shape.size() == 2 && op.y.shape[0] <= most && op.a.strides()[1] == 1;
+}
+
+Candidates packing_candidates(const Matmul& op, const Target& target) {
   const Candidate primitive{"primitive",
                             [op] { return translating([&] { return by_primitive(op); }); }};
   if (op.a.type != pb::float32) {
@@ -186,6 +194,18 @@ Candidates stored_candidates(const Matmul& op, const Target& target) {
     found.insert(target.has_avx512 ? found.begin() : found.end(), primitive);
   }
   found.insert(op.y.shape[0] >= fewest_own_rows ? found.begin() : found.end(), own);
+  return found;
+}
+
+Candidates stored_candidates(const Matmul& op, const Target& target) {
+  const Candidate streaming{"streaming", [=] { return streaming_product(op, target.threads); }};
+  if (op.b.constant && has_few_rows(op, most_rows_bound_by_memory)) {
+    return {streaming};
+  }
+  Candidates found = packing_candidates(op, target);
+  if (has_few_rows(op, fewest_own_rows - 1)) {
+    found.insert(op.b.constant ? found.begin() : found.end(), streaming);
+  }
   return found;
 }
 
