@@ -61,6 +61,9 @@ PbBackendInterface device_table(bool tunes) {
       *bytes_per_second = measure_bandwidth(of(device));
     });
   };
+  table.measure_read_bandwidth = [](void* device, double* bytes_per_second, const PbError* error) {
+    return pb::guard(error, [&] { *bytes_per_second = measure_read_bandwidth(of(device)); });
+  };
   table.read_counters = [](void* device, const PbReport* report, const PbError* error) {
     return pb::guard(error, [&] { of(device).read_counters(pb::Report(report)); });
   };

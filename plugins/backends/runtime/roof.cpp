@@ -73,4 +73,27 @@ double measure_bandwidth(Device& device) {
   });
 }
 
+double measure_read_bandwidth(Device& device) {
+  const Formats formats = device.formats(PB_PRECISION_FP32, PB_LAYOUT_AUTO);
+  constexpr int64_t columns = 2048;
+  // A tensor of 512 MiB, where there is room.
+  const auto rows_that_fit = static_cast<int64_t>(device.available_bytes() / 32 / columns);
+  return rate_at_size(16, std::min<int64_t>(65536, rows_that_fit), 8, [&](int64_t rows) {
+    Buffers buffers;
+    Tensor matrix = buffers.add(Storage::arena, {rows, columns}, formats.compute);
+    matrix.constant = true;
+    const Call sums{&op_named("reduce"),
+                    Attributes().set("maximum", false).set("scale", 1.0),
+                    {matrix},
+                    {buffers.add(Storage::arena, {rows, 1}, formats.exact)}};
+    const Matmul product{buffers.add(Storage::arena, {1, columns}, formats.compute),
+                         matrix.viewed({columns, rows}, {1, columns}),
+                         {},
+                         buffers.add(Storage::arena, {1, rows}, formats.compute)};
+    return std::pair(static_cast<double>(matrix.bytes()),
+                     std::min(seconds_of(device, sums, PB_PRECISION_FP32),
+                              seconds_of(device, product.call(), PB_PRECISION_FP32)));
+  });
+}
+
 }  // namespace engine

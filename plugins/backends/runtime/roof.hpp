@@ -9,5 +9,8 @@ namespace engine {
 double measure_flops(Device& device, int32_t precision);
 // Bytes read and written in a second, by a sum in place of tensors too large for the caches.
 double measure_bandwidth(Device& device);
+// Bytes read in a second, by the faster of two kernels that only read such a tensor: the sums of
+// its rows, and its product with a vector.
+double measure_read_bandwidth(Device& device);
 
 }  // namespace engine

@@ -86,6 +86,9 @@ typedef struct PbBackendInterface {
    * which only ever grow, and "other_processes" on the device. For one that it cannot read, it
    * reports a property of that name with the reason. */
   PbStatus (*read_counters)(void* device, const PbReport* report, const PbError* error);
+  /* Optional. The bytes a second that memory gives to a kernel that only reads. It can be well
+   * below the roofline's bandwidth, where writes have a path of their own. */
+  PbStatus (*measure_read_bandwidth)(void* device, double* bytes_per_second, const PbError* error);
 } PbBackendInterface;
 
 #endif
