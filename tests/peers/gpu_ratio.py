@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times plugbench beside PyTorch on one GPU, and prints the speed ratio for each workload.
 
-    gpu_ratio.py --out DIR -- build/bin/plugbench     # with a Python that has PyTorch
+    gpu_ratio.py --out DIR -- build/bin/plugbench     # with a Python that has PyTorch and transformers
 
 The ratio is the step time of PyTorch's fastest mode over plugbench's, so above 1 plugbench is
 ahead. Exits 1 when a workload's first row falls short of the goal, or lacks a side or a mode.
@@ -15,10 +15,11 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from ratio import EXPERIMENTS
 
-PEER = Path(__file__).resolve().parent / "torch_peer.py"
+HERE = Path(__file__).resolve().parent
 SECONDS = 2
 GOAL = 1.2
 # Every row gets a pass before any gets the next, so that time runs out on the least telling.
@@ -31,6 +32,9 @@ SMALL_INPUTS = {
     "resnet50": [3, 64, 64],
 }
 CONV1D = {"model": "conv1d", "pipeline": {"mode": "resident"}}
+TRANSFORMERS = ("gpt2", "llama", "bert", "vit")
+NEW_TOKENS = 128
+TINY_TRANSFORMER = {"layers": 1, "width": 24, "heads": 3, "mlp_width": 16}
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,11 @@ class Workload:
     batch: int
     precision: str
     phase: str = "train"
+    tokens: int = 0  # in a sample or a prompt
 
     def __str__(self) -> str:
-        return f"{self.name} batch {self.batch} {self.precision}"
+        stage = f" {self.phase}" if self.phase in ("prefill", "decode") else ""
+        return f"{self.name}{stage} batch {self.batch} {self.precision}"
 
 
 # One row of each workload, and then more rows for as long as there is time.
@@ -53,6 +59,11 @@ FIRST_ROWS = (
     Workload("conv1d", 128, "tf32", "infer"),
     Workload("hashgrid", 2**18, "fp16"),
     Workload("resnet50", 64, "bf16"),
+    Workload("gpt2", 8, "bf16", tokens=1024),
+    Workload("llama", 1, "bf16", "decode", 128),
+    Workload("llama", 1, "bf16", "prefill", 512),
+    Workload("bert", 64, "bf16", tokens=128),
+    Workload("vit", 64, "bf16"),
 )
 MORE_ROWS = (
     Workload("fcn5", 1024, "bf16"),
@@ -80,9 +91,23 @@ def output_of(command: list[str], log: Path, args: argparse.Namespace) -> str:
     return log.read_text(errors="replace")
 
 
+def experiment_of(workload: Workload, emulated: bool) -> dict[str, Any]:
+    if workload.name not in TRANSFORMERS:
+        return (EXPERIMENTS | {"conv1d": CONV1D})[workload.name]
+    model: dict[str, Any] = {"type": workload.name} | (TINY_TRANSFORMER if emulated else {})
+    if workload.tokens:
+        model["sequence_length"] = workload.tokens
+    if workload.name == "bert":
+        model["labels"] = 2
+    if workload.phase == "train":
+        return {"model": model}
+    model["new_tokens"] = 1 if workload.phase == "prefill" else 3 if emulated else NEW_TOKENS
+    return {"model": model, "phase": "generate"}
+
+
 def time_plugbench(workload: Workload, args: argparse.Namespace, stem: Path) -> float:
     length = {"warmup_steps": 0, "steps": 1} if args.emulated else {"seconds": SECONDS}
-    experiment = (EXPERIMENTS | {"conv1d": CONV1D})[workload.name] | {
+    experiment = experiment_of(workload, args.emulated) | {
         "device": "cuda",
         "precision": workload.precision,
         "batch_size": workload.batch,
@@ -97,13 +122,20 @@ def time_plugbench(workload: Workload, args: argparse.Namespace, stem: Path) -> 
     case = json.loads((stem / "results.json").read_text())["cases"][0]
     if not case["verified"]:
         raise Failure("it was not verified")
+    if workload.phase == "decode":
+        return workload.batch / float(case["metrics"]["decode_tokens_per_second"])
     return workload.batch / float(case["samples_per_second"]["mean"])
 
 
 def time_torch(workload: Workload, mode: str, args: argparse.Namespace, stem: Path) -> float:
     """Each mode has a process of its own, because a capture that fails spoils its context."""
-    command = [sys.executable, "-B", str(PEER), workload.name, "--modes", mode]
+    peer = "torch_transformers.py" if workload.name in TRANSFORMERS else "torch_peer.py"
+    command = [sys.executable, "-B", str(HERE / peer), workload.name, "--modes", mode]
     command += ["--batch", str(workload.batch), "--phase", workload.phase]
+    if workload.name in TRANSFORMERS:
+        command += ["--tokens", str(workload.tokens or 1)]
+        command += ["--new-tokens", "3" if args.emulated else str(NEW_TOKENS)]
+        command += ["--layers", "1"] if args.emulated else []
     if args.emulated:
         command += ["--seconds", "0"]
     else:
@@ -158,7 +190,7 @@ class Row:
 def measure(workloads: Sequence[Workload], args: argparse.Namespace) -> list[Row]:
     """Prints a row again after each pass, so that the last of its lines is the fullest."""
     rows = [
-        Row(replace(workload, batch=1) if args.emulated else workload)
+        Row(replace(workload, batch=1, tokens=min(workload.tokens, 9)) if args.emulated else workload)
         for workload in workloads
         if not args.only or workload.name in args.only
     ]
@@ -176,7 +208,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="for the logs and the results")
     parser.add_argument("--summary", type=Path, help="a file to which each row is also appended")
-    parser.add_argument("--only", nargs="+", choices=[row.name for row in FIRST_ROWS])
+    parser.add_argument("--only", nargs="+", choices=sorted({row.name for row in FIRST_ROWS}))
     parser.add_argument("--deadline", type=float, default=3600, help="seconds for all the work")
     parser.add_argument("--emulated", action="store_true", help="small batches, and no times")
     parser.add_argument("plugbench", nargs="+", help="the command that starts it")

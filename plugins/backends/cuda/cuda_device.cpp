@@ -39,7 +39,7 @@ CudaDevice::CudaDevice(int32_t index, int32_t /*threads*/)
       upload_(make_stream()),
       exchange_(make_stream()),
       context_(pb::serial_context()),
-      libraries_{Convolutions(compute_.get())} {
+      libraries_{Convolutions(compute_.get()), FusedAttention(compute_.get())} {
   context_.device = {PB_DEVICE_CUDA, index};
   context_.stream = compute_.get();
 }

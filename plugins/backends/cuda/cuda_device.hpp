@@ -27,8 +27,8 @@ class CudaDevice : public engine::Device, public Inventory {
   [[nodiscard]] const PbContext& context() const override { return context_; }
   [[nodiscard]] engine::Formats formats(int32_t precision, int32_t layout) const override;
   [[nodiscard]] bool has_kernel(const engine::Call& call,
-                                const engine::Settings& /*settings*/) const override {
-    return gpu::has_kernel(call);
+                                const engine::Settings& settings) const override {
+    return gpu::has_kernel(call, settings, libraries_);
   }
   [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
                                               const engine::Settings& settings) override {
@@ -61,7 +61,7 @@ class CudaDevice : public engine::Device, public Inventory {
   Stream exchange_;
   PbContext context_;
   LaunchGate gate_;
-  Libraries libraries_;
+  mutable Libraries libraries_;  // has_kernel may start one, and keeps its plans
   engine::MemoryCounter memory_counter_;
   std::optional<Monitor> monitor_;
 };

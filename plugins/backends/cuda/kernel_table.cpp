@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "plugins/backends/cuda/kernels/attention.hpp"
 #include "plugins/backends/cuda/kernels/kernels.hpp"
 
 namespace gpu {
@@ -51,13 +52,18 @@ bool accepts(const engine::BatchNormBackward& op) {
 }
 
 struct Entry {
-  bool (*accepts)(const Call&);
+  bool (*accepts)(const Call&, const engine::Settings&, Libraries&);
   engine::Candidates (*candidates)(const Call&, const engine::Settings&, Libraries&);
 };
 
 template <class Op>
+bool accepts_call(const Call& call, const engine::Settings& /*settings*/, Libraries& /*libraries*/) {
+  return accepts(Op::of(call));
+}
+
+template <class Op>
 Entry own() {
-  return {[](const Call& call) { return accepts(Op::of(call)); },
+  return {accepts_call<Op>,
           [](const Call& call, const engine::Settings& /*settings*/, Libraries& /*libraries*/) {
             return engine::only(make_kernel(Op::of(call)));
           }};
@@ -65,10 +71,29 @@ Entry own() {
 
 template <class Op, auto Library>
 Entry through() {
-  return {[](const Call& call) { return accepts(Op::of(call)); },
+  return {accepts_call<Op>,
           [](const Call& call, const engine::Settings& settings, Libraries& libraries) {
             return (libraries.*Library).candidates(Op::of(call), settings);
           }};
+}
+
+Entry attention() {
+  return {[](const Call& call, const engine::Settings& settings, Libraries& libraries) {
+            const auto op = engine::Attention::of(call);
+            return is_decoding(op) || libraries.attention.has_plan(op, settings);
+          },
+          [](const Call& call, const engine::Settings& settings, Libraries& libraries) {
+            const auto op = engine::Attention::of(call);
+            return is_decoding(op) ? engine::only(make_decoding_kernel(op))
+                                   : libraries.attention.candidates(op, settings);
+          }};
+}
+
+Entry attention_gradient() {
+  return {[](const Call& call, const engine::Settings& settings, Libraries& libraries) {
+            return libraries.attention.has_plan(engine::AttentionBackward::of(call), settings);
+          },
+          through<engine::AttentionBackward, &Libraries::attention>().candidates};
 }
 
 const std::map<std::string, Entry>& kernel_table() {
@@ -77,6 +102,12 @@ const std::map<std::string, Entry>& kernel_table() {
       {"conv_data_gradient", through<engine::ConvBackwardData, &Libraries::convolutions>()},
       {"conv_weight_gradient", through<engine::ConvBackwardWeights, &Libraries::convolutions>()},
       {"matmul", through<engine::Matmul, &Libraries::products>()},
+      {"attention", attention()},
+      {"attention_gradient", attention_gradient()},
+      {"rotary", own<engine::Rotary>()},
+      {"write_slice", own<engine::WriteSlice>()},
+      {"argmax", own<engine::Argmax>()},
+      {"cumulative_sum", own<engine::CumulativeSum>()},
       {"convert", own<engine::Convert>()},
       {"function", own<engine::Elementwise>()},
       {"chain", own<engine::Elementwise>()},
@@ -106,14 +137,14 @@ const std::map<std::string, Entry>& kernel_table() {
 
 }  // namespace
 
-bool has_kernel(const Call& call) {
+bool has_kernel(const Call& call, const engine::Settings& settings, Libraries& libraries) {
   const auto entry = kernel_table().find(call.name());
-  return entry != kernel_table().end() && entry->second.accepts(call);
+  return entry != kernel_table().end() && entry->second.accepts(call, settings, libraries);
 }
 
 engine::Candidates candidates_of(const Call& call, const engine::Settings& settings,
                                  Libraries& libraries) {
-  if (!has_kernel(call)) {
+  if (!has_kernel(call, settings, libraries)) {
     throw pb::Unsupported("the GPU has no kernel for " + call.signature());
   }
   return kernel_table().at(call.name()).candidates(call, settings, libraries);

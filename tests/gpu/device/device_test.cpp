@@ -3,6 +3,8 @@
 
 #include "tests/backends/agreement.hpp"
 #include "tests/backends/op_table.hpp"
+#include "tests/backends/tiny_decoder.hpp"
+#include "tests/gpu/device/attention_cases.hpp"
 #include "tests/gpu/device/real_gpu.hpp"
 
 using namespace testing;
@@ -91,6 +93,31 @@ TEST_CASE("every candidate agrees with the reference in fp32 and tf32") {
 TEST_CASE("every candidate agrees with the reference in bf16 and fp16") {
   check_candidates(PB_PRECISION_BF16);
   check_candidates(PB_PRECISION_FP16);
+}
+
+TEST_CASE("attention agrees with the reference by each of cuDNN's engines") {
+  for (const int32_t precision : {PB_PRECISION_BF16, PB_PRECISION_FP16}) {
+    on_gpu(precision, [=](Backend& gpu) {
+      // Long enough, in fp16, for padding to hide a whole tile of keys.
+      for (const AttentionCase& each : fused_attention_cases(precision == PB_PRECISION_FP16 ? 21 : 1)) {
+        INFO(each.name);
+        CHECK(compare_candidates(gpu, each.network(), {.precision = precision, .flags = replayed}) == "");
+      }
+    });
+  }
+}
+
+TEST_CASE("decoding and generation agree with the reference") {
+  for (const int32_t precision : {PB_PRECISION_FP32, PB_PRECISION_FP16}) {
+    on_gpu(precision, [=](Backend& gpu) {
+      const Setup setup{.precision = precision, .flags = replayed, .phase = PB_PHASE_INFER};
+      for (const AttentionCase& each : decoding_cases()) {
+        INFO(each.name);
+        CHECK(compare_step(gpu, each.network(), setup) == "");
+      }
+      CHECK(compare_generation(gpu, {.prompt_tokens = 125, .masked = true}, setup) == "");
+    });
+  }
 }
 
 TEST_CASE("tuned choices agree with the reference") {

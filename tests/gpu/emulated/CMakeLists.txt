@@ -78,5 +78,5 @@ target_compile_definitions(rotating_buffer_test
 if(TARGET cpu)
   plugbench_add_test(emulated_program program_test.cpp
     LIBRARIES test_backends test_program base_formats cuda_emulator
-    PLUGINS emulated_plugins cpu fcn tensors)
+    PLUGINS emulated_plugins cpu fcn tensors transformers)
 endif()

@@ -113,6 +113,38 @@ cases:
   }
 }
 
+TEST_CASE("tiny transformers train and infer verified, with the losses of the CPU") {
+  Program program;
+  const std::string experiment = R"(
+batch_size: 2
+threads: 1
+measure: {repeats: 1, warmup_steps: 0, steps: 2, evaluate: false}
+model: {layers: 1, width: 16, heads: 2, mlp_width: 24}
+cases:
+  - model: {type: gpt2, vocabulary: 37, positions: 12, sequence_length: 9}
+  - model: {type: llama, vocabulary: 37, positions: 12, sequence_length: 9, key_heads: 1}
+  - model: {type: bert, vocabulary: 37, positions: 12, sequence_length: 9}
+  - model: {type: vit, image_size: 6, patch_size: 2, classes: 5}
+)";
+  const Finished cpu = program.run(experiment, setting({"device=cpu"}));
+  REQUIRE_MESSAGE(cpu.exit_code == 0, cpu.out, cpu.err);
+  program.environment[FirstEngineOnly::variable] = "1";
+  for (const std::string precision : {"fp32", "bf16"}) {
+    for (const std::string phase : {"train", "infer"}) {
+      const Finished gpu = program.run(
+          experiment, emulated({"device=cuda", "precision=" + precision, "phase=" + phase}));
+      REQUIRE_MESSAGE(gpu.exit_code == 0, gpu.out, gpu.err);
+      for (size_t index = 0; index < 4; ++index) {
+        INFO(phase, " in ", precision, " of case ", index);
+        CHECK(gpu.at(index).at("verified") == true);
+        CHECK(contains(gpu.at(index).at("layers").dump(), "cudnn attention") == (precision == "bf16"));
+        CHECK((phase == "infer" || relative_error(losses_of(gpu, index), losses_of(cpu, index)) <
+                                       (precision == "fp32" ? 2e-5 : 1e-2)));
+      }
+    }
+  }
+}
+
 TEST_CASE("auto takes the GPU and the results and doctor describe it") {
   Program program;
   const Finished run = program.run(with(small_training, three_steps), emulated());

@@ -32,6 +32,7 @@ void copy(Gpu& gpu, void* target, const void* source, size_t bytes, cudaMemcpyKi
   if (bytes == 0) {
     return;
   }
+  gpu.counts.copies += kind != cudaMemcpyDeviceToDevice ? 1 : 0;
   const bool to_pageable = check_side(gpu.memory, target, bytes, kind != cudaMemcpyDeviceToHost);
   const bool from_pageable = check_side(gpu.memory, source, bytes, kind != cudaMemcpyHostToDevice);
   if (from_pageable) {

@@ -30,6 +30,7 @@ struct Counts {
   int64_t synchronizations = 0;  // calls in which the host may have to wait
   int64_t launches = 0;          // of kernels, ours or a library's, but not from a graph
   int64_t graph_launches = 0;
+  int64_t copies = 0;  // to or from the host
 };
 
 // As cudaDeviceReset, which ends every handle and allocation, and then takes the settings.

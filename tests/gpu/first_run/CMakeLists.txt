@@ -1,5 +1,6 @@
 set(bundled adam c3d conv1d counter cuda_backend fcn fused_mlp image reference resnet50 sgd
-  synthetic vgg16 plugbench cuda-finder gpu_test gpu_mlp_test rounding real_recording_cuda real_record_device)
+  synthetic transformers vgg16 plugbench cuda-finder gpu_test gpu_mlp_test rounding
+  real_recording_cuda real_record_device)
 find_program(PATCHELF patchelf)
 if(NOT PATCHELF OR NOT TARGET fused_mlp OR NOT TARGET image)
   message(WARNING

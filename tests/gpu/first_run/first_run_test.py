@@ -117,6 +117,17 @@ class FirstRun(unittest.TestCase):
         self.assertEqual(self.summary().count(": emulated; both sides ran"), 4)
         self.assertEqual(len(self.archived("results.json")), 4)
 
+    def test_transformers_are_rehearsed_and_each_is_verified_with_fused_attention(self):
+        self.rehearse("transformers", PYTHON="none")
+        self.assertIn("left out: the ratios", self.summary())
+        cases = [json.loads(text)["cases"][0] for text in self.archived("results.json").values()]
+        self.assertEqual(
+            {case["config"]["model"]["type"] for case in cases}, {"gpt2", "llama", "bert", "vit"}
+        )
+        for case in cases:
+            self.assertTrue(case["verified"])
+            self.assertIn("cudnn attention", json.dumps(case["layers"]))
+
     def test_recordings_are_rehearsed_and_hold_each_kind_of_answer_once(self):
         self.rehearse("recordings")
         self.assertEqual(self.files(), ["logs.tar.gz", "recording.txt.gz", "summary.txt"])

@@ -128,7 +128,7 @@ check_slowest_kernels() {
         cuda_graph: false, measure: {repeats: 1, warmup_steps: 0, steps: 1, evaluate: false}")"
   done
   finish_checks
-  say "$("$PYTHON" "$script" "$LOGS"/speed/ncu-*.csv 2>&1 | sed 's/^/    /')"
+  say "$("$PYTHON" "$script" "$LOGS/$PART"/ncu-*.csv 2>&1 | sed 's/^/    /')"
 }
 
 check_speed() {
@@ -138,7 +138,7 @@ check_speed() {
   # The rest of the time is for Nsight Compute.
   ! command -v ncu >/dev/null || DEADLINE=$((deadline - 100))
   check "each workload beside PyTorch" "$PYTHON" -B "$ROOT/tests/peers/gpu_ratio.py" \
-    "${rehearsal[@]}" --deadline $((DEADLINE - SECONDS - 10)) --out "$LOGS/speed" \
+    "${rehearsal[@]}" --deadline $((DEADLINE - SECONDS - 10)) --out "$LOGS/$PART" \
     --summary "$FOLDER/summary.txt" --only "${WORKLOADS[@]}" \
     -- "${IN_STAGE[@]}" "$STAGE/bin/plugbench"
   finish_checks
@@ -146,6 +146,21 @@ check_speed() {
 
   DEADLINE=$deadline
   ! has_tool ncu || check_slowest_kernels
+}
+
+check_transformers() {
+  local WORKLOADS=("${TRANSFORMERS[@]}")
+  check_workloads 1 1
+  if ! $EMULATED; then
+    check_tests gpu_test 'attention*,decoding*'
+    check_workloads 2 2
+  fi
+  finish_checks
+  if "$PYTHON" -c 'import importlib.util as u; exit(not u.find_spec("transformers"))' 2>/dev/null; then
+    check_speed
+  else
+    say "left out: the ratios, since $PYTHON lacks transformers"
+  fi
 }
 
 check_recordings() {

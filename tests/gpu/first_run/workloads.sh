@@ -1,16 +1,18 @@
 # shellcheck shell=bash
 # The workloads of the first run, and the copies of the bundle that run them. A new workload is a
-# name in WORKLOADS, a case in each function here, and a plugin in CMakeLists.txt.
+# name in one of these lists, a case in each function here, and a plugin in CMakeLists.txt.
 
 # shellcheck disable=SC2034 # the parts read them
 {
   REHEARSED=(fcn5 conv1d mlp hashgrid vgg16 c3d)
   # tests/examples verifies this one under emulation.
   WORKLOADS=("${REHEARSED[@]}" resnet50)
+  TRANSFORMERS=(gpt2 llama bert vit)
 }
 
 # model_of WORKLOAD SIZE: prints keys of an experiment. SIZE is `full`, or `small` for the emulator.
 model_of() {
+  local tiny="layers: 1, width: 16, heads: 2, mlp_width: 24" text="vocabulary: 37, sequence_length: 9"
   case $1-$2 in
     fcn5-full) echo "model: fcn5, batch_size: 1024" ;;
     fcn5-small) echo "model: fcn5, batch_size: 2" ;;
@@ -26,6 +28,14 @@ model_of() {
     c3d-small) echo "model: c3d, batch_size: 1, dataset: {type: synthetic, shape: [3, 2, 8, 8]}" ;;
     resnet50-full) echo "model: resnet50, batch_size: 16" ;;
     resnet50-small) echo "model: resnet50, batch_size: 2, dataset: {type: synthetic, shape: [3, 32, 32]}" ;;
+    gpt2-full) echo "model: {type: gpt2, sequence_length: 1024}, batch_size: 4" ;;
+    gpt2-small) echo "model: {type: gpt2, $tiny, $text}, batch_size: 2" ;;
+    llama-full) echo "model: {type: llama, sequence_length: 512, new_tokens: 32}, phase: generate, batch_size: 2" ;;
+    llama-small) echo "model: {type: llama, $tiny, $text, key_heads: 1, new_tokens: 3}, phase: generate, batch_size: 2" ;;
+    bert-full) echo "model: bert, batch_size: 16" ;;
+    bert-small) echo "model: {type: bert, $tiny, $text}, batch_size: 2" ;;
+    vit-full) echo "model: vit, batch_size: 16" ;;
+    vit-small) echo "model: {type: vit, $tiny, image_size: 6, patch_size: 2}, batch_size: 2" ;;
   esac
 }
 
@@ -34,7 +44,7 @@ precisions_of() {
   case $1 in
     mlp | hashgrid) echo fp16 bf16 ;;
     vgg16) echo tf32 bf16 fp32 fp16 ;;
-    resnet50) echo bf16 tf32 fp32 fp16 ;;
+    resnet50 | gpt2 | llama | bert | vit) echo bf16 tf32 fp32 fp16 ;;
     *) echo fp32 bf16 tf32 fp16 ;;
   esac
 }

@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <fstream>
 #include <iterator>
@@ -13,6 +14,7 @@
 
 #include "tests/gpu/emulator/device.hpp"
 #include "tests/gpu/libraries/cudnn_execute.hpp"
+#include "tests/gpu/libraries/cudnn_operations.hpp"
 #include "tests/gpu/libraries/cudnn_replay.hpp"
 
 // NOLINTNEXTLINE(readability-identifier-naming): cuDNN's header names it.
@@ -51,10 +53,14 @@ struct Library {
   PlanFacts last_plan;
   cudnnBackendNumericalNote_t planted_note{};
   std::set<int64_t> planted_in;
+  bool compiles = false;
 
   Library() {
     // cuDNN loads and unloads this for many of its questions, which takes longer than answering.
     dlopen(("libnvrtc.so." + std::to_string(CUDART_VERSION / 1000)).c_str(), RTLD_LAZY);
+    if (dlopen("libcuda.so.1", RTLD_NOW) == nullptr) {
+      dlopen(PLUGBENCH_DRIVER_DOUBLE, RTLD_NOW);
+    }
     std::ifstream h100(PLUGBENCH_H100_JSON);
     const std::string recorded = recorded_gpu();
     describe(!recorded.empty() ? recorded : std::string(std::istreambuf_iterator<char>(h100), {}));
@@ -98,7 +104,30 @@ void replay_plan(Record& plan) {
            plan);
 }
 
-// Asks real cuDNN about a plan that it has just built.
+bool convolves(const Record& configuration) {
+  return is_convolution(configuration.part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)
+                            .part(CUDNN_ATTR_OPERATIONGRAPH_OPS));
+}
+
+bool is_left_uncompiled(Raw configuration) {
+  Library& real = library();
+  Raw engine = nullptr;
+  if (real.compiles ||
+      real.create(CUDNN_BACKEND_ENGINE_DESCRIPTOR, &engine) != CUDNN_STATUS_SUCCESS) {
+    return false;
+  }
+  std::vector<cudnnBackendBehaviorNote_t> notes(CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
+  int64_t count = 0;
+  const bool is_known = real.get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
+                                 CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) == CUDNN_STATUS_SUCCESS &&
+                        real.get(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
+                                 std::ssize(notes), &count, notes.data()) == CUDNN_STATUS_SUCCESS;
+  real.destroy(engine);
+  notes.resize(is_known ? count : 0);
+  return std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
+}
+
+// Asks real cuDNN about a plan that it has just built, or about the engine of one that it has not.
 cudnnStatus_t study(Raw plan, Record& record) {
   Library& real = library();
   Raw engine = nullptr;
@@ -111,12 +140,16 @@ cudnnStatus_t study(Raw plan, Record& record) {
   };
   PlanFacts facts;
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  get(record.value<Raw>(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG), CUDNN_ATTR_ENGINECFG_ENGINE,
+  Raw configuration = record.value<Raw>(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
+  get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
       CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine);
   get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &facts.engine_index);
   notes.resize(get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                    std::ssize(notes), notes.data()));
-  get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &record.workspace_bytes);
+  get(record.is_replayed ? configuration : plan,
+      record.is_replayed ? CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE : CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
+      CUDNN_TYPE_INT64, 1, &record.workspace_bytes);
+  record.set<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, {record.workspace_bytes});
   facts.notes = {notes.begin(), notes.end()};
   remember(facts, record);
   return status == CUDNN_STATUS_SUCCESS ? real.destroy(engine) : status;
@@ -135,6 +168,10 @@ PlanFacts last_plan() {
 
 std::string gpu_description() {
   return library().description;
+}
+
+void compile_engines(bool compiles) {
+  library().compiles = compiles;
 }
 
 void describe_gpu(const std::string& json) {
@@ -206,6 +243,9 @@ cudnnStatus_t cudnnBackendGetAttribute(Raw descriptor, cudnnBackendAttributeName
   cudnnStatus_t status = CUDNN_STATUS_SUCCESS;
   if (record->is_replayed) {
     doubles::replay_attribute(library().records, *record, name, type, most, count, elements);
+  } else if (name == CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE && doubles::convolves(*record) &&
+             doubles::is_left_uncompiled(descriptor)) {
+    return CUDNN_STATUS_NOT_SUPPORTED;
   } else {
     if (name == CUDNN_ATTR_ENGINEHEUR_RESULTS) {
       // A configuration is for the graph that the heuristic was asked about.
@@ -233,6 +273,11 @@ cudnnStatus_t cudnnBackendFinalize(Raw descriptor) {
   if (is_plan && record->is_replayed) {
     doubles::replay_plan(*record);
     return CUDNN_STATUS_SUCCESS;
+  }
+  if (is_plan &&
+      doubles::is_left_uncompiled(record->value<Raw>(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG))) {
+    record->is_replayed = true;
+    return doubles::study(descriptor, *record);
   }
   if (record->type == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
     const auto mode = record->value<int32_t>(CUDNN_ATTR_ENGINEHEUR_MODE);

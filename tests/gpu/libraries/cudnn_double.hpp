@@ -18,6 +18,13 @@ constexpr const char* failing_heuristic_variable = "PLUGBENCH_CUDNN_FAILING_HEUR
 // from the quicker of the two heuristics.
 constexpr const char* most_engines_variable = "PLUGBENCH_EMULATOR_ENGINES";
 
+// Some engines are compiled at run time, which takes half a second for each. Until this is called,
+// convolutions are not offered them, and attention has a plan wherever the heuristic offers one.
+void compile_engines(bool compiles);
+
+// While this holds two numbers, the first of cuDNN's pointwise modes is run as the second.
+constexpr const char* mistaken_mode_variable = "PLUGBENCH_CUDNN_MISTAKEN_MODE";
+
 // What real cuDNN says of the engine of a plan.
 struct PlanFacts {
   int64_t engine_index = -1;

@@ -4,67 +4,11 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tests/gpu/libraries/cudnn_operations.hpp"
 #include "tests/gpu/libraries/elements.hpp"
 
 namespace doubles {
 namespace {
-
-using pb::Shape;
-using Values = std::vector<double>;  // row-major, in the order of the dimensions
-
-struct Operand {
-  explicit Operand(const Record& tensor)
-      : uid(tensor.value<int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID)),
-        dimensions(tensor.list<int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS)),
-        strides(tensor.list<int64_t>(CUDNN_ATTR_TENSOR_STRIDES)),
-        is_virtual(tensor.values.contains(CUDNN_ATTR_TENSOR_IS_VIRTUAL) &&
-                   tensor.value<uint8_t>(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0),
-        type(std::map<cudnnDataType_t, PbType>{{CUDNN_DATA_FLOAT, pb::float32},
-                                               {CUDNN_DATA_HALF, pb::float16},
-                                               {CUDNN_DATA_BFLOAT16, pb::bfloat16}}
-                 .at(tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))) {}
-
-  // Calls `visit` with the offset of each element, in row-major order.
-  template <class Visit>
-  void for_each_offset(const Visit& visit) const {
-    const Shape channels = offsets(0, 2);
-    const Shape within_channel = offsets(2, dimensions.size());
-    for (const int64_t channel : channels) {
-      for (const int64_t offset : within_channel) {
-        visit(channel + offset);
-      }
-    }
-  }
-
-  // Of each index along these axes, in row-major order.
-  [[nodiscard]] Shape offsets(size_t first_axis, size_t end_axis) const {
-    Shape found{0};
-    for (size_t axis = first_axis; axis < end_axis; ++axis) {
-      Shape longer;
-      for (const int64_t offset : found) {
-        for (int64_t i = 0; i < dimensions.at(axis); ++i) {
-          longer.push_back(offset + i * strides[axis]);
-        }
-      }
-      found = std::move(longer);
-    }
-    return found;
-  }
-
-  [[nodiscard]] int64_t span_bytes() const {
-    int64_t count = 1;
-    for (size_t axis = 0; axis < dimensions.size(); ++axis) {
-      count += (dimensions[axis] - 1) * strides[axis];
-    }
-    return count * pb::size_of(type);
-  }
-
-  int64_t uid;
-  Shape dimensions;
-  Shape strides;
-  bool is_virtual;
-  PbType type;
-};
 
 struct Roles {
   Record::Attribute alpha, beta, window, x, w, y, result;
@@ -96,7 +40,7 @@ Roles roles_of(const Record& operation) {
               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
               CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW};
-    default: return {.result = CUDNN_ATTR_OPERATION_POINTWISE_YDESC};
+    default: return {.result = result_role(operation)};
   }
 }
 
@@ -130,28 +74,45 @@ std::vector<Tap> taps_of(const Record& window, const Shape& x, const Shape& w, c
   return taps;
 }
 
-double apply(cudnnPointwiseMode_t mode, double x, double b) {
-  switch (mode) {
-    case CUDNN_POINTWISE_ADD: return x + b;
-    case CUDNN_POINTWISE_RELU_FWD: return x < 0 ? 0 : x;
-    case CUDNN_POINTWISE_ELU_FWD: return x < 0 ? std::expm1(x) : x;
-    case CUDNN_POINTWISE_SIGMOID_FWD: return 1 / (1 + std::exp(-x));
-    case CUDNN_POINTWISE_TANH_FWD: return std::tanh(x);
-    default: throw std::invalid_argument("the double lacks this pointwise mode");
+// cuDNN reads it during the call, and not when the work runs.
+double scalar_at(const void* address, PbType type) {
+  require(!emulator::is_device_memory(address, 1), "a tensor that is passed by value is on the GPU");
+  return type == pb::int32 ? static_cast<double>(*static_cast<const int32_t*>(address))
+                           : load(address, type, 0);
+}
+
+// The engines for attention read rows in units of 16 bytes, and do not all check this.
+void check_product(const Record& operation) {
+  for (const auto& [role, parts] : operation.parts) {
+    if (parts.at(0)->type != CUDNN_BACKEND_TENSOR_DESCRIPTOR) {
+      continue;
+    }
+    const Operand matrices(*parts.at(0));
+    for (const int64_t stride : matrices.strides) {
+      require(matrices.is_virtual || stride == 1 ||
+                  (stride > 0 && stride * pb::size_of(matrices.type) % 16 == 0),
+              "the rows of tensor " + std::to_string(matrices.uid) + " are misaligned");
+    }
   }
 }
 
 class Execution {
  public:
-  Execution(std::map<int64_t, void*> addresses, bool uses_tensor_cores)
-      : addresses_(std::move(addresses)), uses_tensor_cores_(uses_tensor_cores) {}
+  Execution(std::map<int64_t, void*> addresses, std::map<int64_t, Values> scalars,
+            bool uses_tensor_cores)
+      : addresses_(std::move(addresses)),
+        uses_tensor_cores_(uses_tensor_cores),
+        virtuals_(std::move(scalars)) {}
 
   void run(const Record& operation) {
     const Operand result(operation.part(roles_of(operation).result));
-    const Values values = operation.type == CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR
-                              ? pointwise(operation)
-                              : convolve(operation);
+    Values values = is_convolution(operation)
+                        ? convolve(operation)
+                        : compute(operation, [&](const Operand& operand) { return read(operand); });
     if (result.is_virtual) {
+      for (double& value : values) {
+        value = rounded(value, result.type);
+      }
       virtuals_[result.uid] = values;
       return;
     }
@@ -164,7 +125,7 @@ class Execution {
 
  private:
   [[nodiscard]] Values read(const Operand& operand, bool as_tf32 = false) const {
-    if (operand.is_virtual) {
+    if (operand.is_virtual || operand.is_by_value) {
       return virtuals_.at(operand.uid);
     }
     Values values;
@@ -225,25 +186,6 @@ class Execution {
     return w;
   }
 
-  [[nodiscard]] Values pointwise(const Record& operation) const {
-    const Operand x(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_XDESC));
-    Values values = read(x);
-    Values others(values.size());
-    if (operation.parts.contains(CUDNN_ATTR_OPERATION_POINTWISE_BDESC)) {
-      Operand b(operation.part(CUDNN_ATTR_OPERATION_POINTWISE_BDESC));
-      for (size_t axis = 0; axis < b.dimensions.size(); ++axis) {
-        b.strides[axis] = b.dimensions[axis] == 1 ? 0 : b.strides[axis];
-      }
-      b.dimensions = x.dimensions;
-      others = read(b);
-    }
-    const auto mode = operation.part(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR)
-                          .value<cudnnPointwiseMode_t>(CUDNN_ATTR_POINTWISE_MODE);
-    std::ranges::transform(values, others, values.begin(),
-                           [=](double value, double other) { return apply(mode, value, other); });
-    return values;
-  }
-
   std::map<int64_t, void*> addresses_;
   bool uses_tensor_cores_;
   std::map<int64_t, Values> virtuals_;
@@ -275,9 +217,12 @@ std::function<void()> work_of(const std::shared_ptr<const Record>& plan, const R
                               .part(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH)
                               .parts.at(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   std::map<int64_t, const Record*> tensors;
+  std::map<int64_t, Values> scalars;
   for (const auto& operation : operations) {
-    if (operation->type != CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR) {
+    if (is_convolution(*operation)) {
       check_convolution(*operation);
+    } else if (operation->type == CUDNN_BACKEND_OPERATION_MATMUL_DESCRIPTOR) {
+      check_product(*operation);
     }
     for (const auto& [role, parts] : operation->parts) {
       const Record& tensor = *parts.at(0);
@@ -286,23 +231,25 @@ std::function<void()> work_of(const std::shared_ptr<const Record>& plan, const R
       }
       const Operand operand(tensor);
       const std::string name = "tensor " + std::to_string(operand.uid);
-      require(tensors.emplace(operand.uid, &tensor).first->second == &tensor,
-              "two tensors share a UID");
+      const auto [known, is_new] = tensors.emplace(operand.uid, &tensor);
+      require(known->second == &tensor, "two tensors share a UID");
       require(operand.is_virtual != addresses.contains(operand.uid), name + " is wrongly bound");
-      if (!operand.is_virtual) {
+      if (operand.is_by_value) {
+        scalars[operand.uid] = {scalar_at(addresses[operand.uid], operand.type)};
+      } else if (!operand.is_virtual && is_new) {
         regions.push_back({name, addresses[operand.uid], operand.span_bytes(),
                            tensor.value<int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT),
                            role == roles_of(*operation).result});
       }
     }
   }
-  require(regions.size() == addresses.size() + 1, "a UID is bound that the graph lacks");
+  require(regions.size() + scalars.size() == addresses.size() + 1, "a UID is bound that the graph lacks");
   check_regions(regions);
 
   return [=] {
     // A real engine leaves anything in its workspace; these bytes are NaN in every type.
     std::fill_n(static_cast<uint8_t*>(workspace), plan->workspace_bytes, 0xff);
-    Execution execution(addresses, plan->uses_tensor_cores);
+    Execution execution(addresses, scalars, plan->uses_tensor_cores);
     for (const auto& operation : operations) {
       execution.run(*operation);
     }

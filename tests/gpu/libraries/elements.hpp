@@ -25,6 +25,14 @@ inline void store(void* data, PbType type, int64_t index, double value) {
                 [&]<class T>(T* elements) { elements[index] = T(static_cast<float>(value)); });
 }
 
+// To a 16-bit type. Any other keeps the value.
+inline double rounded(double value, PbType type) {
+  const auto single = static_cast<float>(value);
+  return type == pb::bfloat16  ? static_cast<float>(pb::Bfloat16(single))
+         : type == pb::float16 ? static_cast<float>(pb::Float16(single))
+                               : value;
+}
+
 // What a tensor core keeps of an fp32 input: 10 bits of the mantissa.
 inline float to_tf32(float value) {
   return pb::bit_cast<float>((pb::bit_cast<uint32_t>(value) + 0x1000U) & ~0x1fffU);

@@ -1,13 +1,12 @@
 // Real cuDNN plans the workloads' convolutions for an H100, at full size. Nothing is executed.
-#include <dlfcn.h>
 #include <doctest/doctest.h>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "plugins/backends/cuda/cudnn/convolutions.hpp"
 #include "tests/gpu/libraries/cudnn_double.hpp"
 #include "tests/gpu/libraries/layer.hpp"
+#include "tests/gpu/plans/skipping.hpp"
 #include "tests/gpu/recording/recording.hpp"
 
 using namespace testing;
@@ -52,13 +51,6 @@ Layer before_norm(int64_t inputs, int64_t outputs, int64_t side, int64_t size, i
   window.stride = {stride, stride};
   window.groups = groups;
   return {{16, inputs, side, side}, outputs, window, engine::Function::none, false};
-}
-
-bool must_skip() {
-  if (!doubles::cudnn_refusal().empty()) {
-    std::printf("SKIPPED: %s\n", doubles::cudnn_refusal().c_str());
-  }
-  return !doubles::cudnn_refusal().empty();
 }
 
 struct Built {
@@ -266,17 +258,15 @@ TEST_CASE("on a GPU that has Winograd engines they are offered unless algorithms
   doubles::describe_gpu(usual);
 }
 
-TEST_CASE("C3D's convolutions are offered with ELU fused wherever a libcuda loads") {
-  // These engines are compiled at run time. Only loading their code takes a real driver.
-  if (dlopen("libcuda.so.1", RTLD_NOW) == nullptr) {
-    REQUIRE(dlopen(LIBCUDA_STUB, RTLD_NOW) != nullptr);
-  }
+TEST_CASE("C3D's convolutions are offered with ELU fused, by engines that are compiled for it") {
   if (must_skip()) {
     return;
   }
   gpu::Convolutions convolutions(nullptr);
   const Passes passes(c3d(10)[2], PB_PRECISION_BF16, Layout::channels_last);
+  doubles::compile_engines(true);
   const auto candidates = convolutions.candidates(passes.forward, {.precision = PB_PRECISION_BF16});
+  doubles::compile_engines(false);
   CHECK(candidates.at(0).name.ends_with(" + bias + elu"));
 }
 

@@ -3,6 +3,9 @@
 //
 // One call takes one batch stride for each operand. Batch axes that do not merge into one, as those
 // of attention's heads, are computed in several calls, or in one call on dense copies.
+//
+// The fastest kernels take only rows of whole 16 bytes, which a vocabulary such as GPT-2's 50,257
+// does not make. Such a product is also offered on copies that are padded with zeros.
 #include "plugins/backends/cuda/cublas/matrix_products.hpp"
 
 #include <algorithm>
@@ -20,9 +23,12 @@ using engine::Function;
 
 constexpr int64_t most_calls = 64;
 constexpr int64_t bias_alignment_bytes = 16;
+constexpr int64_t padding_multiple = 8;
+constexpr int64_t least_padded_length = 1024;
 
-// Every step of a recipe sees the operands as these buffers, wherever the call has them.
-enum Role : engine::BufferId { a_role, b_role, bias_role, addend_role, y_role, workspace_role };
+// Every step of a recipe sees the operands as these buffers, wherever the call has them. The
+// zeros are the kernel's cache.
+enum Role : engine::BufferId { a_role, b_role, bias_role, addend_role, y_role, workspace_role, zeros_role };
 
 engine::Matmul in_roles(engine::Matmul op) {
   engine::BufferId role = a_role;
@@ -106,6 +112,7 @@ struct Recipe {
   std::vector<Kernel> before;
   std::vector<Kernel> after;
   uint64_t temporary_bytes = 0;  // at the start of the workspace
+  bool needs_zeros = false;
 
   Tensor temporary(const pb::Shape& shape, PbType type) {
     Tensor tensor{shape, type, engine::Layout::planar, workspace_role,
@@ -207,6 +214,57 @@ Recipe on_dense_copies(Recipe recipe) {
   return recipe;
 }
 
+// The matrix, with zeros around it up to this shape.
+Tensor padded_copy(Recipe& recipe, const Tensor& matrix, const pb::Shape& shape) {
+  if (shape == matrix.shape) {
+    return matrix;
+  }
+  const pb::Shape strides =
+      engine::matrix_layout(matrix)->transposed ? pb::Shape{1, shape[0]} : pb::Shape{shape[1], 1};
+  Tensor copy = recipe.temporary(shape, matrix.type).viewed(shape, strides);
+  recipe.before.push_back(make_kernel(engine::Convert{1, matrix, copy.viewed(matrix.shape, strides)}));
+  for (const size_t axis : {0, 1}) {
+    pb::Shape margin = shape;
+    margin[axis] -= matrix.shape[axis];
+    if (margin[axis] > 0) {
+      const Tensor zero{{1, 1}, matrix.type, engine::Layout::planar, zeros_role};
+      recipe.before.push_back(make_kernel(
+          engine::Convert{1, zero.broadcast_to(margin),
+                          copy.viewed(margin, strides, matrix.shape[axis] * strides[axis])}));
+      recipe.needs_zeros = true;
+    }
+  }
+  return copy;
+}
+
+// Pads each long axis along which an operand's rows run. Does nothing if there is none.
+Recipe on_padded_copies(Recipe recipe) {
+  const engine::Matmul whole = recipe.op;
+  const auto a_layout = engine::matrix_layout(whole.a);
+  const auto b_layout = engine::matrix_layout(whole.b);
+  if (whole.a.type.bits != 16 || whole.y.shape.size() != 2 || !a_layout || !b_layout) {
+    return recipe;
+  }
+  const auto padded = [](int64_t length, bool has_rows) {
+    return has_rows && length >= least_padded_length
+               ? (length + padding_multiple - 1) / padding_multiple * padding_multiple
+               : length;
+  };
+  const int64_t rows = padded(whole.y.shape[0], a_layout->transposed);
+  const int64_t columns = padded(whole.y.shape[1], true);
+  const int64_t terms = padded(whole.a.shape[1], !a_layout->transposed || b_layout->transposed);
+  recipe.op.a = padded_copy(recipe, whole.a, {rows, terms});
+  recipe.op.b = padded_copy(recipe, whole.b, {terms, columns});
+  recipe.suffix = ", on padded copies";
+  if (whole.y.shape != pb::Shape{rows, columns}) {
+    const Tensor product = recipe.temporary({rows, columns}, whole.y.type);
+    recipe.op = {recipe.op.a, recipe.op.b, {}, product};
+    recipe.after.push_back(finishing_pass(whole, product.viewed(whole.y.shape, {columns, 1})));
+    recipe.suffix += suffix_of_epilogue(whole);
+  }
+  return recipe;
+}
+
 void queue_calls(const Frame& frame, const Recipe& recipe, const Calls& calls,
                  cublas::Matmul& matmul, const cublas::Algorithm& algorithm) {
   const engine::Matmul& op = recipe.op;
@@ -241,7 +299,7 @@ void offer(cublasLtHandle_t handle, const engine::Matmul& whole, const Recipe& r
         return tensor ? frame.addresses[static_cast<size_t>(tensor.buffer)] : nullptr;
       };
       const std::array addresses{buffer_of(whole.a),      buffer_of(whole.b), buffer_of(whole.bias),
-                                 buffer_of(whole.addend), buffer_of(whole.y), frame.workspace()};
+                                 buffer_of(whole.addend), buffer_of(whole.y), frame.workspace(), frame.cache};
       const Frame own{frame.context, frame.block, frame.cache, addresses};
       for (const Kernel& kernel : recipe.before) {
         kernel.run(own);
@@ -252,7 +310,7 @@ void offer(cublasLtHandle_t handle, const engine::Matmul& whole, const Recipe& r
       }
     };
     candidates.push_back(engine::only({"cublaslt " + algorithm.name + suffix, run,
-                                       recipe.temporary_bytes + algorithm.workspace_bytes})[0]);
+                                       recipe.temporary_bytes + algorithm.workspace_bytes, recipe.needs_zeros ? engine::alignment_bytes : 0})[0]);
   }
 }
 
@@ -303,6 +361,9 @@ Candidates MatrixProducts::candidates(const engine::Matmul& op, const engine::Se
   }
   if (found.empty() && op.y.type != op.a.type) {
     offer(state_->handle(), op, widened(forms.back()), settings, found);
+  }
+  if (const Recipe padded = on_padded_copies(forms[0]); padded.needs_zeros) {
+    offer(state_->handle(), op, fused(padded), settings, found);
   }
   if (found.empty()) {
     throw pb::Unsupported("cuBLASLt has no algorithm for a product of " +

@@ -1,26 +1,14 @@
 #include "plugins/backends/cuda/cudnn/convolutions.hpp"
 
 #include "plugins/backends/cuda/cudnn/candidates.hpp"
-#include "plugins/backends/cuda/cudnn/descriptor.hpp"
-#include "plugins/backends/cuda/runtime.hpp"
+#include "plugins/backends/cuda/cudnn/handle.hpp"
 
 namespace gpu {
 
 struct Convolutions::State {
-  cudaStream_t stream;
-  Owned<cudnnHandle_t, cudnnDestroy> owned;
+  explicit State(cudaStream_t stream) : handle(stream) {}
 
-  // Made on demand, so that a model with no convolution spends no time or memory on cuDNN.
-  cudnnHandle_t handle() {
-    if (!owned) {
-      cudnnHandle_t made = nullptr;
-      cudnn::check(cudnnCreate(&made), "starting");
-      Owned<cudnnHandle_t, cudnnDestroy> fresh(made);
-      cudnn::check(cudnnSetStream(made, stream), "setting the stream");
-      owned = std::move(fresh);
-    }
-    return owned.get();
-  }
+  cudnn::LazyHandle handle;
 };
 
 Convolutions::Convolutions(cudaStream_t stream) : state_(std::make_unique<State>(stream)) {}
@@ -35,17 +23,17 @@ std::string Convolutions::version() {
 
 engine::Candidates Convolutions::candidates(const engine::ConvForward& op,
                                             const engine::Settings& settings) {
-  return cudnn::candidates_for(state_->handle(), cudnn::problem_of(op), settings);
+  return cudnn::candidates_for(state_->handle.get(), cudnn::problem_of(op), settings);
 }
 
 engine::Candidates Convolutions::candidates(const engine::ConvBackwardData& op,
                                             const engine::Settings& settings) {
-  return cudnn::candidates_for(state_->handle(), cudnn::problem_of(op), settings);
+  return cudnn::candidates_for(state_->handle.get(), cudnn::problem_of(op), settings);
 }
 
 engine::Candidates Convolutions::candidates(const engine::ConvBackwardWeights& op,
                                             const engine::Settings& settings) {
-  return cudnn::candidates_for(state_->handle(), cudnn::problem_of(op), settings);
+  return cudnn::candidates_for(state_->handle.get(), cudnn::problem_of(op), settings);
 }
 
 }  // namespace gpu

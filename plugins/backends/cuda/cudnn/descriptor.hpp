@@ -32,6 +32,8 @@ constexpr cudnnBackendAttributeType_t tag_of() {
     return CUDNN_TYPE_CONVOLUTION_MODE;
   } else if constexpr (std::is_same_v<T, cudnnPointwiseMode_t>) {
     return CUDNN_TYPE_POINTWISE_MODE;
+  } else if constexpr (std::is_same_v<T, cudnnReduceTensorOp_t>) {
+    return CUDNN_TYPE_REDUCTION_OPERATOR_TYPE;
   } else if constexpr (std::is_same_v<T, cudnnNanPropagation_t>) {
     return CUDNN_TYPE_NAN_PROPOGATION;
   } else if constexpr (std::is_same_v<T, cudnnBackendHeurMode_t>) {

@@ -65,7 +65,7 @@ std::map<int, int64_t> knobs_of(const Descriptor& configuration) {
   return knobs;
 }
 
-std::optional<Offer> inspect(const Descriptor& configuration, const Problem& problem,
+std::optional<Offer> inspect(const Descriptor& configuration, uint64_t most_bytes,
                              const engine::Settings& settings) {
   const Descriptor engine =
       configuration.parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
@@ -87,7 +87,7 @@ std::optional<Offer> inspect(const Descriptor& configuration, const Problem& pro
                                                   CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, most_notes),
                                               CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
   const auto workspace_bytes = configuration.value<int64_t>(CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE);
-  if (std::cmp_greater(workspace_bytes, most_workspace_bytes(problem))) {
+  if (std::cmp_greater(workspace_bytes, most_bytes)) {
     return std::nullopt;
   }
   return Offer{{name, configuration}, index, is_compiled};
@@ -105,12 +105,12 @@ void carry_on(std::string& failure, const Body& body) {
   }
 }
 
-std::vector<Offer> ask(cudnnHandle_t handle, cudnnBackendHeurMode_t mode, const Problem& problem,
+std::vector<Offer> ask(const std::function<Descriptor()>& graph, cudnnBackendHeurMode_t mode, uint64_t most_bytes,
                        const engine::Settings& settings, std::string& failure) {
   std::vector<Descriptor> configurations;
   carry_on(failure, [&] {
     Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
-    heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_of(handle, problem))
+    heuristic.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph())
         .set(CUDNN_ATTR_ENGINEHEUR_MODE, mode)
         .finalize("asking for engines");
     configurations =
@@ -120,12 +120,18 @@ std::vector<Offer> ask(cudnnHandle_t handle, cudnnBackendHeurMode_t mode, const 
   std::vector<Offer> offers;
   for (const Descriptor& configuration : configurations) {
     carry_on(failure, [&] {
-      if (const std::optional<Offer> offer = inspect(configuration, problem, settings)) {
+      if (const std::optional<Offer> offer = inspect(configuration, most_bytes, settings)) {
         offers.push_back(*offer);
       }
     });
   }
   return offers;
+}
+
+std::vector<Offer> ask(cudnnHandle_t handle, cudnnBackendHeurMode_t mode, const Problem& problem,
+                       const engine::Settings& settings, std::string& failure) {
+  return ask([&] { return graph_of(handle, problem); }, mode, most_workspace_bytes(problem),
+             settings, failure);
 }
 
 std::vector<Engine> with_failure(std::vector<Engine> engines, const std::string& failure) {
@@ -159,6 +165,19 @@ std::vector<Engine> likely_engines(cudnnHandle_t handle, const Problem& problem,
         compiled += offer.is_compiled ? 1 : 0;
         engines.push_back(offer.engine);
       }
+    }
+  }
+  return with_failure(engines, failure);
+}
+
+std::vector<Engine> leading_engines(const std::function<Descriptor()>& graph,
+                                    const engine::Settings& settings, uint64_t most_bytes,
+                                    size_t count) {
+  std::vector<Engine> engines;
+  std::string failure;
+  for (const Offer& offer : ask(graph, CUDNN_HEUR_MODE_A, most_bytes, settings, failure)) {
+    if (engines.size() < count && std::ranges::count(engines, offer.engine.name, &Engine::name) == 0) {
+      engines.push_back(offer.engine);
     }
   }
   return with_failure(engines, failure);

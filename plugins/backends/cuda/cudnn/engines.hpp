@@ -19,6 +19,11 @@ struct Engine {
 std::vector<Engine> likely_engines(cudnnHandle_t handle, const Problem& problem,
                                    const engine::Settings& settings);
 
+// The first `count` for any graph, of those that need at most so much workspace.
+std::vector<Engine> leading_engines(const std::function<Descriptor()>& graph,
+                                    const engine::Settings& settings, uint64_t most_bytes,
+                                    size_t count);
+
 // Slow ones that take nearly any problem.
 std::vector<Engine> fallback_engines(cudnnHandle_t handle, const Problem& problem,
                                      const engine::Settings& settings);

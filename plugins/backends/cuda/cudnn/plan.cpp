@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "plugins/backends/cuda/cudnn/operation_graph.hpp"
+
 namespace gpu::cudnn {
 namespace {
 
@@ -59,9 +61,7 @@ std::optional<cudnnPointwiseMode_t> mode_of(engine::Activation activation) {
 Descriptor describe(const Problem& problem, const Tensor& tensor, Uid uid) {
   // Fusing engines take only fp32 between the operations.
   const bool is_virtual = uid >= product_uid;
-  const cudnnDataType_t type = is_virtual || tensor.type == pb::float32 ? CUDNN_DATA_FLOAT
-                               : tensor.type == pb::bfloat16            ? CUDNN_DATA_BFLOAT16
-                                                                        : CUDNN_DATA_HALF;
+  const cudnnDataType_t type = is_virtual ? CUDNN_DATA_FLOAT : data_type_of(tensor.type);
   return Descriptor(CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, type)
       .set(CUDNN_ATTR_TENSOR_DIMENSIONS, tensor.shape)
@@ -156,18 +156,27 @@ uint64_t Plan::workspace_bytes() const {
 }
 
 void Plan::queue(const Addresses& addresses) const {
-  std::vector<int64_t> uids{x_uid, w_uid, y_uid};
-  std::vector<void*> pointers{addresses.x, addresses.w, addresses.y};
+  std::map<int64_t, void*> operands{
+      {x_uid, addresses.x}, {w_uid, addresses.w}, {y_uid, addresses.y}};
   if (addresses.bias != nullptr) {
-    uids.push_back(bias_uid);
-    pointers.push_back(addresses.bias);
+    operands[bias_uid] = addresses.bias;
+  }
+  queue(operands, addresses.workspace);
+}
+
+void Plan::queue(const std::map<int64_t, void*>& operands, void* workspace) const {
+  std::vector<int64_t> uids;
+  std::vector<void*> pointers;
+  for (const auto& [uid, pointer] : operands) {
+    uids.push_back(uid);
+    pointers.push_back(pointer);
   }
   Descriptor pack(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, pointers)
       .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, uids)
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, addresses.workspace)
-      .finalize("binding a convolution's operands");
-  check(cudnnBackendExecute(handle_, plan_.raw(), pack.raw()), "running a convolution");
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, workspace)
+      .finalize("binding a plan's operands");
+  check(cudnnBackendExecute(handle_, plan_.raw(), pack.raw()), "running a plan");
 }
 
 }  // namespace gpu::cudnn

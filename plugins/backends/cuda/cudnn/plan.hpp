@@ -1,6 +1,8 @@
 // A problem as one of cuDNN's operation graphs, and an executable plan for it.
 #pragma once
 
+#include <map>
+
 #include "plugins/backends/cuda/cudnn/descriptor.hpp"
 #include "plugins/backends/cuda/cudnn/problem.hpp"
 
@@ -27,6 +29,8 @@ class Plan {
   [[nodiscard]] uint64_t workspace_bytes() const;
   // On the handle's stream.
   void queue(const Addresses& addresses) const;
+  // For any graph, by the unique ids of its tensors.
+  void queue(const std::map<int64_t, void*>& operands, void* workspace) const;
 
  private:
   cudnnHandle_t handle_;

@@ -1,8 +1,12 @@
-// The back end's own kernels: every op but convolutions and matrix products.
+// The back end's own kernels: every op but convolutions, matrix products and attention.
 #pragma once
 
+#include <numeric>
+
 #include "plugins/backends/device/device.hpp"
+#include "plugins/backends/ops/argmax.hpp"
 #include "plugins/backends/ops/batch_norm.hpp"
+#include "plugins/backends/ops/cumulative_sum.hpp"
 #include "plugins/backends/ops/dropout.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
 #include "plugins/backends/ops/gather.hpp"
@@ -10,15 +14,27 @@
 #include "plugins/backends/ops/normalize.hpp"
 #include "plugins/backends/ops/pool.hpp"
 #include "plugins/backends/ops/reduce.hpp"
+#include "plugins/backends/ops/rotary.hpp"
 #include "plugins/backends/ops/softmax.hpp"
 #include "plugins/backends/ops/step_state.hpp"
 #include "plugins/backends/ops/views.hpp"
+#include "plugins/backends/ops/write_slice.hpp"
 
 namespace gpu {
 
 using engine::Frame;
 using engine::Kernel;
 using engine::Tensor;
+
+// Whether each row of a view, which runs along its last axis, starts and ends on such a multiple.
+inline bool has_rows_aligned_to(const Tensor& tensor, int64_t elements) {
+  const pb::Shape strides = tensor.strides();
+  int64_t common = std::gcd(tensor.offset, tensor.shape.back());
+  for (size_t axis = 0; axis + 1 < strides.size(); ++axis) {
+    common = std::gcd(common, tensor.shape[axis] > 1 ? strides[axis] : 0);
+  }
+  return common % elements == 0;
+}
 
 Kernel make_kernel(const engine::Convert& op);
 Kernel make_kernel(const engine::Elementwise& op);
@@ -32,6 +48,10 @@ Kernel make_kernel(const engine::BatchNormBackward& op);
 Kernel make_kernel(const engine::Dropout& op);
 Kernel make_kernel(const engine::Gather& op);
 Kernel make_kernel(const engine::ScatterAdd& op);
+Kernel make_kernel(const engine::WriteSlice& op);
+Kernel make_kernel(const engine::Argmax& op);
+Kernel make_kernel(const engine::CumulativeSum& op);
+Kernel make_kernel(const engine::Rotary& op);
 Kernel make_kernel(const engine::Reduce& op);
 Kernel make_kernel(const engine::Normalize& op);
 Kernel make_kernel(const engine::NormalizeBackward& op);

@@ -1,4 +1,4 @@
-// Kernels that move values: conversions, dropout, gather and its gradient.
+// Kernels that move values: conversions, slices, dropout, gather and its gradient.
 //
 // A conversion whose two sides run along different axes goes through a 32 by 32 tile of shared
 // memory, so that both are read and written in rows. Where one of those axes is short, as are a
@@ -129,24 +129,39 @@ int64_t unit_elements(PbType type, int64_t counts) {
   return int64_t{1} << std::countr_zero(static_cast<uint64_t>(counts | 16 / pb::size_of(type)));
 }
 
+// Moves a copy's target by a number of steps that only the device knows.
+struct Displacement {
+  const int64_t* steps;  // null for none
+  int64_t most_steps;
+  int64_t units_in_step;
+};
+
 __global__ void copy_kernel(int64_t units, int64_t unit_bytes, const __grid_constant__ Walk from,
-                            const void* x, const __grid_constant__ Walk to, void* y) {
+                            const void* x, const __grid_constant__ Walk to, void* y,
+                            Displacement displacement) {
+  const int64_t steps = displacement.steps != nullptr ? *displacement.steps : 0;
+  if (steps < 0 || steps > displacement.most_steps) {
+    return;
+  }
   for (int64_t i = first_index(); i < units; i += index_stride()) {
     const int64_t source = from.offset(i);
-    const int64_t target = to.offset(i);
+    const int64_t target = to.offset(i) + steps * displacement.units_in_step;
     with_unit(unit_bytes, [&]<class Unit>(Unit /*ones*/) {
       static_cast<Unit*>(y)[target] = static_cast<const Unit*>(x)[source];
     });
   }
 }
 
-// For innermost loops with a stride of 1.
-Kernel copy_of(const engine::Convert& op, engine::Loops loops) {
-  int64_t counts = op.x.offset | op.y.offset | loops.lengths.back();
+// The target starts up to `most_steps` times `step` elements after y.
+Kernel copy_of(const std::string& name, const Tensor& x, const Tensor& y, const Tensor& steps = {},
+               int64_t most_steps = 0, int64_t step = 0) {
+  engine::Loops loops = engine::loops_over({y, x});
+  const bool has_runs = loops.strides[0].back() == 1 && loops.strides[1].back() == 1;
+  int64_t counts = x.offset | y.offset | step | (has_runs ? loops.lengths.back() : 1);
   for (size_t loop = 0; loop + 1 < loops.lengths.size(); ++loop) {
     counts |= loops.strides[0][loop] | loops.strides[1][loop];
   }
-  const int64_t unit = unit_elements(op.x.type, counts);
+  const int64_t unit = unit_elements(x.type, counts);
   for (size_t loop = 0; loop + 1 < loops.lengths.size(); ++loop) {
     loops.strides[0][loop] /= unit;
     loops.strides[1][loop] /= unit;
@@ -154,10 +169,11 @@ Kernel copy_of(const engine::Convert& op, engine::Loops loops) {
   loops.lengths.back() /= unit;
   const Walk to(loops.lengths, loops.strides[0]);
   const Walk from(loops.lengths, loops.strides[1]);
-  const int64_t units = op.y.count() / unit;
-  return {"copy", [=](const Frame& frame) {
-            launch(frame.context, copy_kernel, grid_for(units), units,
-                   unit * pb::size_of(op.x.type), from, frame.at(op.x), to, frame.at(op.y));
+  const int64_t units = y.count() / unit;
+  return {name, [=](const Frame& frame) {
+            launch(frame.context, copy_kernel, grid_for(units), units, unit * pb::size_of(x.type),
+                   from, frame.at(x), to, frame.at(y),
+                   Displacement{frame.at<int64_t>(steps), most_steps, step / unit});
           }};
 }
 
@@ -246,7 +262,7 @@ __global__ void merge_kernel(Lookup lookup, int64_t run, const int64_t* source, 
 
 template <int N>
 __global__ void scatter_add_kernel(Lookup lookup, int64_t packs, const int64_t* keys, Array x,
-                                   float* y) {
+                                   const float* addend, float* y) {
   const int64_t count = lookup.count.value();
   const int64_t width = lookup.width.value();
   // An index that is out of range sorts last, and voids the whole result.
@@ -259,6 +275,9 @@ __global__ void scatter_add_kernel(Lookup lookup, int64_t packs, const int64_t* 
     PB_UNROLL
     for (int n = 0; n < N; ++n) {
       sum.lanes[n] = start;
+    }
+    if (addend != nullptr) {
+      add(sum, load<N>(addend + i * N));
     }
 #pragma unroll 1
     for (int64_t at = lower_bound(0, count, least_key, [&](int64_t k) { return keys[k]; });
@@ -275,7 +294,7 @@ Kernel make_kernel(const engine::Convert& op) {
   const engine::Loops loops = engine::loops_over({op.y, op.x});
   if (op.x.type == op.y.type && op.scale == 1 && loops.strides[0].back() == 1 &&
       loops.strides[1].back() == 1) {
-    return copy_of(op, loops);
+    return copy_of("copy", op.x, op.y);
   }
   const int64_t count = op.y.count();
   const View y(op.y, loops, 0);
@@ -295,6 +314,11 @@ Kernel make_kernel(const engine::Convert& op) {
                      x.at(frame.at(op.x)), y.at(frame.at(op.y)));
             }
           }};
+}
+
+Kernel make_kernel(const engine::WriteSlice& op) {
+  return copy_of("write slice", op.x, op.y.viewed(op.x.shape, engine::row_major_strides(op.y.shape)),
+                 op.first, op.y.shape[2] - op.x.shape[2], op.y.shape[3]);
 }
 
 Kernel make_kernel(const engine::Dropout& op) {
@@ -328,7 +352,7 @@ Kernel make_kernel(const engine::ScatterAdd& op) {
     throw pb::Unsupported("the GPU cannot sort " + std::to_string(count) + " indices into " +
                           std::to_string(op.y.shape[1]) + " rows");
   }
-  const int64_t lanes = (op.y.shape[2] | op.x.offset | op.y.offset) % quad == 0 ? quad : 1;
+  const int64_t lanes = (op.y.shape[2] | op.x.offset | op.y.offset | op.addend.offset) % quad == 0 ? quad : 1;
   const Lookup lookup(op.y, op.indices, lanes);
   const auto run = [=](const Frame& frame) {
     const int64_t* sorted = frame.at<int64_t>(op.indices);
@@ -341,7 +365,7 @@ Kernel make_kernel(const engine::ScatterAdd& op) {
     }
     const int64_t packs = op.y.count() / lanes;
     launch(frame.context, lanes == quad ? scatter_add_kernel<quad> : scatter_add_kernel<1>,
-           grid_for(packs), lookup, packs, sorted, array_of(frame, op.x), frame.at<float>(op.y));
+           grid_for(packs), lookup, packs, sorted, array_of(frame, op.x), frame.at<float>(op.addend), frame.at<float>(op.y));
   };
   return {"sort, then scatter add", run, 2 * sizeof(int64_t) * count};
 }
