@@ -1,6 +1,6 @@
 // Attention with an online softmax. Queries, scores and results are all held transposed, as panels
 // with a query in each column, so the two products are keys x queries and values^T x weights, and
-// need no padding of either width. A few panels share each packed tile of keys and values, and the
+// need no padding of either width. A few panels share each tile of keys and values, and the
 // workspace does not depend on the number of tokens.
 #include <cmath>
 
@@ -37,18 +37,18 @@ class AttentionPass {
     const std::span panels(panels_.data(), count);
     for (Panel& panel : panels) {
       panel.queries = schedule.queries_of(first_panel++);
-      begin(frame, panel);
+      begin(frame, panel, existing);
     }
     const Queries& last = panels.back().queries;
     const int64_t key_head = last.head / problem_.group;
     const int64_t end = problem_.keys_seen(last.first + last.count - 1, existing);
     for (int64_t first = 0; first < end; first += tile_keys) {
       const int64_t keys = std::min(tile_keys, end - first);
-      pack_rows(problem_.k.rows(frame, key_head, first, keys), 1, keys_, key_stride_);
+      const Left rows = as_floats(problem_.k.rows(frame, key_head, first, keys));
       pack_rows(problem_.v.rows(frame, key_head, first, keys), 1, values_, value_stride_);
       for (const Panel& panel : panels) {
         for_each_tile(problem_, panel.queries, existing, first, [&](const Tile& tile) {
-          advance(frame, panel, tile, tile.first_key - first);
+          advance(frame, panel, tile, rows, tile.first_key - first);
         });
       }
     }
@@ -64,26 +64,39 @@ class AttentionPass {
     RunningSoftmax softmax;
   };
 
-  void begin(const Frame& frame, const Panel& panel) const {
+  // A product reads only a few keys at a time, so their stride does no harm.
+  [[nodiscard]] Left as_floats(const TokenRows& keys) const {
+    if (!keys.narrow) {
+      return {reinterpret_cast<const float*>(keys.first), problem_.k.strides()[2], 1};
+    }
+    pack_rows(keys, 1, keys_, key_stride_);
+    return {keys_, key_stride_, 1};
+  }
+
+  void begin(const Frame& frame, const Panel& panel, int64_t existing) const {
     const auto [head, first, count] = panel.queries;
     pack_panel(problem_.q.rows(frame, head, first, count), static_cast<float>(problem_.op.scale),
                panel.scaled);
     // A maximum that is finite gives hidden scores a weight of 0, and not NaN.
     std::fill_n(panel.softmax.maxima, panel_queries, std::numeric_limits<float>::lowest());
     std::fill_n(panel.softmax.sums, panel_queries, 0.0F);
-    std::fill_n(panel.softmax.results, problem_.value_width * query_panel_stride, 0.0F);
+    // The first tile overwrites the results, unless it leaves some out.
+    if (problem_.keys_seen(first, existing) <= 0) {
+      std::fill_n(panel.softmax.results, problem_.value_width * query_panel_stride, 0.0F);
+    }
   }
 
-  void advance(const Frame& frame, const Panel& panel, const Tile& tile, int64_t packed_row) const {
+  void advance(const Frame& frame, const Panel& panel, const Tile& tile, Left keys, int64_t row) const {
     const ScoreTile weights =
         scores_.compute(frame, panel.queries, tile,
-                        {keys_ + packed_row * key_stride_, key_stride_, 1}, panel.scaled);
+                        {keys.values + row * keys.row_stride, keys.row_stride, 1}, panel.scaled);
     const auto [maxima, sums, results, width] = panel.softmax;
-    advance_softmax(weights,
-                    {maxima + tile.skipped, sums + tile.skipped, results + tile.skipped, width});
+    const bool continues = tile.first_key > 0;
+ advance_softmax(weights,
+                    {maxima + tile.skipped, sums + tile.skipped, results + tile.skipped, continues ? width : 0});
     multiply(
-        width, weights.columns, tile.keys, {values_ + packed_row * value_stride_, 1, value_stride_},
-        {weights.scores, query_panel_stride}, {results + tile.skipped, query_panel_stride, true});
+        width, weights.columns, tile.keys, {values_ + row * value_stride_, 1, value_stride_},
+        {weights.scores, query_panel_stride}, {results + tile.skipped, query_panel_stride, continues});
   }
 
   void finish(const Frame& frame, const Panel& panel) const {

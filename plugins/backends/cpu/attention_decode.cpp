@@ -68,7 +68,7 @@ class DecodingAttention {
   }
 
   [[nodiscard]] Queries query_of(int64_t key_head, int64_t row) const {
-    return {key_head * problem_.group + row / problem_.queries, row % problem_.queries, 1};
+    return {key_head * problem_.group + row % problem_.group, row / problem_.group, 1};
   }
 
   void attend(const Frame& frame, int64_t key_head, int64_t range, int64_t existing, int64_t begin,
@@ -82,19 +82,26 @@ class DecodingAttention {
       *softmax.sums = 0;
       std::fill_n(softmax.results, round_up(softmax.width, line_floats), 0.0F);
     }
-    std::array<float, chunk_keys> mask{};
+    std::array<LoneQuery, chunk_queries> together{};
+    std::array<std::array<float, chunk_keys>, chunk_queries> masks{};
     for (int64_t first = begin; first < end; first += chunk_keys) {
-      TokenRows keys = problem_.k.rows(frame, key_head, first, 0);
-      TokenRows values = problem_.v.rows(frame, key_head, first, 0);
-      for (int64_t row = 0; row < rows_; ++row) {
-        const Queries own = query_of(key_head, row);
-        keys.count = values.count =
-            std::min({first + chunk_keys, end, problem_.keys_seen(own.first, existing)}) - first;
-        if (keys.count > 0) {
-          const auto [query, softmax] = state_of(frame, key_head, range, row);
-          attend_chunk(query, keys, values,
-                       problem_.read_mask(frame, own, first, keys.count, mask.data()), softmax);
+      // The heads of one query see the same keys.
+      for (int64_t row = 0, next = 0; row < rows_; row = next) {
+        next = std::min(row + chunk_queries, round_up(row + 1, problem_.group));
+        const int64_t seen = problem_.keys_seen(row / problem_.group, existing);
+        const int64_t count = std::min({first + chunk_keys, end, seen}) - first;
+        if (count <= 0) {
+          continue;
         }
+        for (int64_t i = 0; i < next - row; ++i) {
+          const auto [query, softmax] = state_of(frame, key_head, range, row + i);
+          const Queries own = query_of(key_head, row + i);
+          together[i] = {query, problem_.read_mask(frame, own, first, count, masks[i].data()),
+                         softmax};
+        }
+        attend_chunk(std::span(together).first(next - row),
+                     problem_.k.rows(frame, key_head, first, count),
+                     problem_.v.rows(frame, key_head, first, count));
       }
     }
   }

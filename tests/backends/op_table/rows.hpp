@@ -13,6 +13,7 @@ using Table = std::vector<OpCase>;
 
 Table convolutions();
 Table products();
+Table attention();
 Table pools();
 Table norms();
 Table functions();

@@ -31,13 +31,15 @@ HWY_INLINE void transpose(Vector (&square)[lanes]) {
 
 void pack_rows(TokenRows from, float factor, float* to, int64_t to_stride) {
   for (int64_t row = 0; row < from.count; ++row, to += to_stride) {
+    const std::byte* first = from.row(row);
     int64_t column = 0;
-    for (; column < from.width; column += lanes) {
-      const Vector values = load_row(from.row(row), from.narrow, column, from.width);
+    for (; column + lanes <= from.width; column += lanes) {
+      const Vector values = load_row(first, from.narrow, column, column + lanes);
       hn::Store(hn::Mul(values, splat(factor)), Tag(), to + column);
     }
-    for (; column % line_floats != 0; column += lanes) {
-      hn::Store(splat(0), Tag(), to + column);
+    for (; column < round_up(from.width, line_floats); column += lanes) {
+      const Vector values = load_row(first, from.narrow, column, std::max(column, from.width));
+      hn::Store(hn::Mul(values, splat(factor)), Tag(), to + column);
     }
   }
 }
@@ -107,28 +109,35 @@ void draw_kept(ScoreTile tile, pb::Random random, float rate, int64_t first, int
   }
 }
 
-// Applies both masks to one vector of columns.
-HWY_INLINE void hide_scores(const ScoreTile& tile, int64_t column) {
+// Applies both masks.
+void hide_scores(ScoreTile tile) {
   const Tag tag;
   const auto [mask, selects, is_panel] = tile.mask;
   for (int64_t key = 0; mask != nullptr && key < tile.keys; ++key) {
-    const int64_t at = key * query_panel_stride + column;
-    const Vector values = is_panel ? hn::Load(tag, mask + at) : splat(mask[key]);
-    hn::Store(masked(hn::Load(tag, tile.scores + at), values, selects), tag, tile.scores + at);
+    if (!is_panel && (mask[key] != 0) == selects) {
+      continue;
+    }
+    for (int64_t column = 0; column < tile.columns; column += lanes) {
+      const int64_t at = key * query_panel_stride + column;
+      const Vector values = is_panel ? hn::Load(tag, mask + at) : splat(mask[key]);
+      hn::Store(masked(hn::Load(tag, tile.scores + at), values, selects), tag, tile.scores + at);
+    }
   }
-  const int64_t seen = tile.seen + column;
-  for (int64_t key = std::max<int64_t>(seen, 0); key < tile.keys; ++key) {
-    float* at = tile.scores + key * query_panel_stride + column;
-    const auto too_early = hn::FirstN(tag, std::min(key - seen + 1, lanes));
-    hn::Store(hn::IfThenElse(too_early, hidden_scores(), hn::Load(tag, at)), tag, at);
+  for (int64_t column = 0; column < tile.columns; column += lanes) {
+    const int64_t seen = tile.seen + column;
+    for (int64_t key = std::max<int64_t>(seen, 0); key < tile.keys; ++key) {
+      float* at = tile.scores + key * query_panel_stride + column;
+      const auto too_early = hn::FirstN(tag, std::min(key - seen + 1, lanes));
+      hn::Store(hn::IfThenElse(too_early, hidden_scores(), hn::Load(tag, at)), tag, at);
+    }
   }
 }
 
 void advance_softmax(ScoreTile tile, RunningSoftmax softmax) {
   const Tag tag;
   const int64_t end = tile.keys * query_panel_stride;
+  hide_scores(tile);
   for (int64_t column = 0; column < tile.columns; column += lanes) {
-    hide_scores(tile, column);
     float* scores = tile.scores + column;
     const Vector before = hn::Load(tag, softmax.maxima + column);
     Vector largest = before;
@@ -161,8 +170,8 @@ void differentiate_softmax(ScoreTile tile, const float* log_sums, const float* m
                            float* gradients) {
   const Tag tag;
   const int64_t end = tile.keys * query_panel_stride;
+  hide_scores(tile);
   for (int64_t column = 0; column < tile.columns; column += lanes) {
-    hide_scores(tile, column);
     const Vector log_sum = hn::Load(tag, log_sums + column);
     const Vector mean = hn::Load(tag, means + column);
     for (int64_t at = column; at < end; at += query_panel_stride) {

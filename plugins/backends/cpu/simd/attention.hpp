@@ -13,8 +13,9 @@ namespace cpu {
 
 constexpr int64_t panel_queries = 64;
 constexpr int64_t query_panel_stride = odd_lines(panel_queries);
-// What attend_chunk takes at once. Their keys and values stay in the first-level cache.
+// What attend_chunk takes at once. The keys and values stay in the first-level cache.
 constexpr int64_t chunk_keys = 64;
+constexpr int64_t chunk_queries = 4;
 
 // Some tokens of one head, in fp32 or bf16.
 struct TokenRows {
@@ -74,9 +75,15 @@ void advance_softmax(const ScoreTile& tile, const RunningSoftmax& softmax);
 void differentiate_softmax(const ScoreTile& tile, const float* log_sums, const float* means,
                            float* gradients);
 
-// Advances the softmax of one query, which is scaled and padded, by up to chunk_keys keys. Its
-// results are one padded row.
-void attend_chunk(const float* query, const TokenRows& keys, const TokenRows& values,
-                  MaskValues mask, const RunningSoftmax& softmax);
+// One query, which is scaled and padded. The results of its softmax are one padded row.
+struct LoneQuery {
+  const float* scaled;
+  MaskValues mask;
+  RunningSoftmax softmax;
+};
+
+// Advances the softmax of up to chunk_queries queries by up to chunk_keys keys.
+void attend_chunk(std::span<const LoneQuery> queries, const TokenRows& keys,
+                  const TokenRows& values);
 
 }  // namespace cpu
