@@ -1,4 +1,4 @@
-"""Has the library save small random models of each type, head and form, and checks each with agree.py."""
+"""Checks small random models of each type, head and form, as the library saves them."""
 
 import json
 import sys

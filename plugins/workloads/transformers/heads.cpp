@@ -10,24 +10,34 @@ namespace {
 // of base 256 at a time, because a maximum in bf16 is exact no further.
 pb::Node last_real_token(pb::Graph& g, pb::Node states, pb::Node tokens, int64_t padding) {
   constexpr int64_t base = 256;
-  const pb::Shape shape = g.shape(tokens);
-  const pb::Shape column{shape[0], shape[1], 1};
-  pb::Node eligible = g.not_equal(g.reshape(tokens, column), g.integer_constant({}, {padding}));
-  std::optional<pb::Node> chosen;
-  for (int64_t unit = shape[1] > base * base ? base * base : base; unit > 0; unit /= base) {
+  const int64_t batch = g.shape(tokens)[0];
+  const int64_t length = g.shape(tokens)[1];
+  const auto whole = [&](int64_t value) { return g.integer_constant({}, {value}); };
+  int64_t unit = 1;
+  while (unit * base < length) {
+    unit *= base;
+  }
+  pb::Node eligible = g.not_equal(tokens, whole(padding));
+  pb::Node last = whole(0);
+  for (; unit > 0; unit /= base) {
     std::vector<double> values;
-    for (int64_t position = 0; position < shape[1]; ++position) {
+    for (int64_t position = 0; position < length; ++position) {
       const int64_t digit = position / unit % base;
       values.push_back(static_cast<double>(digit));
     }
-    const pb::Node digits = g.constant({shape[1], 1}, values);
+    const pb::Node digits = g.constant({length}, values);
     const pb::Node largest =
-        g.reduce_max(g.where(eligible, digits, g.scalar(0)), {1}, pb::Spec().keep_axes());
-    const pb::Node matches = g.equal(digits, largest);
-    eligible = g.logical_and(eligible, matches);
-    chosen = chosen ? g.logical_and(*chosen, matches) : matches;
+        g.reduce_max(g.where(eligible, digits, g.scalar(-1)), {1}, pb::Spec().keep_axes());
+    eligible = g.logical_and(eligible, g.greater_equal(digits, largest));
+    last = g.add(last, g.multiply(g.cast(largest, "integer"), whole(unit)));
   }
-  return g.reduce_sum(g.where(chosen.value_or(eligible), states, g.scalar(0)), {1});
+  std::vector<int64_t> firsts(static_cast<size_t>(batch));
+  for (int64_t row = 0; row < batch; ++row) {
+    firsts[row] = row * length;
+  }
+  const pb::Node rows =
+      g.add(g.reshape(g.maximum(last, whole(0)), {batch}), g.integer_constant({batch}, firsts));
+  return g.gather(g.reshape(states, {batch * length, -1}), rows, "last_token");
 }
 
 pb::Node pooler(Layers& layers, pb::Node normed) {

@@ -40,12 +40,11 @@ void check_length(const Architecture& model, int64_t tokens, int64_t new_tokens)
                 " new tokens make a sequence" + limit + "model.new_tokens or sequence_length");
 }
 
-// A failed call leaves the graph as it was. Any fault but the field's absence passes through.
 std::optional<pb::Node> optional_input(pb::Graph& g, const std::string& field) {
   try {
     return g.input(field);
   } catch (const pb::Error& error) {
-    if (std::string_view(error.what()).find("has no field '" + field) == std::string_view::npos) {
+    if (error.status() != PB_NOT_FOUND) {
       throw;
     }
     return std::nullopt;

@@ -1,0 +1,1 @@
+plugbench_add_python_tests(transformers)
