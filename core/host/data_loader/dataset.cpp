@@ -86,7 +86,7 @@ void Dataset::fill(const PbContext& context, const PbFill& fill) const {
         field.name == "target" && (model_lists_inputs_ || (for_network_ && !field.shape.empty()));
     for (int64_t i = 0, count = field.classes > 0 ? tensor.count() : 0; i < count; ++i) {
       if ((labels[i] < 0 || labels[i] >= field.classes) &&
-          !(may_ignore && labels[i] == ignored_label)) {
+          (!may_ignore || labels[i] != ignored_label)) {
         throw pb::Error(std::format(
             "{}: sample {} has the label {} in field '{}', whose labels run from 0 to {}", name_,
             fill.samples[i / tensor.row_count()], labels[i], field.name, field.classes - 1));

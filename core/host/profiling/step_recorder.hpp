@@ -23,8 +23,9 @@ class StepRecorder {
     int64_t marked = 0;
   };
   struct Step : Span {
-    std::vector<Span> kernels;     // the runs that were marked
-    std::map<int64_t, Runs> runs;  // by kernel
+    std::vector<Span> kernels;        // the runs that were marked
+    std::map<int64_t, Runs> runs;     // by kernel
+    std::optional<Mark> first_token;  // in generation, unless the kernels are marked
   };
 
   // Decoding runs each kernel once for each token, and marks for all of them could fill the memory.
@@ -51,6 +52,10 @@ class StepRecorder {
     spacing_ =
         std::max(1.0, static_cast<double>(decoded - 1) / static_cast<double>(most_tokens_ - 1));
     step.hook = marks_kernels ? &hook : nullptr;
+    if (!marks_kernels && step.phase == PB_PHASE_GENERATE) {
+      step.host = this;
+      step.first_token = on_first_token;
+    }
     model.step(step);
     if (failure_) {
       std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -83,22 +88,32 @@ class StepRecorder {
 
  private:
   // No exception may cross the model, so one waits in `failure_` for the end of the step.
-  template <bool Ends>
-  static void on_kernel(void* self, int64_t kernel) noexcept {
+  static void guard(void* self, const auto& work) noexcept {
     StepRecorder& recorder = *static_cast<StepRecorder*>(self);
     try {
-      Runs& runs = recorder.next_.runs[kernel];
-      if ((Ends ? runs.all++ : runs.all) <
-          std::llround(static_cast<double>(runs.marked) * recorder.spacing_)) {
-        return;
-      }
-      const Mark begin = std::exchange(recorder.last_kernel_mark_, recorder.mark());
-      if (Ends) {
-        ++runs.marked;
-        recorder.next_.kernels.push_back({kernel, begin, recorder.last_kernel_mark_});
-      }
+      work(recorder);
     } catch (...) {
       recorder.failure_ = recorder.failure_ ? recorder.failure_ : std::current_exception();
+    }
+  }
+  static void on_first_token(void* self) noexcept {
+    guard(self, [](StepRecorder& recorder) { recorder.next_.first_token = recorder.mark(); });
+  }
+  template <bool Ends>
+  static void on_kernel(void* self, int64_t kernel) noexcept {
+    guard(self, [kernel](StepRecorder& recorder) { recorder.mark_kernel(kernel, Ends); });
+  }
+
+  void mark_kernel(int64_t kernel, bool ends) {
+    Runs& runs = next_.runs[kernel];
+    if ((ends ? runs.all++ : runs.all) <
+        std::llround(static_cast<double>(runs.marked) * spacing_)) {
+      return;
+    }
+    const Mark begin = std::exchange(last_kernel_mark_, mark());
+    if (ends) {
+      ++runs.marked;
+      next_.kernels.push_back({kernel, begin, last_kernel_mark_});
     }
   }
 

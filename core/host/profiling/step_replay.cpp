@@ -34,7 +34,11 @@ class StepReplay {
     }
     if (setup_.job.task == Task::profile) {
       run_in_turns(repeat.seconds / static_cast<double>(repeat.steps));
-      repeat.unprofiled_step_seconds = interquartile_mean(plain_).front();
+      const std::vector<double> plain = interquartile_mean(plain_);
+      repeat.unprofiled_step_seconds = plain[0] + plain[1];
+      if (setup_.generates()) {
+        repeat.metrics["unprofiled_prefill_seconds"] = plain[0];
+      }
     } else {
       run(short_profile_steps(repeat.steps, repeat.seconds), true);
     }
@@ -94,9 +98,12 @@ class StepReplay {
           .count();
     };
     for (const StepRecorder::Step& step : recorder.steps) {
-      std::vector<double>& parts = profiled
-                                       ? profiled_.emplace_back(setup_.model->info().kernels.size())
-                                       : plain_.emplace_back(1, seconds_of(step));
+      if (!profiled) {
+        const double prefill = seconds_of({0, step.begin, step.first_token.value_or(step.begin)});
+        plain_.push_back({prefill, seconds_of(step) - prefill});
+        continue;
+      }
+      std::vector<double>& parts = profiled_.emplace_back(setup_.model->info().kernels.size());
       for (const StepRecorder::Span& kernel : step.kernels) {
         if (kernel.index >= 0 && kernel.index < std::ssize(parts)) {
           const auto [all, marked] = step.runs.at(kernel.index);
@@ -136,7 +143,7 @@ class StepReplay {
   PbStep step_;
   Handle loss_;                                // null in inference
   std::vector<std::vector<double>> profiled_;  // the seconds of each step's kernels
-  std::vector<std::vector<double>> plain_;     // the seconds of each step, as its one part
+  std::vector<std::vector<double>> plain_;     // each step's seconds of prefill, and of the rest
 };
 
 // Adds the device's peak FLOP/s and memory bandwidth, or the reason that they are not known.

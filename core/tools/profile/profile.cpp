@@ -25,20 +25,20 @@ std::string stage_of(const LayerProfile& layer) {
 }
 
 void add_stages(Profile& profile, const CaseResult& result) {
-  const Metrics& metrics = result.repeats.back().metrics;
+  const double prefill_seconds = result.repeats.back().metrics.at("unprofiled_prefill_seconds");
+  const double decode_seconds = profile.step_seconds - prefill_seconds;
   Metrics seconds;
   Metrics bytes;
   for (const LayerProfile& layer : profile.layers) {
     seconds[stage_of(layer)] += layer.seconds;
     bytes[stage_of(layer)] += layer.bytes;
   }
-  profile.stages = {{"prefill", metrics.at(first_token_key), seconds["prefill"]}};
-  if (!metrics.contains(decode_rate_key)) {
+  profile.stages = {{"prefill", prefill_seconds, seconds["prefill"]}};
+  if (result.new_tokens <= 1 || decode_seconds <= 0) {
     return;
   }
   const auto tokens = static_cast<double>(result.config.batch_size) *
                       static_cast<double>(result.new_tokens.value_or(1) - 1);
-  const double decode_seconds = tokens * result.config.replicas / metrics.at(decode_rate_key);
   profile.stages.push_back({"decode", decode_seconds, seconds["decode"]});
   if (bytes["decode"] <= 0) {
     profile.notes.emplace_back("the model counts no bytes in kernels of the pass 'decode'");
@@ -125,7 +125,7 @@ std::string layer_tables(const Profile& profile) {
 std::string generation_text(const Profile& profile) {
   std::string text;
   for (const StageProfile& stage : profile.stages) {
-    text += std::format("  {}: {} in its layers, and {} in a timed step\n", stage.name,
+    text += std::format("  {}: {} in its layers, and {} unprofiled\n", stage.name,
                         duration_text(stage.layers_seconds), duration_text(stage.seconds));
   }
   if (!profile.decode) {

@@ -33,7 +33,7 @@ struct LayerProfile {
 // "prefill" or "decode".
 struct StageProfile {
   std::string name;
-  double seconds = 0;         // in a timed step, which is not profiled
+  double seconds = 0;         // its part of `step_seconds`
   double layers_seconds = 0;  // the sum over its layers
 };
 

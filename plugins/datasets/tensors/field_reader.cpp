@@ -117,7 +117,7 @@ void FieldReader::read(int64_t first, std::span<int64_t> values) const {
     return;
   }
   const auto stray = std::ranges::find_if(values, [this](int64_t x) {
-    return (x < 0 || x >= field_.classes) && !(allows_ignored_ && x == ignored_label);
+    return (x < 0 || x >= field_.classes) && (!allows_ignored_ || x != ignored_label);
   });
   if (stray == values.end()) {
     return;

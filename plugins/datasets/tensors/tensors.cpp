@@ -64,16 +64,13 @@ class Split {
     for (auto reader = readers_.begin() + 1; reader != readers_.end();) {
       const pb::Field& ours = reader->field();
       const pb::Field* theirs = other.field(ours.name);
-      if (ours.name == "target") {
-        reader->raise_classes(theirs != nullptr && ours.classes > 0 ? theirs->classes : 0);
-        ++reader;
-      } else if (theirs != nullptr && theirs->type == ours.type && theirs->shape == ours.shape) {
-        ++reader;
-      } else if (is_needed(ours)) {
-        ++reader;  // the host refuses the two splits, should a case use both
-      } else {
-        reader = readers_.erase(reader);
+      const bool is_target = ours.name == "target";
+      if (is_target && theirs != nullptr && ours.classes > 0) {
+        reader->raise_classes(theirs->classes);
       }
+      const bool common = theirs != nullptr && theirs->type == ours.type && theirs->shape == ours.shape;
+      // The host refuses two splits that still differ, should a case use both.
+      reader = common || is_target || is_needed(ours) ? reader + 1 : readers_.erase(reader);
     }
   }
 

@@ -44,6 +44,15 @@ TEST_CASE_FIXTURE(Output, "a written file has the bytes that the format describe
   CHECK(bytes() == testing::safetensors_bytes(header, testing::bytes_of<float>({0, 0, 1})));
 }
 
+TEST_CASE_FIXTURE(Output, "integers are written as I64, and first, so that they are aligned") {
+  safetensors::write(file, Tensors{{"a", {1}}, {"b", {2}, PB_TENSOR_INTEGER}}, fill_with_index);
+  const std::string header = R"({"__metadata__":{"format":"pt"},)"
+                             R"("a":{"data_offsets":[16,20],"dtype":"F32","shape":[1]},)"
+                             R"("b":{"data_offsets":[0,16],"dtype":"I64","shape":[2]}}   )";
+  CHECK(bytes() == testing::safetensors_bytes(
+                       header, testing::bytes_of<int64_t>({1, 1}) + testing::bytes_of<float>({0})));
+}
+
 TEST_CASE_FIXTURE(Output, "random tensors with awkward names come back as they were written") {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     CAPTURE(seed);

@@ -69,7 +69,8 @@ class Numbers {
             random_ ? PB_DATASET_RANDOM : 0};
   }
 
-  void fill(const pb::Context& /*context*/, const pb::Fill& fill) const {
+  void fill(const pb::Context& context, const pb::Fill& fill) const {
+    require_known_phase(context);
     ++fills_;
     fill.begin_stage("read");
     fault_.maybe_fail(fill.batch());
@@ -83,6 +84,7 @@ class Numbers {
   }
 
   void generate(const pb::Context& context, const pb::Fill& fill) const {
+    require_known_phase(context);
     FakeDevice::launch(context, 0,
                        [this, input = fill.field(0).data<float>(), rows = fill.rows(),
                         first = fill.first_sample()] {
@@ -106,6 +108,12 @@ class Numbers {
   }
 
  private:
+  static void require_known_phase(const PbContext& context) {
+    if (context.phase != PB_PHASE_TRAIN && context.phase != PB_PHASE_INFER) {
+      throw pb::Error("no dataset knows this phase");
+    }
+  }
+
   bool test_;
   int64_t length_;
   bool random_;

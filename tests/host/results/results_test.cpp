@@ -67,6 +67,54 @@ TEST_CASE("achieved FLOP/s and the layers' times follow from the plan and the re
   CHECK(summarized(result).verified == false);
 }
 
+TEST_CASE("tokens a second and utilisation are means with intervals, over all replicas' peaks") {
+  CaseResult result = case_of(2);
+  result.config.replicas = 2;
+  result.plan = Plan{.forward_macs = 50, .sample_tokens = 10};
+  result.repeats[0].metrics[token_rate_key] = 190;
+  result.repeats[1].metrics[token_rate_key] = 210;
+  result.repeats[1].unmeasured["roof"] = result.repeats[0].unmeasured["roof"] = "too short";
+  CaseResult summary = summarized(result);
+  CHECK(summary.metrics.at("tokens_per_second") == 200);
+  // Student's t is 12.706 for one degree of freedom.
+  CHECK(summary.metrics_ci95.at("tokens_per_second")[1] == doctest::Approx(327.062));
+  CHECK(summary.unmeasured.at(utilization_key) == "the device's peak is not known: too short");
+  result.repeats[1].roof = Roof{10'000, 1};
+  summary = summarized(result);
+  CHECK(summary.metrics.at("model_flops_utilization") == doctest::Approx(6 * 50 * 20 / 20'000.0));
+  CHECK(summary.metrics_ci95.at(utilization_key)[1] == doctest::Approx(0.3 * 327.062 / 200));
+  result.config.phase = PB_PHASE_INFER;
+  CHECK(summarized(result).metrics.at(utilization_key) == doctest::Approx(0.1));
+  result.plan->kernels = {{"a", "forward", "", 1e9}};
+  CHECK_FALSE(summarized(result).metrics.contains(utilization_key));
+}
+
+TEST_CASE("generation's percentiles pool the repeats, and its figures come back from the file") {
+  CaseResult result = case_of(2);
+  result.config = {.id = "a", .model = {"net"}, .batch_size = 4, .phase = PB_PHASE_GENERATE};
+  result.plan = Plan{.sample_tokens = 10, .new_tokens = 1};
+  for (size_t index = 0; index < 2; ++index) {
+    Repeat& repeat = result.repeats[index];
+    HistogramBuilder times;
+    for (size_t step = 0; step < 100; ++step) {
+      times.add(static_cast<double>(100 * index + step + 1));
+    }
+    repeat.token_histograms[first_token_p99_key] = times.histogram();
+    repeat.metrics[prefill_rate_key] = index == 0 ? 190 : 210;
+    repeat.unmeasured[decode_rate_key] = "none";
+  }
+  testing::TemporaryFolder folder;
+  const std::string text = results_text({.cases = {summarized(result)}});
+  CHECK(parse_json(text)["cases"][0]["metrics"].at("decode_tokens_per_second").is_null());
+  const CaseResult read = read_results(folder.write("results.json", text)).cases.at(0);
+  CHECK(read.config.phase == PB_PHASE_GENERATE);
+  CHECK(read.sample_tokens == 10);
+  CHECK(read.new_tokens == 1);
+  CHECK(read.metrics.at("first_token_p99_seconds") == doctest::Approx(198.01).epsilon(0.001));
+  CHECK(read.metrics_ci95.at(prefill_rate_key)[0] == doctest::Approx(72.938));
+  CHECK_FALSE(read.unmeasured.contains(utilization_key));
+}
+
 TEST_CASE("FLOPs that the device cannot have done are not published") {
   CaseResult result = case_of(1);
   result.config.device.backend = "cpu";

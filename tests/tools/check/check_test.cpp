@@ -206,6 +206,19 @@ TEST_CASE("a faulty optimizer fails the matching check alone") {
   expect_only_failure(check(program, planted("boastful")), "elementwise", "differently in pieces");
 }
 
+TEST_CASE("a network is checked as it generates, with the sources of its weights") {
+  Program program;
+  const auto generating = [&](const std::string& fault) {
+    return check(program, planted("network"), {"phase=generate", "model.fault=" + fault});
+  };
+  const Finished sound = generating("none");
+  INFO(sound.out, sound.err);
+  CHECK(sound.exit_code == 0);
+  for (const char* fault : {"source_overruns", "source_stops_short"}) {
+    expect_only_failure(generating(fault), "lifecycle", "the source of 'embedding.weight'");
+  }
+}
+
 TEST_CASE("a faulty network fails the matching check alone") {
   expect_each("network", "model",
               {{"unknown_op", "lifecycle", "there is no op 'rleu'"},

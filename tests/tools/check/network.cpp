@@ -209,9 +209,27 @@ class Distance {
   Fault fault_;
 };
 
+// Each label is a prompt of one token.
+void describe_generation(pb::Graph& g, const Fault& fault) {
+  g.generate(g.reshape(g.input("target"), {-1, 1}), {}, 3, [&](pb::Node tokens, pb::Node) {
+    const pb::Node x = g.flatten(g.embedding(tokens, width, width, "embedding"));
+    return pb::add_layer(g, Doubling(fault), {x}, "twice");
+  });
+  g.load_weight("embedding.weight", [fault](int64_t first, int64_t count, float* values) {
+    count += fault == "source_overruns" ? 1 : (fault == "source_stops_short" ? -1 : 0);
+    for (int64_t i = 0; i < count; ++i) {
+      values[i] = static_cast<float>((first + i) % 7);
+    }
+  });
+}
+
 void describe(pb::Graph& g, const pb::Options& options) {
   static int descriptions = 0;
   const Fault fault(options);
+  if (g.generates()) {
+    describe_generation(g, fault);
+    return;
+  }
   pb::Node x = g.dense(g.input("input"), width);
   if (fault == "unknown_op") {
     x = g.op("rleu", {x});

@@ -300,3 +300,66 @@ TEST_CASE("a kernel that changed in every case is named once, and each case keep
   CHECK_MESSAGE(occurrences(text, "ran as 'old'") == 1, text);
   CHECK(occurrences(text, "fc2 forward adds") == 2);
 }
+
+namespace {
+
+// A batch of 8 prompts of 100 tokens, and 11 new tokens for each. Each stage is one kernel.
+CaseResult generated(double prefill_seconds, double decode_seconds, double prefill_spread = 0.002) {
+  CaseResult result = timed_case("case", {});
+  result.sample_tokens = 100;
+  result.new_tokens = 11;
+  result.layers = {{"mlp", "prefill"}, {"mlp", "decode"}};
+  for (const int offset : {-2, -1, 0, 1, 2}) {
+    const double prefill = prefill_seconds * std::exp(offset * prefill_spread);
+    const double decode = decode_seconds * std::exp(offset * 0.002);
+    result.repeats.push_back(
+        {.steps = 1,
+         .samples = 8,
+         .seconds = prefill + decode,
+         .metrics = {{prefill_rate_key, 800 / prefill}, {decode_rate_key, 80 / decode}},
+         .layer_seconds = {prefill, decode}});
+  }
+  return result;
+}
+
+}  // namespace
+
+TEST_CASE("a slower stage of generation fails its case though the step is no slower") {
+  const CaseResult before = generated(0.01, 1);
+  const CaseResult after = generated(0.02, 0.9);
+  const Comparison comparison = compare_runs({run_of({before})}, run_of({after}), {});
+  CHECK(exit_code_of(comparison) == 1);
+  CHECK(comparison.confidence == doctest::Approx(1 - 0.05 / 3));
+  const ParsedJson stages = parse_json(comparison_json(comparison))["cases"][0]["stages"];
+  CHECK(stages.at(0).at("change").get<double>() == doctest::Approx(1));
+  CHECK(stages.at(1).at("verdict") == "faster");
+  CHECK(stages.at(1).at("base").get<double>() == doctest::Approx(80));
+  CHECK(widest_line(comparison_text(comparison)) <= 80);
+  CHECK(says(before, after, "prefill +100.0%, decode -10.0%"));
+  CHECK(says(before, after, "prefill takes 10.00 ms more"));
+  CHECK(blamed(before, after) == "mlp prefill");
+  CHECK(blamed(generated(1, 0.01), generated(1, 0.011)) == "mlp decode");
+}
+
+TEST_CASE("generation passes only where both stages are shown to") {
+  CHECK(compared(generated(0.01, 1), generated(0.01, 1)).verdict == Verdict::pass);
+  CHECK(compared(generated(0.01, 1), generated(0.01, 0.5)).verdict == Verdict::faster);
+  const CaseComparison noisy = compared(generated(0.01, 1), generated(0.01, 1, 0.05));
+  CHECK(noisy.verdict == Verdict::inconclusive);
+  CHECK(noisy.reason.starts_with("its prefill is not decided: about"));
+  CHECK(compared(generated(0.01, 1), generated(0.01, 2, 0.05)).verdict == Verdict::slower);
+  CaseResult disturbed = generated(0.02, 1);
+  disturbed.disturbances = {"other processes"};
+  CHECK(compared(generated(0.01, 1), disturbed).verdict == Verdict::inconclusive);
+}
+
+TEST_CASE("other lengths of prompts or of answers are different work") {
+  CaseResult other = generated(0.01, 1);
+  other.sample_tokens = 101;
+  CHECK_THROWS_WITH_AS(compared(generated(0.01, 1), other),
+                       doctest::Contains("the length of a prompt is '100'"), Refusal);
+  other = generated(0.01, 1);
+  other.new_tokens = 12;
+  CHECK_THROWS_WITH_AS(compared(generated(0.01, 1), other),
+                       doctest::Contains("the number of new tokens is '11'"), Refusal);
+}

@@ -111,3 +111,10 @@ TEST_CASE("damaged or newer results are refused by name") {
     CHECK(contains(refused.err, cause));
   }
 }
+
+TEST_CASE("export never passes generation off as inference") {
+  const Finished mixed = exported(results_of({stored("train", 4, 1), stored("generate", 4, 2)}));
+  CHECK(Json::parse(mixed.out).at("net").at(0).at("inference_throughput").is_null());
+  CHECK(contains(mixed.err, "no place for generation"));
+  CHECK(exported(results_of({stored("generate", 4, 2)})).exit_code == 2);
+}

@@ -51,6 +51,33 @@ TEST_CASE("a profile is one table that fits 80 columns, however long a layer's n
   CHECK(occurrences(text, "max pool") == 1);
 }
 
+TEST_CASE("generation is shown stage by stage, with decoding against both roofs of memory") {
+  // Each of two replicas decodes 2 x 5 tokens in 0.1 s, and moves 2 GB for them.
+  CaseResult result{.config = {.batch_size = 2, .replicas = 2}, .status = Status::ok};
+  result.new_tokens = 6;
+  result.plan = Plan{.kernels = {{"h.0.mlp", "prefill", "gemm", 1e6, 1e6},
+                                 {"h.0.mlp", "decode", "gemv", 1e6, 1e9},
+                                 {"h.1.mlp", "decode", "gemv", 1e6, 1e9}}};
+  result.repeats = {{.metrics = {{"unprofiled_prefill_seconds", 0.02}},
+                     .layer_seconds = {0.021, 0.05, 0.052},
+                     .unprofiled_step_seconds = 0.12,
+                     .roof = Roof{1e11, 4e10, 2.5e10}}};
+  const Profile profile = profile_of(result).value_or(Profile());
+  const ParsedJson json = parse_json(dump_json(pack(profile)));
+  CHECK(json.at("decode").at("bytes_per_token").get<double>() == Approx(2e8));
+  CHECK(json.at("decode").at("bytes_per_second").get<double>() == Approx(2e10));
+  CHECK(json.at("layers").size() == 3);
+  const std::string text = profiles_text({profile});
+  CHECK_MESSAGE(testing::widest_line(text) <= 80, text);
+  for (const char* part : {"h.*.mlp (2 blocks) decode: gemv", "all of prefill", "all of decode",
+                           "decode: 102.0 ms in its layers, and 100.0 ms unprofiled",
+                           "200.0 MB for each token, at 20.00 GB/s",
+                           "50.0% of the 40.00 GB/s measured for reading and",
+                           "80.0% of the 25.00 GB/s measured for reading alone"}) {
+    CHECK_MESSAGE(occurrences(text, part) == 1, part, " in ", text);
+  }
+}
+
 TEST_CASE("a note that several profiles share is shown once, with their names") {
   const std::string wordy =
       "no roofline: this back end has no way to measure its peak rate or the bandwidth of its "

@@ -9,6 +9,7 @@
 #include "core/base/text/strings.hpp"
 #include "core/base/text/units.hpp"
 #include "core/host/results/summary.hpp"
+#include "core/tools/views/block_sums.hpp"
 #include "core/tools/views/results_table.hpp"
 #include "core/tools/views/views.hpp"
 
@@ -145,6 +146,53 @@ TEST_CASE("a table lines up wide characters and drops empty columns") {
         "a\\x09b  12345\n");
   CHECK(clipped("模型模型", 7) == "模型...");
   CHECK(paragraph("  x: ", "one\ntwo\x1b\n") == "  x: one\n      two\\x1b\n");
+}
+
+TEST_CASE("every view gives the rates of generation with their intervals") {
+  Results results = sweep([](Repeat& repeat, int) {
+    const double factor = repeat.seconds < 0.1773 ? 0.999 : 1.001;
+    repeat.metrics = {{first_token_key, 0.25 * factor},
+                      {prefill_rate_key, 2048 * factor},
+                      {decode_rate_key, 81 * factor}};
+  });
+  for (CaseResult& one : results.cases) {
+    one.config.phase = PB_PHASE_GENERATE;
+    one.plan = Plan{.sample_tokens = 512, .new_tokens = 128};
+    summarize(one, {.allowed_cpus = {0}});
+  }
+  const std::string table = results_table(results);
+  check_fits(table);
+  CHECK_MESSAGE(lines_with(table, "2,048   ±1.3%         81.00   ±1.3%     250.0 ms   ±1.3%") == 3,
+                table);
+  CHECK(table.find("decode tok/s") < table.find("samples/s"));
+  CHECK(lines_with(markdown_report({&results, 1}), "81.00 ±1.3%") == 3);
+  const std::string page = html_report({&results, 1});
+  CHECK(lines_with(page, R"(<td data-name="prefill tokens/s">2,048 ±1.3%</td>)") == 3);
+  CHECK(lines_with(page, "fcn5 generation</h2><p><b>81.00</b> decode tokens/s ±1.3%") == 1);
+  const std::string csv = csv_report({&results, 1});
+  CHECK(lines_with(csv, "_second,metrics.decode_tokens_per_second.ci95_low,metrics.decode_") == 1);
+  CHECK_MESSAGE(lines_with(csv, ",79.9707") == 3, csv);
+}
+
+TEST_CASE("kernels are summed over blocks only where they do the same work in the same way") {
+  std::vector<LayerResult> layers;
+  for (const std::string block : {"h.0", "h.1", "h.10"}) {
+    layers.push_back({block + ".mlp.0", "decode", "gemv", 8, 8, 4, 0.5});
+    layers.push_back({block + ".mlp.2", "decode", block == "h.1" ? "other" : "gemv", 8, 8, 4, 1});
+    layers.push_back({block + ".mlp.2", "prefill", "gemv", block == "h.0" ? 9.0 : 8.0});
+  }
+  layers.insert(layers.end(), {{"features.0"}, {"features.2"}, {"fc1"}, {"fc1"}});
+  const std::vector<LayerResult> sums = sum_over_blocks(layers);
+  std::vector<std::string> names;
+  std::ranges::transform(sums, std::back_inserter(names), &LayerResult::name);
+  CHECK(joined(names) ==
+        "h.*.mlp.0 (3 blocks), h.*.mlp.2 (2 blocks), h.0.mlp.2, h.1.mlp.2, h.*.mlp.2 (2 blocks), "
+        "features.0, features.2, fc1, fc1");
+  CHECK(sums[0].seconds == 1.5);
+  CHECK(sums[0].flops == 24);
+  CHECK(sums[0].executed_flops == 24);
+  CHECK(sums[0].bytes == 12);
+  CHECK_FALSE(sums[4].seconds);
 }
 
 }  // namespace

@@ -204,7 +204,7 @@ void check_field(const pb::Field& field, const GuardedBuffer& values, const Samp
   const bool may_ignore = field.name == "target" && !field.shape.empty();
   for (int64_t i = 0; field.classes > 0 && i < values.count(); ++i) {
     if (const int64_t label = values.as<int64_t>()[i];
-        (label < 0 || label >= field.classes) && !(may_ignore && label == ignored_label)) {
+        (label < 0 || label >= field.classes) && (!may_ignore || label != ignored_label)) {
       fail_check(std::format("sample {} has the label {} in {}, whose labels run from 0 to {}",
                              samples[i / width], label, values.name(), field.classes - 1),
                  "count labels from 0, and declare enough classes for them");
