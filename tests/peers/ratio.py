@@ -27,6 +27,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "plugbe
 PACKAGES = {
     "torch": ["python=3.12", "pytorch-cpu", "numpy", "pillow", "safetensors", "cxx-compiler"],
     "tf": ["python=3.12", "tensorflow-cpu"],
+    "models": ["python=3.12", "pytorch-cpu>=2.13", "transformers", "safetensors", "cxx-compiler"],
 }
 ALL_PEERS = "torch:eager,torch:channels_last,torch:compile,tf:graph,tf:xla"
 EXPERIMENTS: dict[str, dict[str, Any]] = {
