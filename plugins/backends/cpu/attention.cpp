@@ -86,17 +86,18 @@ class AttentionPass {
     }
   }
 
-  void advance(const Frame& frame, const Panel& panel, const Tile& tile, Left keys, int64_t row) const {
+  void advance(const Frame& frame, const Panel& panel, const Tile& tile, Left keys,
+               int64_t row) const {
     const ScoreTile weights =
         scores_.compute(frame, panel.queries, tile,
                         {keys.values + row * keys.row_stride, keys.row_stride, 1}, panel.scaled);
     const auto [maxima, sums, results, width] = panel.softmax;
     const bool continues = tile.first_key > 0;
- advance_softmax(weights,
-                    {maxima + tile.skipped, sums + tile.skipped, results + tile.skipped, continues ? width : 0});
-    multiply(
-        width, weights.columns, tile.keys, {values_ + row * value_stride_, 1, value_stride_},
-        {weights.scores, query_panel_stride}, {results + tile.skipped, query_panel_stride, continues});
+    advance_softmax(weights, {maxima + tile.skipped, sums + tile.skipped, results + tile.skipped,
+                              continues ? width : 0});
+    multiply(width, weights.columns, tile.keys, {values_ + row * value_stride_, 1, value_stride_},
+             {weights.scores, query_panel_stride},
+             {results + tile.skipped, query_panel_stride, continues});
   }
 
   void finish(const Frame& frame, const Panel& panel) const {

@@ -261,9 +261,7 @@ class Product::Task {
     upcoming_.restart(staging_);
     const bool wraps = rows.end() == rows_.end();
     const Span next = strip_from(wraps ? rows_.first : rows.end());
-    {
-      upcoming_.add(operands_.left, next, wraps ? next_depth : depth);
-    }
+    upcoming_.add(operands_.left, next, wraps ? next_depth : depth);
     const bool stays_in_cache = 2 * rows_.count * columns_.count <= block_floats();
     if (wraps ? next_depth.count > 0 && !stays_in_cache : is_first || !stays_in_cache) {
       add_results(operands_.result, next);

@@ -1,5 +1,5 @@
-// The attention of a few queries, on keys and values where they lie. The lanes run along the width, and the
-// dot products of a vector's worth of keys are summed across the lanes together.
+// The attention of a few queries, on keys and values where they lie. The lanes run along the width,
+// and the dot products of a vector's worth of keys are summed across the lanes together.
 #include <algorithm>
 #include <array>
 
