@@ -86,20 +86,20 @@ class DecodingAttention {
     std::array<std::array<float, chunk_keys>, chunk_queries> masks{};
     for (int64_t first = begin; first < end; first += chunk_keys) {
       // The heads of one query see the same keys.
-      for (int64_t row = 0, next = 0; row < rows_; row = next) {
-        next = std::min(row + chunk_queries, round_up(row + 1, problem_.group));
+      for (int64_t row = 0, sharing = 0; row < rows_; row += sharing) {
+        sharing = std::min(chunk_queries, problem_.group - row % problem_.group);
         const int64_t seen = problem_.keys_seen(row / problem_.group, existing);
         const int64_t count = std::min({first + chunk_keys, end, seen}) - first;
         if (count <= 0) {
           continue;
         }
-        for (int64_t i = 0; i < next - row; ++i) {
+        for (int64_t i = 0; i < sharing; ++i) {
           const auto [query, softmax] = state_of(frame, key_head, range, row + i);
           const Queries own = query_of(key_head, row + i);
           together[i] = {query, problem_.read_mask(frame, own, first, count, masks[i].data()),
                          softmax};
         }
-        attend_chunk(std::span(together).first(next - row),
+        attend_chunk(std::span(together).first(sharing),
                      problem_.k.rows(frame, key_head, first, count),
                      problem_.v.rows(frame, key_head, first, count));
       }
