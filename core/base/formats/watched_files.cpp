@@ -82,15 +82,15 @@ WatchedFiles::Check WatchedFiles::check(size_t group) {
   return found;
 }
 
-WatchedFiles::Hashes WatchedFiles::portable_hashes(size_t group, std::string_view prefix) {
+WatchedFiles::Hashes WatchedFiles::portable_hashes(size_t group, bool (*wanted)(const File&)) {
   Hashes all;
   for (const File& file : groups_.at(group)) {
     State& state = states_.at(file.path);
-    if (file.key.starts_with(prefix) && !state.hash.empty()) {
+    if (wanted(file) && !state.hash.empty()) {
       if (state.portable_hash.empty()) {
         state.portable_hash = portable_data_hash(file.path, skip_marker_, signals_);
       }
-      all[file.key.substr(prefix.size())] = state.portable_hash;
+      all[file.key] = state.portable_hash;
     }
   }
   return all;

@@ -36,8 +36,8 @@ class WatchedFiles {
   // A folder that has changed is taken as it now is, since its reader may keep a cache there.
   Check check(size_t group);
 
-  // The portable_data_hash of each file whose key has this prefix, by the rest of its key.
-  Hashes portable_hashes(size_t group, std::string_view prefix);
+  // By key, for the wanted files: hashes that hold on any machine; see portable_data_hash.
+  Hashes portable_hashes(size_t group, bool (*wanted)(const File&));
 
  private:
   struct State {

@@ -2,7 +2,7 @@
 #include "core/base/system/process/console.hpp"
 #include "core/base/text/refusal.hpp"
 #include "core/cli/command.hpp"
-#include "core/host/results/results_file.hpp"
+#include "core/tools/read_results/read_results.hpp"
 #include "core/tools/views/views.hpp"
 
 namespace plugbench {

@@ -1,3 +1,5 @@
+#include "core/tools/run/run.hpp"
+
 #include <algorithm>
 
 #include "core/base/system/process/console.hpp"

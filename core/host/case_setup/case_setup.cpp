@@ -95,6 +95,18 @@ MemoryNeed memory_for_largest(const std::vector<pb::TensorInfo>& tensors) {
   return {0, multiply_bytes(sizeof(float), largest)};
 }
 
+std::filesystem::path file_in(const std::filesystem::path& folder, const std::string& name) {
+  std::filesystem::create_directories(folder);
+  return folder / name;
+}
+
+// `what` is PB_READ_WEIGHT or PB_READ_OUTPUT.
+void save(const Model& model, int32_t what, const std::filesystem::path& file) {
+  safetensors::write(
+      file, what == PB_READ_WEIGHT ? model.info().weights : model.info().outputs,
+      [&](size_t index, std::span<float> to) { model.read(what, index, to.data()); });
+}
+
 }  // namespace
 
 CaseSetup::CaseSetup(const WorkerContext& worker)
@@ -308,13 +320,11 @@ void CaseSetup::check_ahead() const {
       static_cast<void>(checkpoint.read(weight));
     }
   }
-  if (config.weights.save && job.artifact_folder) {
-    std::filesystem::create_directories(*job.artifact_folder);
-    safetensors::check_writing(*job.artifact_folder / *config.weights.save, weights);
-  }
-  if (config.outputs.save && job.artifact_folder) {
-    std::filesystem::create_directories(*job.artifact_folder);
-    safetensors::check_writing(*job.artifact_folder / *config.outputs.save, model->info().outputs);
+  for (const auto& [file, tensors] :
+       {std::pair{config.weights.save, &weights}, {config.outputs.save, &model->info().outputs}}) {
+    if (file && job.artifact_folder) {
+      safetensors::check_writing(file_in(*job.artifact_folder, *file), *tensors);
+    }
   }
 }
 
@@ -367,11 +377,7 @@ void CaseSetup::finish_weights(Repeat& repeat) const {
   }
   if (config.weights.save && job.artifact_folder) {
     heartbeat.enter("saving weights", components.model.name);
-    std::filesystem::create_directories(*job.artifact_folder);
-    safetensors::write(*job.artifact_folder / *config.weights.save, model->info().weights,
-                       [this](size_t index, std::span<float> to) {
-                         model->read(PB_READ_WEIGHT, index, to.data());
-                       });
+    save(*model, PB_READ_WEIGHT, file_in(*job.artifact_folder, *config.weights.save));
     repeat.artifacts["weights"] = *config.weights.save;
   }
 }
@@ -386,9 +392,7 @@ void CaseSetup::save_outputs(Repeat& repeat) const {
   const PbTensor* fields = first.next();
   heartbeat.blame(components.step_culprit);
   model->step({PB_STEP_SIZE, config.phase, 0, fields, 1});
-  safetensors::write(
-      *job.artifact_folder / *config.outputs.save, model->info().outputs,
-      [this](size_t index, std::span<float> to) { model->read(PB_READ_OUTPUT, index, to.data()); });
+  save(*model, PB_READ_OUTPUT, file_in(*job.artifact_folder, *config.outputs.save));
   repeat.artifacts["outputs"] = *config.outputs.save;
 }
 

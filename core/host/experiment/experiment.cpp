@@ -11,31 +11,6 @@
 namespace plugbench {
 namespace {
 
-// Calls `visit(entry, point, swept)` for each point of each entry's sweep, the last axis fastest.
-// `point` has the value on each axis. `swept` has them all in one layer, so that the order of the
-// axes changes the order of the cases and nothing else.
-template <class Visit>
-void for_each_point(const Outline& outline, Visit visit) {
-  for (const CaseEntry& entry : outline.entries) {
-    size_t count = 1;
-    for (const auto& axis : entry.sweep) {
-      count *= axis->values.size();
-    }
-    for (size_t index = 0; index < count; ++index) {
-      Layers point;
-      Layer swept;
-      for (size_t stride = count; const auto& axis : entry.sweep) {
-        stride /= axis->values.size();
-        point.push_back(&axis->values[index / stride % axis->values.size()]);
-        for (const Setting& setting : *point.back()) {
-          add_setting(swept, setting);
-        }
-      }
-      visit(entry, point, swept);
-    }
-  }
-}
-
 // Each value has one spelling, so that ids match across files. Paths stay as typed, so that they
 // match across machines.
 std::string spelling(const Setting& setting, const Resolved& resolved, const Resolver& resolver) {
@@ -217,25 +192,6 @@ class Selection {
   std::set<std::string> option_keys_;
 };
 
-// The pin of this kind that these layers leave, if that is certain with no component known.
-std::optional<Pin> certain_pin(const std::string& kind, const Layers& layers) {
-  std::string type;
-  const Setting* pin = nullptr;
-  for (const Layer* layer : layers) {
-    if (const Setting* named = find_setting(*layer, kind + ".type")) {
-      // A dataset or an optimizer that is not named yet has a default, which this one may replace.
-      const bool may_replace = type.empty() ? kind != "model" : named->value->text != type;
-      pin = may_replace && pin != nullptr && !pin->outlasts_type ? nullptr : pin;
-      type = named->value->text;
-    }
-    if (const Setting* given = find_setting(*layer, kind + ".sha256")) {
-      pin = given;
-    }
-  }
-  const std::optional<std::string> sha256 = pin != nullptr ? read_pin(*pin) : std::nullopt;
-  return sha256 ? std::optional(Pin{kind, type, *sha256, pin->place.text()}) : std::nullopt;
-}
-
 }  // namespace
 
 Experiment read_experiment(const std::filesystem::path& file, const Overrides& overrides,
@@ -292,22 +248,6 @@ Experiment read_experiment(const std::filesystem::path& file, const Overrides& o
     refuse(place_in({"--only"}), "no case matches all of the keys at once; remove one");
   }
   return experiment;
-}
-
-std::vector<Pin> read_pins(const std::filesystem::path& file, const Overrides& overrides) {
-  const Outline outline = read_outline(file, overrides);
-  std::vector<Pin> pins;
-  std::set<std::string> seen;
-  for_each_point(outline, [&](const CaseEntry& entry, const Layers& /*point*/, const Layer& swept) {
-    const Layers layers{&outline.file, &entry.settings, &swept, &outline.set, &outline.side_b};
-    for (const std::string_view kind : component_keys) {
-      if (auto pin = certain_pin(std::string(kind), layers);
-          pin && seen.insert(pin->sha256).second) {
-        pins.push_back(std::move(*pin));
-      }
-    }
-  });
-  return pins;
 }
 
 }  // namespace plugbench

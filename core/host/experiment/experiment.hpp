@@ -33,8 +33,4 @@ struct Experiment {
 Experiment read_experiment(const std::filesystem::path& file, const Overrides& overrides,
                            std::span<const ComponentInfo> components);
 
-// The pins that are sure to hold in some case, whatever the plugins turn out to offer. Each hash
-// comes once. Throws Refusal.
-std::vector<Pin> read_pins(const std::filesystem::path& file, const Overrides& overrides);
-
 }  // namespace plugbench

@@ -277,4 +277,25 @@ Outline read_outline(const std::filesystem::path& file, const Overrides& overrid
   return outline;
 }
 
+void for_each_point(const Outline& outline, const PointVisitor& visit) {
+  for (const CaseEntry& entry : outline.entries) {
+    size_t count = 1;
+    for (const auto& axis : entry.sweep) {
+      count *= axis->values.size();
+    }
+    for (size_t index = 0; index < count; ++index) {
+      Layers point;
+      Layer swept;
+      for (size_t stride = count; const auto& axis : entry.sweep) {
+        stride /= axis->values.size();
+        point.push_back(&axis->values[index / stride % axis->values.size()]);
+        for (const Setting& setting : *point.back()) {
+          add_setting(swept, setting);
+        }
+      }
+      visit(entry, point, swept);
+    }
+  }
+}
+
 }  // namespace plugbench

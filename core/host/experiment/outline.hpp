@@ -34,4 +34,10 @@ struct Outline {
 // Refuses an outline that would come to too many cases.
 Outline read_outline(const std::filesystem::path& file, const Overrides& overrides);
 
+// Calls `visit(entry, point, swept)` for each point of each entry's sweep, the last axis fastest.
+// `point` has the value on each axis. `swept` has them all in one layer, so that the order of the
+// axes changes the order of the cases and nothing else.
+using PointVisitor = std::function<void(const CaseEntry&, const Layers&, const Layer&)>;
+void for_each_point(const Outline& outline, const PointVisitor& visit);
+
 }  // namespace plugbench

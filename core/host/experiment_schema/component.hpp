@@ -33,14 +33,6 @@ struct ComponentInfo {
   std::string sha256;  // of the file
 };
 
-// An experiment's `sha256` for a component, which ties it to one build of its plugin file.
-struct Pin {
-  std::string kind;
-  std::string type;  // as typed; empty where the model's default decides
-  std::string sha256;
-  std::string place;  // as in "mine.yaml:3"
-};
-
 // "model 'fcn5'"
 inline std::string title_of(std::string_view kind, std::string_view name) {
   return std::string(kind).append(" '").append(name).append("'");

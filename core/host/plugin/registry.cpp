@@ -128,32 +128,6 @@ void add_component(Registry& registry, const ComponentInfo& component,
   registry.components.push_back(component);
 }
 
-// The files that are known to offer the component, or else those of which nothing is known.
-std::string candidates_text(const Pin& pin, const std::vector<PluginFile>& files) {
-  constexpr size_t most_listed = 8;
-  std::vector<PluginFile> candidates;
-  std::ranges::copy_if(files, std::back_inserter(candidates), [&](const PluginFile& file) {
-    return std::ranges::any_of(file.components, [&](const ComponentInfo& component) {
-      return component.kind == pin.kind && component.name == pin.type;
-    });
-  });
-  const bool known = !candidates.empty();
-  std::ranges::copy_if(files, std::back_inserter(candidates), [&](const PluginFile& file) {
-    return file.components.empty() && (!known || file.refused);
-  });
-  std::ranges::stable_partition(candidates, [&](const PluginFile& file) {
-    const std::string stem = file.path.stem().string();
-    return pin.type.starts_with(stem) || stem.find(pin.type) != std::string::npos;
-  });
-  std::string text = candidates.empty() ? "" : "\nThe file that offers it now may be:";
-  for (const PluginFile& file :
-       std::span(candidates).first(std::min(candidates.size(), most_listed))) {
-    text += "\n  " + printable(file.path.string() + ": " +
-                               (file.broken.empty() ? file.sha256 : file.broken));
-  }
-  return candidates.size() > most_listed ? text + "\n  or another" : text;
-}
-
 }  // namespace
 
 Search plugin_search(const fs::path& program, const std::vector<std::string>& plugin_dirs,
@@ -223,21 +197,10 @@ Registry discover(const Search& search) {
   return registry;
 }
 
-void require_pinned_files(std::span<const Pin> pins, const Search& search) {
-  Registry unprobed;
-  if (!pins.empty()) {
-    find_files(unprobed, search);
-  }
-  for (const Pin& pin : pins) {
-    if (std::ranges::count(unprobed.files, pin.sha256, &PluginFile::sha256) == 0) {
-      throw Refusal(std::format(
-          "{0}: the {1}{2} is pinned to the SHA-256 {3}, which no usable plugin file has, so "
-          "nothing "
-          "was loaded; install the pinned file, or change '{1}.sha256' if you trust another{4}",
-          printable(pin.place), pin.kind, pin.type.empty() ? "" : " " + in_quotes(pin.type),
-          pin.sha256, candidates_text(pin, unprobed.files)));
-    }
-  }
+std::vector<PluginFile> find_without_probing(const Search& search) {
+  Registry registry;
+  find_files(registry, search);
+  return std::move(registry.files);
 }
 
 std::string absent_library(const PluginFile& plugin) {

@@ -44,10 +44,8 @@ struct Registry {
 
 // Throws Interrupted.
 Registry discover(const Search& search);
-
-// Throws Refusal unless each hash is that of some file in the search folders. Runs no plugin's
-// code, not even in a probe, so read_experiment checks afterwards which file offers the component.
-void require_pinned_files(std::span<const Pin> pins, const Search& search);
+// Runs no plugin's code, so only the files that an earlier probe has read have their components.
+std::vector<PluginFile> find_without_probing(const Search& search);
 
 // An install does not carry the libraries that must suit the machine, such as a GPU's. A bundled
 // plugin that lacks one cannot be used, but there is nothing wrong with it. For such a plugin this

@@ -162,16 +162,18 @@ void add_roof(const CaseSetup& setup, Repeat& repeat) {
     setup.heartbeat.enter("measuring the roofline", setup.components.backend.name);
     const Stopwatch stopwatch;
     try {
-      double flops = 0;
-      double bytes = 0;
-      device.call(device.table().measure_roof, setup.config.precision, &flops, &bytes);
-      if (!std::isfinite(flops) || !std::isfinite(bytes) || flops <= 0 || bytes <= 0) {
-        throw pb::Error(device.name() + ": its roofline is not a positive number");
-      }
-      Roof roof{flops, bytes};
+      Roof roof;
+      device.call(device.table().measure_roof, setup.config.precision, &roof.flops_per_second,
+                  &roof.bytes_per_second);
       if (const auto slot = device.table().measure_read_bandwidth;
           slot != nullptr && setup.generates()) {
         roof.read_bytes_per_second = device.query<double>(slot);
+      }
+      for (const double rate :
+           {roof.flops_per_second, roof.bytes_per_second, roof.read_bytes_per_second.value_or(1)}) {
+        if (!std::isfinite(rate) || rate <= 0) {
+          throw pb::Error(device.name() + ": its roofline is not a positive number");
+        }
       }
       repeat.roof = roof;
     } catch (const pb::Error& error) {

@@ -1,1 +1,1 @@
-plugbench_add_part(USES host/experiment host/worker_control)
+plugbench_add_part(USES host/worker_control)

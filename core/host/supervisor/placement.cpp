@@ -4,13 +4,10 @@
 #include <plugbench/draft/collective.h>
 
 #include <algorithm>
-#include <chrono>
-#include <format>
 #include <set>
 
 #include "core/base/formats/hub_cache.hpp"
 #include "core/base/system/files/fingerprint.hpp"
-#include "core/host/results/results_file.hpp"
 #include "core/host/results/summary.hpp"
 #include "core/host/supervisor/devices.hpp"
 
@@ -91,28 +88,6 @@ std::vector<std::vector<WatchedFiles::File>> inputs_by_case(const Results& resul
 
 }  // namespace
 
-Results pending_results(const Experiment& experiment, bool quick, const RunContext& context) {
-  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
-  Results results{.name = experiment.name,
-                  .started = std::format("{:%FT%TZ}", now),
-                  .quick = quick,
-                  .notes = context.registry.notes,
-                  .environment = environment_of(context.machine)};
-  // One of them may have been meant to shadow a component that now runs in its place.
-  for (const PluginFile& plugin : context.registry.files) {
-    if (plugin.refused) {
-      results.notes.push_back(plugin.path.string() + ": " + plugin.broken);
-    }
-  }
-  if (quick) {
-    results.notes.emplace_back("--quick: a short run, unfit for comparisons");
-  }
-  for (const Case& config : experiment.cases) {
-    results.cases.push_back({config});
-  }
-  return results;
-}
-
 Placements place_cases(Results& results, const RunContext& context,
                        const fs::path& scratch_parent) {
   Devices devices(context, scratch_parent);
@@ -166,5 +141,17 @@ std::string changed_plugin(const Job& job, const Registry& registry) {
 // A run that was written into a dataset's folder is no part of the data.
 InputFiles::InputFiles(const Results& results, const RunContext& context)
     : WatchedFiles(inputs_by_case(results, context.registry), "results.json", context.signals) {}
+
+Properties InputFiles::data_fingerprints(size_t index) {
+  // A model's optional paths may be where it writes.
+  const auto is_read = [](const File& file) {
+    return file.key.starts_with("dataset.") || (file.key.starts_with("model.") && file.required);
+  };
+  Properties fingerprints;
+  for (const auto& [key, hash] : portable_hashes(index, is_read)) {
+    fingerprints[key.starts_with("dataset.") ? split_key(key).second : key] = hash;
+  }
+  return fingerprints;
+}
 
 }  // namespace plugbench

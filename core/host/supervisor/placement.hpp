@@ -2,13 +2,9 @@
 #pragma once
 
 #include "core/base/formats/watched_files.hpp"
-#include "core/host/experiment/experiment.hpp"
 #include "core/host/worker_control/run_job.hpp"
 
 namespace plugbench {
-
-// Every case pending, and nothing yet known of devices.
-Results pending_results(const Experiment& experiment, bool quick, const RunContext& context);
 
 struct Placement {
   Job job;  // its task and what depends on the repeat are still to be set
@@ -29,7 +25,8 @@ std::string changed_plugin(const Job& job, const Registry& registry);
 struct InputFiles : WatchedFiles {
   InputFiles(const Results& results, const RunContext& context);
   // Best taken after a worker, by when a dataset has made any cache of its own.
-  Properties data_fingerprints(size_t index) { return portable_hashes(index, "dataset."); }
+  // A dataset's are named by their option, and a model's by their key, as in "model.path".
+  Properties data_fingerprints(size_t index);
 };
 
 }  // namespace plugbench

@@ -1,7 +1,8 @@
 #include "core/host/supervisor/supervisor.hpp"
 
+#include <plugbench/abi/inputs.h>
+
 #include <algorithm>
-#include <format>
 #include <ranges>
 
 #include "core/base/system/files/log_file.hpp"
@@ -85,9 +86,9 @@ std::optional<Roof> known_roof(const Results& results, const Case& config) {
   return std::nullopt;
 }
 
-// None for a case that names no metric, weights, outputs or data files. Cases with the same key
-// pass or fail the early check alike, so one worker serves a sweep over seeds, batch sizes or
-// optimizers.
+// None for a case that names no metric, weights, outputs or files, unless its model lists inputs
+// that must fit it. Cases with the same key pass or fail the early check alike, so one worker
+// serves a sweep over seeds, batch sizes or optimizers.
 std::optional<std::string> early_check_key(const Case& config, std::span<const CaseResult> earlier,
                                            const Registry& registry) {
   const Weights& weights = config.weights;
@@ -106,11 +107,17 @@ std::optional<std::string> early_check_key(const Case& config, std::span<const C
                .weights = weights,
                .outputs = config.outputs};
   const std::optional<Target>& target = config.measure.until;
-  const ComponentInfo* dataset = registry.find(PB_KIND_DATASET, config.dataset.type);
-  if (weights.load || weights.save || config.outputs.save || (target && target->metric != "loss")) {
-    checked.model = config.model;  // its options decide its weights and its metrics
-  } else if (dataset == nullptr ||
-             std::ranges::count(dataset->options, PB_VALUE_PATH, &OptionSchema::type) == 0) {
+  const auto takes_files = [](const ComponentInfo* component) {
+    return component != nullptr &&
+           std::ranges::count(component->options, PB_VALUE_PATH, &OptionSchema::type) != 0;
+  };
+  const ComponentInfo* model = registry.find(PB_KIND_MODEL, config.model.type);
+  const bool lists_inputs =
+      model != nullptr && std::ranges::count(model->interfaces, PB_INPUTS_ID) != 0;
+  if (weights.load || weights.save || config.outputs.save || (target && target->metric != "loss") ||
+      takes_files(model) || lists_inputs) {
+    checked.model = config.model;  // its options decide its weights, its inputs and its metrics
+  } else if (!takes_files(registry.find(PB_KIND_DATASET, config.dataset.type))) {
     return std::nullopt;
   }
   return dump_exact(config_to_json(checked));
@@ -154,8 +161,8 @@ Supervisor::Supervisor(Results& results, const RunContext& context, OutputFolder
   if (journal != nullptr || !results.quick) {
     InputFiles& inputs = inputs_.emplace(results, context);
     if (resumes) {
-      journal->resume(results, placements_, inputs);
-      replay(*journal);
+      replay(journal->resume(results, placements_, inputs));
+      observer.note(journal->finish_resuming(results));
     } else if (journal != nullptr) {
       journal->begin(results, placements_, inputs);
     }
@@ -173,32 +180,18 @@ Supervisor::~Supervisor() {
 }
 
 // Rebuilds the results of the earlier run.
-void Supervisor::replay(Journal& journal) {
-  JournalHead& head = journal.head;
-  for (JournalEntry& entry : std::exchange(journal.earlier, {})) {
+void Supervisor::replay(std::vector<JournalEntry> entries) {
+  for (JournalEntry& entry : entries) {
     enter(std::move(entry));
   }
-  int64_t kept = 0;
   for (size_t index = 0; index < results_.cases.size(); ++index) {
     CaseResult& result = results_.cases[index];
-    kept += std::ssize(result.repeats);
     if (fs::exists(folder_of(index) / trace_file_name)) {
       result.artifacts["trace"] = placements_[index].folder / trace_file_name;
     }
     summarize(result, context_.machine);
   }
   set_scaling_efficiencies(results_.cases);
-  if (any_pending(results_)) {
-    const std::string& host = context_.machine.host;
-    head.notes.push_back(std::format("resumed at {}{}, with {} from before", results_.started,
-                                     head.host != host ? " on " + host : "",
-                                     counted(kept, "repeat")));
-    journal.write_head();
-  }
-  observer_.note(any_pending(results_) ? head.notes.back() : "no repeat is missing");
-  results_.started = head.started;
-  results_.environment.machine.host = results_.environment.facts["host"] = head.host;
-  results_.notes.insert(results_.notes.end(), head.notes.begin(), head.notes.end());
 }
 
 Job Supervisor::job_for(size_t index, Task task) const {
@@ -341,14 +334,13 @@ void Supervisor::perform(size_t index, Job job, const std::string& stem) {
                true};
   }
   if (check.revised && inputs_ && journal_ != nullptr) {
-    journal_->head.inputs = inputs_->hashes();
-    journal_->write_head();
+    journal_->set_inputs(*inputs_);
   }
 
   JournalEntry entry{index, task, stem, std::move(outcome)};
   const std::string line = encode_message(entry);
   if (journal_ != nullptr && !entry.outcome.outside_cause) {
-    journal_->log.append(line);
+    journal_->append(line);
   }
   enter(std::move(entry));
   if (!summary_waits(result)) {
@@ -421,24 +413,6 @@ void Supervisor::cool_down(double seconds) {
 
 bool any_pending(const Results& results) {
   return std::ranges::count(results.cases, Status::pending, &CaseResult::status) != 0;
-}
-
-void run_cases(Results& results, const RunContext& context, OutputFolder& output,
-               Observer& observer) {
-  Journal journal(output);
-  Supervisor supervisor(results, context, output, observer, &journal);
-  supervisor.check_early(1);
-  for (size_t round = 0; any_pending(results); ++round) {
-    for (size_t index = 0; index < results.cases.size(); ++index) {
-      if (results.cases[index].repeats.size() <= round) {
-        supervisor.tune(index);
-        supervisor.repeat(index);
-      }
-    }
-  }
-  for (size_t index = 0; index < results.cases.size(); ++index) {
-    supervisor.trace(index);
-  }
 }
 
 void plan_cases(Results& results, const RunContext& context, Observer& observer) {

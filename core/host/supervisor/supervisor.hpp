@@ -1,11 +1,12 @@
 // Takes an experiment's cases through their workers. No plugin's code runs in this process.
 //
-// All here start from pending_results. When one throws (Interrupted, or on a full disk), the
+// All here start from pending cases. When one throws (Interrupted, or on a full disk), the
 // results hold all that had finished.
 #pragma once
 
 #include "core/base/system/files/throttled_file.hpp"
 #include "core/host/supervisor/output_folder.hpp"
+#include "core/host/supervisor/placement.hpp"
 
 namespace plugbench {
 
@@ -21,12 +22,32 @@ class Observer {
   virtual void finished() = 0;  // the case holds what came of it
 };
 
-bool any_pending(const Results& results);
+// What one worker found.
+struct JournalEntry {
+  size_t index = 0;  // of the case
+  Task task = Task::measure;
+  std::string stem;  // of the worker's files
+  Outcome outcome;
+};
 
-// Runs the repeats in rounds across the cases, so that drift touches all alike, and then the
-// traces. Leaves out what an earlier run in `output` finished, or throws Refusal.
-void run_cases(Results& results, const RunContext& context, OutputFolder& output,
-               Observer& observer);
+// Keeps what each worker found, so that a run can be resumed. It hears of everything before
+// results.json shows it.
+class Journal {
+ public:
+  virtual ~Journal() = default;
+  [[nodiscard]] virtual bool holds_a_run() const = 0;
+  // Both take cases that are placed and have not run. `resume` gives them their earlier folders,
+  // writes nothing, and throws Refusal if the conditions or the inputs have changed.
+  virtual void begin(const Results&, const Placements&, const InputFiles&) = 0;
+  virtual std::vector<JournalEntry> resume(const Results&, Placements&, InputFiles&) = 0;
+  // Once those entries are in the results: gives them the earlier run's start, host and notes, and
+  // returns a sentence on what is left.
+  virtual std::string finish_resuming(Results& results) = 0;
+  virtual void set_inputs(const InputFiles& inputs) = 0;
+  virtual void append(const std::string& encoded_entry) = 0;
+};
+
+bool any_pending(const Results& results);
 
 // Only plans. A case that could run stays pending.
 void plan_cases(Results& results, const RunContext& context, Observer& observer);
@@ -43,8 +64,9 @@ class Supervisor {
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
 
-  // Fails now the cases from `first` on whose target, weights or data would fail them in their
-  // turn. The case that runs first needs no such check: its own workers make it before any step.
+  // Fails now the cases from `first` on whose model, target, weights or data would fail them in
+  // their turn. The case that runs first needs no such check: its own workers make it before any
+  // step.
   void check_early(size_t first);
   // Each of these does nothing where the case has no need of it, or has failed.
   void tune(size_t index);
@@ -63,7 +85,7 @@ class Supervisor {
   void take_turn_after(Supervisor& other);
 
  private:
-  void replay(Journal& journal);
+  void replay(std::vector<JournalEntry> entries);
   [[nodiscard]] std::filesystem::path folder_of(size_t index) const {
     return output_.path() / placements_[index].folder;
   }

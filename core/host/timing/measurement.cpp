@@ -6,7 +6,7 @@
 #include "core/base/numeric/durations.hpp"
 #include "core/base/system/process/this_process.hpp"
 #include "core/host/timing/device_counters.hpp"
-#include "core/host/timing/generation_statistics.hpp"
+#include "core/host/timing/step_statistics.hpp"
 
 namespace plugbench {
 namespace {
@@ -31,109 +31,6 @@ double learning_rate_factor(const Schedule& schedule, int64_t index, double repe
   }
   return 1;
 }
-
-// What is kept of a repeat's steps, in memory that does not grow with their number.
-class StepStatistics {
- public:
-  // Fills in `repeat` as the steps come.
-  StepStatistics(const CaseSetup& setup, Repeat& repeat) : setup_(setup), repeat_(repeat) {
-    repeat.step_seconds.reserve(kept_steps);
-    repeat.losses.reserve(kept_steps);
-    if (setup.generates()) {
-      generation_.emplace(setup);
-    }
-  }
-
-  // These take the steps in order, on every replica. They fail as PB_DIVERGED on a loss of its own
-  // that has diverged, and keep the mean over the replicas.
-  void add_warm_up(const FinishedStep& step) {
-    check(step, ++repeat_.warmup_steps, "warm-up step");
-  }
-  void add_timed(const FinishedStep& step) {
-    const int64_t number = ++repeat_.steps;
-    check(step, number, "step");
-    histogram_.add(step.seconds);
-    if (generation_) {
-      generation_->add(step);
-    }
-    wait_seconds_ += step.input_wait_seconds;
-    loss_sum_ += last_loss_.value_or(0);
-    loss_count_ += last_loss_ ? 1 : 0;
-    if (number <= kept_steps) {
-      repeat_.step_seconds.push_back(step.seconds);
-      if (last_loss_) {
-        repeat_.losses.push_back(*last_loss_);
-      }
-    }
-    unlogged_seconds_ += step.seconds;
-    if (const auto every = setup_.config.measure.log_every; every && number % *every == 0) {
-      const double samples =
-          static_cast<double>(*every) * static_cast<double>(setup_.config.samples_per_step());
-      setup_.records.write(
-          StepLog{number, last_loss_, samples / std::exchange(unlogged_seconds_, 0)});
-    }
-  }
-
-  // Over the timed steps since the last call; nothing when there were none, or in inference.
-  void add_mean_loss(Metrics& metrics) {
-    if (loss_count_ > 0) {
-      metrics["mean_loss"] = std::exchange(loss_sum_, 0) / std::exchange(loss_count_, 0);
-    }
-  }
-
-  // Call it once the repeat's `seconds` is set.
-  void finish() {
-    repeat_.samples = repeat_.steps * setup_.config.samples_per_step();
-    repeat_.step_histogram = histogram_.histogram();
-    repeat_.setup_seconds["first_step"] = first_step_.seconds;
-    repeat_.metrics["input_wait_fraction"] = std::min(1.0, wait_seconds_ / repeat_.seconds);
-    if (last_loss_) {
-      repeat_.metrics["loss"] = *last_loss_;
-    }
-    if (generation_) {
-      generation_->add_to(repeat_);
-    } else if (const auto tokens = static_cast<double>(setup_.model->info().sample_tokens);
-               tokens > 0) {
-      repeat_.metrics[token_rate_key] =
-          tokens * static_cast<double>(repeat_.samples) / repeat_.seconds;
-    }
-  }
-
- private:
-  static constexpr int64_t kept_steps = 10'000;
-  static constexpr double divergence_factor = 1e6;
-
-  void check(const FinishedStep& step, int64_t number, const char* kind) {
-    first_step_ = repeat_.warmup_steps + repeat_.steps == 1 ? step : first_step_;
-    if (!setup_.trains()) {
-      return;
-    }
-    const std::string& model = setup_.components.model.name;
-    if (!step.loss) {
-      throw pb::Error(std::format("{}: it wrote no loss in {} {}", model, kind, number));
-    }
-    const double first = first_step_.loss.value_or(0);
-    if (!std::isfinite(*step.loss) || *step.loss > divergence_factor * std::max(1.0, first)) {
-      throw pb::Error(std::format("{}: the loss is {:.6g} in {} {}, and began at {:.6g}; {}", model,
-                                  *step.loss, kind, number, first,
-                                  std::isfinite(first) ? "lower the learning rate"
-                                                       : "check the data and the initial weights"),
-                      PB_DIVERGED);
-    }
-    last_loss_ = setup_.replicas.mean(*step.loss);
-  }
-
-  const CaseSetup& setup_;
-  Repeat& repeat_;
-  HistogramBuilder histogram_;
-  std::optional<GenerationStatistics> generation_;
-  FinishedStep first_step_;
-  double wait_seconds_ = 0;
-  double unlogged_seconds_ = 0;
-  std::optional<double> last_loss_;
-  double loss_sum_ = 0;
-  double loss_count_ = 0;
-};
 
 class Measurement {
  public:

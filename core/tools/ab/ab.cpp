@@ -6,12 +6,12 @@
 #include "core/base/system/process/environment.hpp"
 #include "core/base/text/strings.hpp"
 #include "core/host/experiment_schema/redaction.hpp"
-#include "core/host/results/results_file.hpp"
 #include "core/host/results/summary.hpp"
 #include "core/tools/ab/b_checks.hpp"
 #include "core/tools/ab/interleave.hpp"
 #include "core/tools/compare/pairing.hpp"
 #include "core/tools/load_experiment/load_experiment.hpp"
+#include "core/tools/read_results/read_results.hpp"
 #include "core/tools/views/results_table.hpp"
 #include "core/tools/views/views.hpp"
 

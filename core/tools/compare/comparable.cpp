@@ -68,11 +68,12 @@ bool same_setting(const CaseResult& one, const CaseResult& other, const std::str
          can_expand_to(one.settings, key, b) || can_expand_to(other.settings, key, a);
 }
 
-// Of the data behind a setting. Empty where the results have none.
+// Of the files behind a setting. Empty where the results have none.
 std::string fingerprint_of(const CaseResult& result, const std::string& key) {
   constexpr std::string_view prefix = "dataset.";
-  return result.data && key.starts_with(prefix)
-             ? value_in(result.data->fingerprints, key.substr(prefix.size()))
+  const bool of_dataset = key.starts_with(prefix);
+  return result.data && (of_dataset || key.starts_with("model."))
+             ? value_in(result.data->fingerprints, key.substr(of_dataset ? prefix.size() : 0))
              : "";
 }
 
@@ -152,8 +153,14 @@ std::string work_difference(const CaseResult& one, const CaseResult& other, Comp
   const Properties theirs = work_of(other, metric);
   for (const auto& [key, value] : work_of(one, metric)) {
     const auto found = theirs.find(key);
-    if (found != theirs.end() && found->second != value &&
-        !(one.settings.contains(key) && same_setting(one, other, key))) {
+    const std::string a = fingerprint_of(one, key);
+    const std::string b = fingerprint_of(other, key);
+    if (!a.empty() && !b.empty()) {
+      if (a != b) {
+        return "the files at " + key + " are not the same in the second as in the first";
+      }
+    } else if (found != theirs.end() && found->second != value &&
+               !(one.settings.contains(key) && same_setting(one, other, key))) {
       return in_words(key, value, found->second);
     }
   }

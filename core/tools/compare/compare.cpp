@@ -7,8 +7,8 @@
 #include "core/base/text/refusal.hpp"
 #include "core/base/text/strings.hpp"
 #include "core/base/text/suggestion.hpp"
-#include "core/host/results/results_file.hpp"
 #include "core/tools/compare/pairing.hpp"
+#include "core/tools/read_results/read_results.hpp"
 
 namespace plugbench {
 

@@ -10,9 +10,9 @@
 #include "core/base/text/strings.hpp"
 #include "core/base/text/text_file.hpp"
 #include "core/base/text/units.hpp"
-#include "core/host/results/results_file.hpp"
 #include "core/host/results/summary.hpp"
 #include "core/tools/exchange/formats.hpp"
+#include "core/tools/read_results/read_results.hpp"
 
 namespace plugbench {
 namespace {

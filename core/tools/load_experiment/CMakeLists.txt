@@ -1,1 +1,1 @@
-plugbench_add_part(USES host/supervisor)
+plugbench_add_part(USES host/experiment host/supervisor)

@@ -1,8 +1,13 @@
 #include "core/tools/load_experiment/load_experiment.hpp"
 
+#include <chrono>
+#include <format>
+
+#include "core/host/results/results_file.hpp"
 #include "core/host/supervisor/devices.hpp"
 #include "core/host/supervisor/supervisor.hpp"
 #include "core/tools/load_experiment/implied_experiment.hpp"
+#include "core/tools/load_experiment/pins.hpp"
 
 namespace plugbench {
 
@@ -34,6 +39,28 @@ LoadedExperiment load_experiment(const std::filesystem::path& file, Overrides ov
     throw Refusal(refusal.what() + loaded.registry.broken_hint());
   }
   return loaded;
+}
+
+Results pending_results(const Experiment& experiment, bool quick, const RunContext& context) {
+  const auto now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  Results results{.name = experiment.name,
+                  .started = std::format("{:%FT%TZ}", now),
+                  .quick = quick,
+                  .notes = context.registry.notes,
+                  .environment = environment_of(context.machine)};
+  // One of them may have been meant to shadow a component that now runs in its place.
+  for (const PluginFile& plugin : context.registry.files) {
+    if (plugin.refused) {
+      results.notes.push_back(plugin.path.string() + ": " + plugin.broken);
+    }
+  }
+  if (quick) {
+    results.notes.emplace_back("--quick: a short run, unfit for comparisons");
+  }
+  for (const Case& config : experiment.cases) {
+    results.cases.push_back({config});
+  }
+  return results;
 }
 
 PendingRun::PendingRun(const std::filesystem::path& file, const Overrides& overrides,

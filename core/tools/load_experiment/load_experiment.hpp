@@ -22,6 +22,9 @@ struct LoadedExperiment {
 LoadedExperiment load_experiment(const std::filesystem::path& file, Overrides overrides,
                                  const Search& search);
 
+// Every case pending, and nothing yet known of devices.
+Results pending_results(const Experiment& experiment, bool quick, const RunContext& context);
+
 // A loaded experiment with all that the supervisor needs to run it. While one lives, Ctrl-C takes
 // effect only where this process waits for a child.
 struct PendingRun {

@@ -19,6 +19,8 @@ namespace {
 constexpr const char* file_name = "profile.json";
 constexpr double mega = 1e6;
 constexpr double giga = 1e9;
+// The roof is measured too, so work that runs at full speed may pass it by a little.
+constexpr double roof_tolerance = 1.1;
 
 std::string stage_of(const LayerProfile& layer) {
   return layer.pass == "decode" ? "decode" : "prefill";
@@ -50,6 +52,13 @@ void add_stages(Profile& profile, const CaseResult& result) {
   };
   profile.decode = {bytes["decode"] / tokens, rate, share(profile.peak_bytes_per_second),
                     share(profile.peak_read_bytes_per_second)};
+  if (const auto highest =
+          std::max(profile.peak_bytes_per_second, profile.peak_read_bytes_per_second);
+      share(highest) > roof_tolerance) {
+    profile.notes.emplace_back(
+        "decoding ran faster than memory allows, so much of the model stayed in a cache; these "
+        "shares say nothing of a larger one");
+  }
 }
 
 std::string amount_cell(double amount, double unit) {
@@ -69,7 +78,8 @@ std::string layer_table(const Profile& profile, const StageProfile* stage) {
   }
   std::optional<Roof> roof;
   if (profile.peak_flops && profile.peak_bytes_per_second) {
-    roof = {*profile.peak_flops, *profile.peak_bytes_per_second};
+    roof = {*profile.peak_flops, *profile.peak_bytes_per_second,
+            profile.peak_read_bytes_per_second};
   }
   std::vector<Row> rows;
   const auto add = [&](const std::string& title, const LayerProfile& layer) {
@@ -190,8 +200,6 @@ std::optional<Profile> profile_of(const CaseResult& result) {
 
 LayerProfile profile_layer(const LayerResult& kernel, double seconds,
                            const std::optional<Roof>& roof) {
-  // The roof is measured too, so work that runs at full speed may pass it by a little.
-  constexpr double roof_tolerance = 1.1;
   LayerProfile layer{kernel.name,
                      kernel.pass,
                      seconds,
@@ -203,7 +211,9 @@ LayerProfile profile_layer(const LayerResult& kernel, double seconds,
     return layer;
   }
   const double compute_seconds = layer.executed_flops / roof->flops_per_second;
-  const double memory_seconds = layer.bytes / roof->bytes_per_second;
+  // Decoding writes next to nothing, and on some machines that alone lets it pass the roofline.
+  const double read_rate = layer.pass == "decode" ? roof->read_bytes_per_second.value_or(0) : 0;
+  const double memory_seconds = layer.bytes / std::max(roof->bytes_per_second, read_rate);
   if (memory_seconds > std::max(compute_seconds, roof_tolerance * seconds)) {
     layer.bound = "cache";
     return layer;

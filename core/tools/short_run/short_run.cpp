@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/system/files/io.hpp"
 #include "core/base/text/refusal.hpp"
 
 namespace plugbench {

@@ -2,6 +2,7 @@
 // JSON file beside results.json.
 #pragma once
 
+#include "core/host/results/results.hpp"
 #include "core/host/supervisor/output_folder.hpp"
 
 namespace plugbench {

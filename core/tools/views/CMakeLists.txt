@@ -6,5 +6,5 @@ file(CONFIGURE OUTPUT style_sheet.hpp @ONLY
   CONTENT "#pragma once\ninline constexpr const char* style_sheet = R\"css(@css@)css\";\n")
 
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-plugbench_add_part(USES host/results LIBRARIES OpenSSL::Crypto)
+plugbench_add_part(USES tools/read_results LIBRARIES OpenSSL::Crypto)
 target_include_directories(tools_views PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,10 +1,12 @@
 // The cards of the HTML report, each of which holds a chart or pictures.
 #pragma once
 
+#include <limits>
 #include <string>
 #include <vector>
 
 #include "core/base/text/html.hpp"
+#include "core/tools/views/chart.hpp"
 #include "core/tools/views/overview.hpp"
 
 namespace plugbench {
@@ -16,6 +18,21 @@ struct Card {
 };
 
 using Cards = std::vector<Card>;
+
+// A coordinate that breaks a chart's line.
+inline constexpr double line_break = std::numeric_limits<double>::quiet_NaN();
+
+// Adds nothing for a chart that has no point to show.
+inline void add_chart(Cards& cards, std::string title, std::string caption, const Chart& chart) {
+  if (Html body = chart_html(chart); !body.empty()) {
+    cards.push_back({std::move(title), std::move(caption), std::move(body)});
+  }
+}
+
+// How many values must share a point.
+inline size_t stride_for(size_t values, size_t points) {
+  return std::max<size_t>(1, (values + points - 1) / points);
+}
 
 // Each is empty where the case has nothing of that kind. A curve is thinned to about `points`.
 Cards step_cards(const CaseResult& result, size_t points);

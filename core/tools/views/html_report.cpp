@@ -5,7 +5,7 @@
 
 #include "core/base/system/files/output_file.hpp"
 #include "core/base/text/units.hpp"
-#include "core/host/results/results_file.hpp"
+#include "core/tools/read_results/read_results.hpp"
 #include "core/tools/views/cards.hpp"
 #include "core/tools/views/chart.hpp"
 #include "core/tools/views/views.hpp"

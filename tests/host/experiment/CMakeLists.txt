@@ -11,7 +11,7 @@ plugbench_add_test(experiment
   sweep_test.cpp
   value_test.cpp
   yaml_test.cpp
-  LIBRARIES host_experiment)
+  LIBRARIES host_experiment tools_load_experiment)
 
 plugbench_add_plugin(test_plugin_talkative talkative.cpp)
 set_target_properties(test_plugin_talkative PROPERTIES

@@ -1,3 +1,5 @@
+#include "core/tools/load_experiment/pins.hpp"
+
 #include <doctest/doctest.h>
 
 #include "tests/host/experiment/fixture.hpp"

@@ -25,5 +25,5 @@ plugbench_add_test(library library_test.cpp descriptor_test.cpp
 target_compile_definitions(library_test PRIVATE SPECIMEN_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
 plugbench_add_test(trust trust_test.cpp
-  LIBRARIES host_plugin host_components test_program
+  LIBRARIES host_plugin host_components tools_load_experiment test_program
   PLUGINS fcn reference sgd synthetic test_plugins)

@@ -6,6 +6,7 @@
 #include "core/host/components/components.hpp"
 #include "core/host/plugin/library.hpp"
 #include "core/host/plugin/registry.hpp"
+#include "core/tools/load_experiment/pins.hpp"
 #include "tests/cli/experiments.hpp"
 
 namespace testing {

@@ -1,1 +1,1 @@
-plugbench_add_test(results results_test.cpp LIBRARIES host_results)
+plugbench_add_test(results results_test.cpp LIBRARIES host_results tools_read_results)

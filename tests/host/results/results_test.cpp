@@ -6,6 +6,7 @@
 #include "core/host/results/disturbance.hpp"
 #include "core/host/results/results_file.hpp"
 #include "core/host/results/summary.hpp"
+#include "core/tools/read_results/read_results.hpp"
 #include "tests/support/temporary_folder.hpp"
 
 namespace plugbench {

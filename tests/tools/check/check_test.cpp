@@ -310,6 +310,16 @@ TEST_CASE("a faulty whole model fails the matching check alone") {
                {"wrong", "verify", "the line is crooked"}});
 }
 
+TEST_CASE("a whole model that generates must count its tokens and mark the first") {
+  Program program;
+  const auto generating = [&](const std::string& fault) {
+    return check(program, planted("whole_model"), {"phase=generate", "model.fault=" + fault});
+  };
+  CHECK_FALSE(contains(generating("none").out, "'first_token'"));
+  expect_only_failure(generating("no_first_token"), "lifecycle", "'first_token' 0 times");
+  expect_only_failure(generating("no_tokens"), "lifecycle", "0 for 'new_tokens'");
+}
+
 TEST_CASE("a dataset whose files are absent is inconclusive, with those checks shown as not run") {
   Program program;
   const Finished checked = check(program, planted("dataset"), {"dataset.root=nowhere"});

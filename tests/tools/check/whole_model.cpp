@@ -29,7 +29,10 @@ class Line {
   }
 
   [[nodiscard]] pb::ModelInfo info() const {
-    return {width, width, 0, {{"line.weight", {fault_ == "negative_shape" ? -1 : width}}}};
+    pb::ModelInfo info{
+        width, width, 0, {{"line.weight", {fault_ == "negative_shape" ? -1 : width}}}};
+    info.new_tokens = fault_ == "no_tokens" ? 0 : 1;
+    return info;
   }
 
   void prepare() {
@@ -40,6 +43,12 @@ class Line {
   }
 
   void step(const PbStep& step) {
+    if (step.phase == PB_PHASE_GENERATE) {
+      if (step.first_token != nullptr && fault_ != "no_first_token") {
+        step.first_token(step.host);
+      }
+      return;
+    }
     auto* x = pb::Tensor(step.fields[0]).data<float>();
     const int64_t* labels = pb::Tensor(step.fields[1]).data<int64_t>();
     fault_.maybe_leak();

@@ -6,8 +6,8 @@
 #include "core/base/text/markdown.hpp"
 #include "core/base/text/refusal.hpp"
 #include "core/host/results/disturbance.hpp"
-#include "core/host/results/results_file.hpp"
 #include "core/host/results/summary.hpp"
+#include "core/tools/read_results/read_results.hpp"
 #include "tests/cli/experiments.hpp"
 #include "tests/tools/terminal_text.hpp"
 

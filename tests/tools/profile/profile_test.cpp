@@ -78,6 +78,27 @@ TEST_CASE("generation is shown stage by stage, with decoding against both roofs 
   }
 }
 
+TEST_CASE("decoding is blamed on a cache only where it passes both roofs of memory") {
+  const auto at_rate = [](double bytes_per_second) {
+    CaseResult result{.config = {.batch_size = 1}, .status = Status::ok};
+    result.new_tokens = 2;
+    result.plan = Plan{.kernels = {{"mlp", "decode", "gemv", 1e6, bytes_per_second}}};
+    result.repeats = {{.metrics = {{"unprofiled_prefill_seconds", 0}},
+                       .layer_seconds = {1},
+                       .unprofiled_step_seconds = 1,
+                       .roof = Roof{1e11, 2e10, 4e10}}};
+    return profile_of(result).value_or(Profile());
+  };
+  const Profile streamed = at_rate(3e10);
+  CHECK(streamed.layers.at(0).bound == "memory");
+  CHECK(streamed.layers.at(0).share_of_roof.value_or(0) == Approx(0.75));
+  CHECK(streamed.notes.empty());
+  CHECK(occurrences(profiles_text({streamed}), "cache") == 0);
+  const Profile cached = at_rate(6e10);
+  CHECK(cached.layers.at(0).bound == "cache");
+  CHECK(occurrences(profiles_text({cached}), "stayed in a cache") == 1);
+}
+
 TEST_CASE("a note that several profiles share is shown once, with their names") {
   const std::string wordy =
       "no roofline: this back end has no way to measure its peak rate or the bandwidth of its "

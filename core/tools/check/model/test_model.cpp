@@ -3,6 +3,7 @@
 #include <plugbench/abi/evaluator.h>
 
 #include <algorithm>
+#include <format>
 #include <plugbench/random.hpp>
 
 #include "core/host/components/model.hpp"
@@ -173,8 +174,19 @@ PbStep TestModel::step_request(int32_t phase, int64_t index, double learning_rat
 }
 
 double TestModel::step(int32_t phase, int64_t index, double learning_rate_factor) {
-  const PbStep request = step_request(phase, index, learning_rate_factor);
+  PbStep request = step_request(phase, index, learning_rate_factor);
+  int64_t first_tokens = 0;
+  if (phase == PB_PHASE_GENERATE) {
+    request.host = &first_tokens;
+    request.first_token = [](void* count) { ++*static_cast<int64_t*>(count); };
+  }
   call("'step'", table.step, handle_.get(), &request);
+  if (phase == PB_PHASE_GENERATE && (first_tokens != 1 || info.new_tokens < 1)) {
+    fail_check(std::format("a step of generation called 'first_token' {} times, with {} for "
+                           "'new_tokens' in its info",
+                           first_tokens, info.new_tokens),
+               "give at least 1, and call it once, when the work for the first token is queued");
+  }
   return loss.as<double>().front();
 }
 
