@@ -50,6 +50,12 @@ class Placement {
   virtual Tensor dense(size_t input, PbType type, Layout layout = Layout::planar) = 0;
   // In the compute type and the layout of the formats.
   Tensor picture(size_t input) { return dense(input, formats.compute, formats.layout); }
+  // In the compute type, with a stride of 1 along the last axis.
+  Tensor contiguous_rows(size_t input) {
+    const Tensor given = peek(input);
+    return given.shape.back() == 1 || given.strides().back() == 1 ? view(input, formats.compute)
+                                                                  : dense(input, formats.compute);
+  }
   // The input's strides and shape alone, at no cost. Its type and values may be others.
   [[nodiscard]] virtual Tensor peek(size_t input) const = 0;
 
@@ -83,6 +89,14 @@ struct Range {
   double most = 1;    // an integer stays below this
   bool kept = false;  // only the kernel that makes this input can make it valid
 };
+
+// For a weight of [outputs, inputs...]. A layer's results are then about as large as its inputs,
+// and saturate no activation.
+inline Range weight_range(const Shape& shape) {
+  const double bound =
+      std::sqrt(3 * static_cast<double>(shape[0]) / static_cast<double>(pb::element_count(shape)));
+  return {-bound, bound};
+}
 
 // Gives the usual samples of a result, with only a few different indices on these axes.
 using Sampler = std::function<std::vector<int64_t>(const std::vector<size_t>& sparse_axes)>;

@@ -7,8 +7,7 @@ namespace engine {
 namespace {
 
 std::vector<size_t> order_of(Layout layout, size_t rank) {
-  std::vector<size_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<size_t> order = every_axis(rank);
   if (layout == Layout::channels_last && rank > 2) {
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   }
@@ -26,6 +25,12 @@ bool has_layout(const Shape& shape, const Shape& strides, Layout layout) {
 }
 
 }  // namespace
+
+std::vector<size_t> every_axis(size_t rank) {
+  std::vector<size_t> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
 
 Shape dense_strides(const Shape& shape, const std::vector<size_t>& order) {
   Shape strides(shape.size());

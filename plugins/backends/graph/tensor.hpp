@@ -97,6 +97,9 @@ struct Tensor {
 };
 using Tensors = std::vector<Tensor>;
 
+// 0, 1, 2 and so on.
+std::vector<size_t> every_axis(size_t rank);
+
 // The strides of a dense tensor whose axes lie in this order, the outermost first.
 Shape dense_strides(const Shape& shape, const std::vector<size_t>& order);
 Shape row_major_strides(const Shape& shape);

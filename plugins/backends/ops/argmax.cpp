@@ -32,12 +32,8 @@ Values define_argmax(Definition& definition) {
   }
   const size_t axis = definition.axis("axis", -1);
   Shape shape = definition.shape(x);
-  std::vector<size_t> order;
-  for (size_t other = 0; other < shape.size(); ++other) {
-    if (other != axis) {
-      order.push_back(other);
-    }
-  }
+  std::vector<size_t> order = every_axis(shape.size());
+  std::erase(order, axis);
   order.push_back(axis);
   const Value places = argmax(definition, transpose(definition, x, order));
   shape[axis] = 1;

@@ -10,7 +10,6 @@
 #include "plugins/backends/ops/generation.hpp"
 #include "plugins/backends/ops/matmul.hpp"
 #include "plugins/backends/ops/reduce.hpp"
-#include "plugins/backends/ops/rotary.hpp"
 #include "plugins/backends/ops/softmax.hpp"
 #include "plugins/backends/ops/views.hpp"
 
@@ -200,8 +199,8 @@ void attention_backward(Backward& back) {
 
 // Those that both ops have.
 Tensors place_attention_inputs(Placement& to) {
-  Tensors inputs{contiguous_rows(to, attention_input::q), contiguous_rows(to, attention_input::k),
-                 contiguous_rows(to, attention_input::v)};
+  Tensors inputs{to.contiguous_rows(attention_input::q), to.contiguous_rows(attention_input::k),
+                 to.contiguous_rows(attention_input::v)};
   Shape scores = inputs[attention_input::q].shape;
   scores.back() = inputs[attention_input::k].shape[2];
   const PbType type = to.node().attributes.boolean("mask_selects") ? pb::uint8 : to.formats.exact;
@@ -221,9 +220,9 @@ void place_attention(Placement& to) {
 
 void place_attention_gradient(Placement& to) {
   Tensors inputs = place_attention_inputs(to);
-  inputs.insert(inputs.end(), {contiguous_rows(to, attention_input::y),
+  inputs.insert(inputs.end(), {to.contiguous_rows(attention_input::y),
                                to.dense(attention_input::log_sums, to.formats.exact),
-                               contiguous_rows(to, attention_input::dy)});
+                               to.contiguous_rows(attention_input::dy)});
   to.emit(inputs, {with_tokens_outside_heads(to, 0), with_tokens_outside_heads(to, 1),
                    with_tokens_outside_heads(to, 2)});
 }

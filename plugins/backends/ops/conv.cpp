@@ -129,13 +129,6 @@ void place_conv(Placement& to) {
   to.emit(call, node.is("conv_weight_gradient") ? std::vector<size_t>{} : std::vector{addend});
 }
 
-// The results are then about as large as the inputs, and saturate no activation.
-Range filter_range(const Tensor& w) {
-  const double bound =
-      std::sqrt(3 * static_cast<double>(w.shape[0]) / static_cast<double>(w.count()));
-  return {-bound, bound};
-}
-
 // Long sums are checked in only a few channels.
 std::vector<int64_t> weight_gradient_samples(const Operands& operands, size_t result,
                                              const Sampler& usual) {
@@ -255,8 +248,10 @@ std::vector<Op> conv_ops() {
        .first_optional_result = 1,
        .batch_axes = [](const Call& /*call*/) { return BatchAxes{{0, -1, -1, 0, 0, 0}}; },
        .result_names = {"the result", "the pool's winner"},
-       .ranges = [](const Call& call,
-                    std::vector<Range>& ranges) { ranges[1] = filter_range(call.inputs[1]); }},
+       .ranges =
+           [](const Call& call, std::vector<Range>& ranges) {
+             ranges[1] = weight_range(call.inputs[1].shape);
+           }},
       {.name = "conv_data_gradient",
        .meaning = conv_data_gradient_meaning,
        .expand = expand_data_gradient,
@@ -271,7 +266,7 @@ std::vector<Op> conv_ops() {
        .result_names = {"the input's gradient"},
        .ranges =
            [](const Call& call, std::vector<Range>& ranges) {
-             ranges[1] = filter_range(call.inputs[1]);
+             ranges[1] = weight_range(call.inputs[1].shape);
              ranges[3].kept = true;
            }},
       {.name = "conv_weight_gradient",

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <format>
-#include <numeric>
 
 #include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
@@ -130,8 +129,7 @@ Values define_softmax_loss(Definition& definition) {
     throw pb::Error(std::format("the dataset has {} classes, but the model has only {} outputs",
                                 field->classes, classes));
   }
-  std::vector<size_t> order(definition.rank(logits));
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<size_t> order = every_axis(definition.rank(logits));
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
   const int64_t rows = pb::element_count(positions);
   Values inputs{reshape(definition, transpose(definition, logits, order), {rows, classes}),

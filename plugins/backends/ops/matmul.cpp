@@ -194,9 +194,8 @@ std::vector<Op> matmul_ops() {
        .batch_axes = matmul_batch_axes,
        .ranges =
            [](const Call& call, std::vector<Range>& ranges) {
-             // The results are then about as large as the inputs, and saturate no activation.
-             const double bound = std::sqrt(3 / static_cast<double>(call.inputs[0].shape.back()));
-             ranges[1] = call.attributes.boolean("sums_batch") ? Range{} : Range{-bound, bound};
+             const int64_t depth = call.inputs[0].shape.back();
+             ranges[1] = call.attributes.boolean("sums_batch") ? Range{} : weight_range({1, depth});
            }},
       {.name = "dense", .define = define_dense},
       {.name = "linear", .define = define_linear},

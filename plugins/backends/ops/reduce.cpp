@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 
 #include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
@@ -68,12 +67,6 @@ void reduce_backward(Backward& back) {
 void place_reduce(Placement& to) {
   const Tensor x = to.view(0, is_real(to.type(0)) ? to.type(0) : to.formats.exact);
   to.emit({x}, {to.result(0, x.memory_order())});
-}
-
-std::vector<size_t> every_axis(size_t rank) {
-  std::vector<size_t> axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
 }
 
 // Long sums are checked in only a few places.

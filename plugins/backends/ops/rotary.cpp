@@ -4,6 +4,7 @@
 #include <format>
 #include <limits>
 
+#include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
 #include "plugins/backends/ops/reduce.hpp"
 #include "plugins/backends/ops/views.hpp"
@@ -146,7 +147,7 @@ void rotary_backward(Backward& back) {
 
 // The result has its heads and its tokens in the order of the input.
 void place_rotary(Placement& to) {
-  const Tensor x = contiguous_rows(to, 0);
+  const Tensor x = to.contiguous_rows(0);
   const Shape strides = x.strides();
   to.emit({x, to.dense(1, to.formats.exact), to.dense(2, to.formats.exact)},
           {strides[1] < strides[2] ? to.result(0, {0, 2, 1, 3}) : to.result(0)}, {0});
@@ -171,13 +172,6 @@ Rotary Rotary::of(const Call& call) {
           call.inputs[1],
           call.inputs[2],
           call.results[0]};
-}
-
-Tensor contiguous_rows(Placement& to, size_t input) {
-  const Tensor given = to.peek(input);
-  return given.shape.back() == 1 || given.strides().back() == 1
-             ? to.view(input, to.formats.compute)
-             : to.dense(input, to.formats.compute);
 }
 
 }  // namespace engine

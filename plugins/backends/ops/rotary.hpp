@@ -1,7 +1,7 @@
 // Rotary positions turn pairs of the last axis by an angle that grows with the token.
 #pragma once
 
-#include "plugins/backends/graph/op.hpp"
+#include "plugins/backends/graph/graph.hpp"
 
 namespace engine {
 
@@ -19,8 +19,5 @@ struct Rotary {
 
   static Rotary of(const Call& call);
 };
-
-// An input in the compute type, as a view whose stride along the last axis is 1.
-Tensor contiguous_rows(Placement& to, size_t input);
 
 }  // namespace engine

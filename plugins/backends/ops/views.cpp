@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <format>
-#include <numeric>
 
 #include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/gather.hpp"
@@ -290,8 +289,7 @@ Value transpose(Builder& builder, Value x, const std::vector<size_t>& order) {
 }
 
 Value swap_axes(Builder& builder, Value x, size_t first, size_t second) {
-  std::vector<size_t> order(builder.rank(x));
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<size_t> order = every_axis(builder.rank(x));
   std::swap(order[first], order[second]);
   return transpose(builder, x, order);
 }

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "plugins/backends/device/allocation.hpp"
+#include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/oracle/repeating_batch.hpp"
 #include "plugins/backends/runtime/transfer.hpp"
 
@@ -392,7 +393,7 @@ void LayerCheck::randomize_operands(const pb::Random& random) {
   for (size_t i = 0; i < period_.parameters.size(); ++i) {
     const Tensor& master = call.operands.parameters[i];
     const Tensor& copy = call.operands.copies[i];
-    const double bound = weight_bound(master.shape);
+    const double bound = engine::weight_range(master.shape).most;
     const Floats& values = period_.parameters[i] = uniform_values(
         master.count(), master.shape.size() > 1 ? -bound : bound / 4, bound, random.fork(draws++));
     engine::upload(audit_.device, calls_.back().frame,

@@ -1,7 +1,5 @@
 #include "plugins/backends/oracle/made_up_values.hpp"
 
-#include <cmath>
-
 namespace oracle {
 namespace {
 
@@ -18,11 +16,6 @@ Floats uniform_values(int64_t count, double least, double most, const pb::Random
     values[i] = static_cast<float>(least + (most - least) * random.uniform(i));
   }
   return values;
-}
-
-double weight_bound(const pb::Shape& shape) {
-  return std::sqrt(3 * static_cast<double>(shape[0]) /
-                   static_cast<double>(pb::element_count(shape)));
 }
 
 void round_to(PbType type, Floats& values) {

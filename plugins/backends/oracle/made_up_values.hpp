@@ -10,8 +10,6 @@ namespace oracle {
 using Floats = std::vector<float>;
 
 Floats uniform_values(int64_t count, double least, double most, const pb::Random& random);
-// The bound of uniform weights that keep a layer's results about as large as its inputs.
-double weight_bound(const pb::Shape& shape);
 void round_to(PbType type, Floats& values);
 
 // Calls body(first, count) on pieces of a tensor that are whole periods, the last one aside.
