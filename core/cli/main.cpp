@@ -12,7 +12,7 @@
 #include "core/host/plugin/probe.hpp"
 #include "core/host/worker/worker.hpp"
 #include "core/host/worker_control/replica_monitor.hpp"
-#include "core/tools/load_experiment/model_files.hpp"
+#include "core/tools/load_experiment/implied_experiment.hpp"
 
 namespace plugbench {
 namespace {
@@ -43,6 +43,7 @@ std::optional<int> run_as_host_child(const Words& words) {
   }
   if (words.size() == 5 && words[0] == open_command) {
     die_with_parent(std::stoi(words[1]));
+    std::set_new_handler(exit_out_of_memory);
     open_main(words[2], words[3], words[4]);
   }
   if (words.size() == 3 && words[0] == worker_command) {

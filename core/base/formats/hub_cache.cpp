@@ -12,21 +12,21 @@
 namespace plugbench {
 namespace {
 
-constexpr size_t longest_hub_word = 96;
-constexpr size_t longest_revision = 200;
 constexpr size_t commit_id_digits = 40;
+constexpr std::string_view word_characters =
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
 
-bool is_word_character(char letter) {
-  return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-         (letter >= '0' && letter <= '9') || letter == '_';
+// Whether it has from 1 to `longest` characters, each of a word or among `others`.
+bool is_spelt_with(std::string_view text, const char* others, size_t longest) {
+  return !text.empty() && text.size() <= longest &&
+         text.find_first_not_of(std::string(word_characters) + others) == std::string_view::npos;
 }
 
 // An owner, or a model's own name. "--" stands for the slash in a folder's name.
 bool is_hub_word(std::string_view word) {
-  const auto allowed = [](char c) { return is_word_character(c) || c == '-' || c == '.'; };
-  return !word.empty() && word.size() <= longest_hub_word && std::ranges::all_of(word, allowed) &&
-         is_word_character(word.front()) && is_word_character(word.back()) &&
-         word.find("--") == std::string_view::npos && word.find("..") == std::string_view::npos;
+  return is_spelt_with(word, "-.", 96) && word.find_first_of("-.") != 0 &&
+         word.find_last_of("-.") != word.size() - 1 && word.find("--") == std::string_view::npos &&
+         word.find("..") == std::string_view::npos;
 }
 
 bool is_repository_id(std::string_view text) {
@@ -37,12 +37,9 @@ bool is_repository_id(std::string_view text) {
 
 // A branch, a tag or a commit, as in "refs/pr/3". It names a file below `refs`.
 bool is_revision(const std::string& text) {
-  const auto allowed = [](char c) {
-    return is_word_character(c) || c == '-' || c == '.' || c == '+' || c == '/';
-  };
   const std::string enclosed = "/" + text + "/";
-  return text.size() <= longest_revision && std::ranges::all_of(text, allowed) &&
-         enclosed.find("//") == std::string::npos && enclosed.find("/.") == std::string::npos;
+  return is_spelt_with(text, "-.+/", 200) && enclosed.find("//") == std::string::npos &&
+         enclosed.find("/.") == std::string::npos;
 }
 
 std::string home_folder() {
@@ -64,10 +61,7 @@ std::filesystem::path expanded_like_python(std::string text) {
   for (size_t at = text.find('$'); at != std::string::npos; at = text.find('$', at)) {
     const bool braced = text[at + 1] == '{';
     const size_t first = at + (braced ? 2 : 1);
-    size_t last = first;
-    while (is_word_character(text[last])) {
-      ++last;
-    }
+    const size_t last = std::min(text.find_first_not_of(word_characters, first), text.size());
     const char* value = std::getenv(text.substr(first, last - first).c_str());
     if (value == nullptr || (braced && text[last] != '}')) {
       ++at;
@@ -115,9 +109,6 @@ std::filesystem::path hub_token_file() {
 }
 
 std::filesystem::path hub_repository_folder(const HubName& name) {
-  if (!is_repository_id(name.repository) || !is_revision(name.revision)) {
-    throw Refusal(in_quotes(name.repository + "@" + name.revision) + " is no hub name");
-  }
   return hub_path({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, "hub") /
          ("models--" + replaced(name.repository, "/", "--"));
 }

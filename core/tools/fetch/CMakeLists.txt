@@ -9,5 +9,5 @@ endif()
 add_executable(plugbench-download downloader.cpp)
 set_target_properties(plugbench-download PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
-target_link_libraries(plugbench-download PRIVATE base_system core_flags CURL::libcurl)
+target_link_libraries(plugbench-download PRIVATE base_formats core_flags CURL::libcurl)
 add_dependencies(tools_fetch plugbench-download)

@@ -1,22 +1,17 @@
-// The program that makes one request:
-//
-//   plugbench-download PARENT_ID URL SILENCE_SECONDS [FIRST_BYTE TOTAL_BYTES]
-//
-// Without the last two it asks only for the headers. It writes the bytes to standard output, the
-// headers to `answer_descriptor`, and any failure to standard error. It is a program of its own so
-// that libcurl is not in plugbench's workers, whose peak memory is a published result.
+// `plugbench-download PARENT_ID` makes the one request in `download_variable`. It writes the bytes
+// to standard output, and answers with a Transfer.
 #include <curl/curl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <cstdio>
 #include <memory>
-#include <optional>
-#include <stdexcept>
-#include <string>
 #include <system_error>
 
+#include "core/base/formats/json.hpp"
 #include "core/base/system/files/io.hpp"
 #include "core/base/system/process/child.hpp"
 #include "core/base/system/process/environment.hpp"
@@ -28,51 +23,49 @@ namespace {
 
 constexpr long connect_seconds = 30;
 constexpr long most_redirects = 10;
+constexpr double day_seconds = 86400;
 
-struct Request {
-  const char* url;
-  long longest_silence_seconds;
-  int64_t first_byte = 0;
-  std::optional<int64_t> total_bytes;  // none for the headers alone
+struct Receiver {
+  const DownloadRequest& request;
+  int64_t next_byte = request.first_byte;
+  bool stopped_at_link = false;
+  Transfer transfer;
 };
 
-struct WrongRange : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-struct Sink {
-  uint64_t room_bytes;
-  bool overflowed = false;
-  int write_error = 0;
-};
-
-struct HeaderSink {
-  bool stops_at_link;
-  bool has_link = false;
-  bool stopped = false;
-};
+// A server may repeat what it was sent. A short token is a stand-in, which any hash may hold.
+std::string without_token(const std::string& text, const DownloadRequest& request) {
+  return request.token.size() < 8 ? text : replaced(text, request.token, "(token)");
+}
 
 size_t receive_header(char* bytes, size_t /*one*/, size_t count, void* self) {
-  HeaderSink& sink = *static_cast<HeaderSink*>(self);
-  const std::string_view line(bytes, count);
+  Receiver& receiver = *static_cast<Receiver*>(self);
+  std::map<std::string, std::string>& headers = receiver.transfer.headers;
+  const std::string line = trimmed(without_token({bytes, count}, receiver.request));
+  if (line.starts_with("HTTP/")) {
+    // These two were about the body of a redirect.
+    headers.erase("content-length");
+    headers.erase("etag");
+  } else if (const size_t colon = line.find(':'); colon != std::string::npos) {
+    headers[lower_case(line.substr(0, colon))] = trimmed(line.substr(colon + 1));
+  }
   // A large file's address may be signed for GET alone.
-  sink.has_link = sink.has_link || lower_case(line).starts_with("x-linked-size:");
-  sink.stopped = sink.stops_at_link && sink.has_link && trimmed(line).empty();
-  return write_all(answer_descriptor, line) && !sink.stopped ? count : 0;
+  receiver.stopped_at_link =
+      line.empty() && !receiver.request.total_bytes && headers.contains("x-linked-size");
+  return receiver.stopped_at_link ? 0 : count;
 }
 
 size_t receive(char* bytes, size_t /*one*/, size_t count, void* self) {
-  Sink& sink = *static_cast<Sink*>(self);
-  if (count > sink.room_bytes) {
-    sink.overflowed = true;
-    return 0;
+  Receiver& receiver = *static_cast<Receiver*>(self);
+  Transfer& transfer = receiver.transfer;
+  receiver.next_byte += static_cast<int64_t>(count);
+  if (const int64_t total = receiver.request.total_bytes.value_or(0); receiver.next_byte > total) {
+    transfer.wrong_range = true;
+    transfer.fault =
+        "it is longer than the " + std::to_string(total) + " bytes that it should have";
+  } else if (!write_all(STDOUT_FILENO, {bytes, count})) {
+    transfer.fault = "it cannot be stored: " + std::generic_category().message(errno);
   }
-  if (!write_all(STDOUT_FILENO, {bytes, count})) {
-    sink.write_error = errno;
-    return 0;
-  }
-  sink.room_bytes -= count;
-  return count;
+  return transfer.fault.empty() ? count : 0;
 }
 
 void check(CURLcode code) {
@@ -104,9 +97,8 @@ std::string certificates(CURL* curl) {
   return "";
 }
 
-void download(const Request& request) {
-  Sink sink{static_cast<uint64_t>(request.total_bytes.value_or(0) - request.first_byte)};
-  HeaderSink headers{.stops_at_link = !request.total_bytes};
+Transfer download(const DownloadRequest& request) {
+  Receiver receiver{request};
   std::array<char, CURL_ERROR_SIZE> reason{};
   check(curl_global_init(CURL_GLOBAL_DEFAULT));
   const std::unique_ptr<CURL, void (*)(CURL*)> curl(curl_easy_init(), curl_easy_cleanup);
@@ -114,7 +106,7 @@ void download(const Request& request) {
   const auto set = [&](CURLoption option, auto value) {
     check(curl_easy_setopt(curl.get(), option, value));
   };
-  set(CURLOPT_URL, request.url);
+  set(CURLOPT_URL, request.url.c_str());
   set(CURLOPT_USERAGENT, "plugbench/" PLUGBENCH_VERSION);
   set(CURLOPT_PROTOCOLS_STR, "http,https,file");
   set(CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
@@ -123,61 +115,49 @@ void download(const Request& request) {
   set(CURLOPT_FAILONERROR, 1L);
   set(CURLOPT_CONNECTTIMEOUT, connect_seconds);
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  set(CURLOPT_LOW_SPEED_TIME, request.longest_silence_seconds);
+  set(CURLOPT_LOW_SPEED_TIME,
+      std::lround(std::clamp(request.longest_silence_seconds, 1.0, day_seconds)));
   set(CURLOPT_ERRORBUFFER, reason.data());
   set(CURLOPT_WRITEFUNCTION, receive);
-  set(CURLOPT_WRITEDATA, &sink);
+  set(CURLOPT_WRITEDATA, &receiver);
   set(CURLOPT_HEADERFUNCTION, receive_header);
-  set(CURLOPT_HEADERDATA, &headers);
+  set(CURLOPT_HEADERDATA, &receiver);
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
   set(CURLOPT_NOBODY, request.total_bytes ? 0L : 1L);
   set(CURLOPT_RESUME_FROM_LARGE, curl_off_t{request.first_byte});
   // From 7.83 on, libcurl keeps this from a redirect to another scheme, host or port.
-  if (const std::string token = variable(download_token_variable); !token.empty()) {
+  if (!request.token.empty()) {
     set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    set(CURLOPT_XOAUTH2_BEARER, token.c_str());
+    set(CURLOPT_XOAUTH2_BEARER, request.token.c_str());
   }
   if (const std::string bundle = certificates(curl.get()); !bundle.empty()) {
     set(CURLOPT_CAINFO, bundle.c_str());
   }
 
   const CURLcode code = curl_easy_perform(curl.get());
-  if (sink.overflowed) {
-    throw WrongRange("it is longer than the " + std::to_string(request.total_bytes.value_or(0)) +
-                     " bytes that it should have");
+  Transfer& transfer = receiver.transfer;
+  check(curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &transfer.status));
+  transfer.wrong_range = transfer.wrong_range || code == CURLE_RANGE_ERROR;
+  if (code != CURLE_OK && transfer.fault.empty() &&
+      (!receiver.stopped_at_link || transfer.status >= 400)) {
+    transfer.fault =
+        without_token(reason[0] != '\0' ? reason.data() : curl_easy_strerror(code), request);
   }
-  if (code == CURLE_RANGE_ERROR) {
-    throw WrongRange("the server sends another part of it than was asked for");
-  }
-  if (sink.write_error != 0) {
-    throw std::system_error(sink.write_error, std::generic_category(), "it cannot be stored");
-  }
-  long status = 0;
-  check(curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status));
-  if (code != CURLE_OK && (!headers.stopped || status >= 400)) {
-    throw std::runtime_error(reason[0] != '\0' ? reason.data() : curl_easy_strerror(code));
-  }
+  return transfer;
 }
 
 }  // namespace
 }  // namespace plugbench
 
 int main(int argc, char** argv) {
+  using namespace plugbench;
   try {
-    if (argc != 4 && argc != 6) {
+    if (argc != 2 || variable(download_variable).empty()) {
       throw std::runtime_error("this program is a part of `plugbench fetch`; call that");
     }
-    plugbench::die_with_parent(std::stoi(argv[1]));
-    plugbench::Request request{argv[2], std::stol(argv[3])};
-    if (argc == 6) {
-      request.first_byte = std::stoll(argv[4]);
-      request.total_bytes = std::stoll(argv[5]);
-    }
-    plugbench::download(request);
-    return 0;
-  } catch (const plugbench::WrongRange& fault) {
-    std::fputs(fault.what(), stderr);
-    return plugbench::wrong_range_exit_code;
+    die_with_parent(std::stoi(argv[1]));
+    const auto request = decode_message<DownloadRequest>(variable(download_variable));
+    return write_all(answer_descriptor, encode_message(download(request))) ? 0 : 1;
   } catch (const std::exception& fault) {
     std::fputs(fault.what(), stderr);
     return 1;

@@ -27,9 +27,10 @@ const ComponentInfo& dataset_named(const std::string& name, const Registry& regi
   }
   const ComponentInfo* dataset = Catalog(registry.components).find(PB_KIND_DATASET, name);
   if (dataset == nullptr) {
-    throw Refusal("unknown dataset " + in_quotes(name) + suggestion(name, fetchable) +
-                  "\nFor a model on the hub, write OWNER/NAME, as in openai-community/gpt2." +
-                  registry.broken_hint());
+    throw Refusal(
+        "unknown dataset " + in_quotes(name) + suggestion(name, fetchable) +
+        "\nFor a model on the hub, write OWNER/NAME, as in openai-community/gpt2, or NAME@main." +
+        registry.broken_hint());
   }
   const std::string title = title_of(dataset->kind, dataset->name);
   if (const auto clash = registry.clashes.find(title); clash != registry.clashes.end()) {
@@ -93,17 +94,15 @@ bool is_fetched(const fs::path& folder, const Download& file) {
 }
 
 void fetch_file(const std::string& address, const fs::path& folder, const Download& file,
-                const Downloader& downloader,
-                const std::function<void(int64_t bytes)>& on_progress) {
+                const Search& search, const FetchProgress& progress) {
   const fs::path target = folder / file.name;
   const std::string url = address + (address.ends_with('/') ? "" : "/") + file.name;
-  if (std::error_code error; !fs::create_directories(folder, error) && error) {
-    throw std::system_error(error, "cannot make the folder " + folder.string());
-  }
+  make_folder(folder);
   const Signals signals;  // outlives the draft, so that an interrupt cannot skip its destructor
   AtomicFile draft(target);
-  const Transfer transfer = downloader.get(url, 0, file.bytes, draft.descriptor(), signals,
-                                           [&] { on_progress(draft.size_bytes()); });
+  const auto show = [&] { progress.show_file(draft.size_bytes(), file.name); };
+  const Transfer transfer =
+      run_downloads(search.program, {{url, file.bytes}}, signals, draft.descriptor(), show).front();
   const std::string fault = transfer.fault.empty() ? mismatch(draft.path(), file) : transfer.fault;
   if (!fault.empty()) {
     throw std::runtime_error("cannot fetch " + url + ": " + fault + "\nNothing was written to " +
@@ -117,8 +116,24 @@ void fetch_file(const std::string& address, const fs::path& folder, const Downlo
 
 }  // namespace
 
-fs::path fetch_dataset(const FetchRequest& request, const Search& search,
-                       const FetchProgress& progress) {
+void FetchProgress::show_file(int64_t bytes, const std::string& text) const {
+  bytes += done_bytes;
+  show(static_cast<double>(bytes) / static_cast<double>(std::max<int64_t>(total_bytes, 1)),
+       bytes_text(bytes) + " of " + bytes_text(total_bytes) + "  " + text);
+}
+
+void FetchProgress::finish_file(const std::string& name, int64_t bytes, const std::string& how) {
+  done_bytes += bytes;
+  print(paragraph(name + ": ", bytes_text(bytes) + ", " + how));
+}
+
+void make_folder(const fs::path& folder) {
+  if (std::error_code error; !fs::create_directories(folder, error) && error) {
+    throw std::system_error(error, "cannot make the folder " + folder.string());
+  }
+}
+
+fs::path fetch_dataset(const FetchRequest& request, const Search& search, FetchProgress progress) {
   const Registry registry = discover(search);
   const ComponentInfo& dataset = dataset_named(request.name, registry);
   if (request.to && request.to->empty()) {
@@ -127,29 +142,20 @@ fs::path fetch_dataset(const FetchRequest& request, const Search& search,
   const std::string address =
       request.from ? checked_address(*request.from) : dataset.downloads.address;
   fs::path folder = request.to ? fs::absolute(*request.to) : default_root(dataset);
-  const Downloader downloader(search.program);
-  uint64_t total_bytes = 0;
   std::set<std::string> present;
   for (const Download& file : dataset.downloads.files) {
-    total_bytes += file.bytes;
+    progress.total_bytes += file.bytes;
     if (is_fetched(folder, file)) {
       present.insert(file.name);
     }
   }
-  uint64_t done_bytes = 0;
   for (const Download& file : dataset.downloads.files) {
     const bool is_there = present.contains(file.name);
     if (!is_there) {
-      fetch_file(address, folder, file, downloader, [&](int64_t received_bytes) {
-        const uint64_t bytes = done_bytes + received_bytes;
-        progress.show(static_cast<double>(bytes) / static_cast<double>(total_bytes),
-                      bytes_text(bytes) + " of " + bytes_text(total_bytes) + "  " + file.name);
-      });
+      fetch_file(address, folder, file, search, progress);
     }
-    done_bytes += file.bytes;
-    progress.print(paragraph(
-        file.name + ": ",
-        bytes_text(file.bytes) + (is_there ? ", already there" : ", downloaded") + ", checked"));
+    progress.finish_file(file.name, file.bytes,
+                         is_there ? "already there, checked" : "downloaded, checked");
   }
   return folder;
 }

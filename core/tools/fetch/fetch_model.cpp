@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <format>
-#include <set>
+#include <plugbench/error.hpp>
 
-#include "core/base/formats/json.hpp"
+#include "core/base/formats/safetensors/shards.hpp"
+#include "core/base/formats/yaml/option.hpp"
 #include "core/base/system/process/environment.hpp"
 #include "core/base/text/file_name.hpp"
 #include "core/base/text/strings.hpp"
-#include "core/base/text/terminal.hpp"
 #include "core/base/text/units.hpp"
 #include "core/tools/fetch/fetch.hpp"
 #include "core/tools/fetch/hub_store.hpp"
@@ -20,22 +20,10 @@ constexpr const char* weights_name = "model.safetensors";
 constexpr const char* index_name = "model.safetensors.index.json";
 
 // A benchmark reads none of these, but with them `transformers` can use the same snapshot.
-std::vector<std::string> companion_names() {
-  return {"generation_config.json",
-          "preprocessor_config.json",
-          "processor_config.json",
-          "tokenizer.json",
-          "tokenizer_config.json",
-          "tokenizer.model",
-          "special_tokens_map.json",
-          "added_tokens.json",
-          "chat_template.jinja",
-          "vocab.json",
-          "vocab.txt",
-          "merges.txt",
-          "spiece.model",
-          "sentencepiece.bpe.model"};
-}
+constexpr const char* companion_names =
+    "generation_config.json preprocessor_config.json processor_config.json tokenizer.json "
+    "tokenizer_config.json tokenizer.model special_tokens_map.json added_tokens.json "
+    "chat_template.jinja vocab.json vocab.txt merges.txt spiece.model sentencepiece.bpe.model";
 
 // It becomes a path below the snapshot. Its ending keeps an index from naming a pickle.
 bool is_shard_name(const std::string& name) {
@@ -45,23 +33,21 @@ bool is_shard_name(const std::string& name) {
          joined(parts, "/") == name && std::ranges::all_of(parts, is_plain_name);
 }
 
-// Throws JsonError.
+// Throws pb::Error.
 std::vector<std::string> shards_in(const fs::path& index) {
   constexpr size_t most_shards = 10'000;
-  std::map<std::string, std::string> files_by_tensor;
-  unpack_key(parse_json(read_file(index)), "weight_map", files_by_tensor);
-  std::set<std::string> names;
-  for (const auto& [tensor, name] : files_by_tensor) {
-    if (!is_shard_name(name)) {
-      throw JsonError("it names the shard " + in_quotes(name) +
-                      ", which is no .safetensors file within the repository");
+  std::vector<std::string> names;
+  for (const fs::path& file : safetensors::files_of_index(index)) {
+    names.push_back(file.string().substr(index.parent_path().native().size() + 1));
+    if (!is_shard_name(names.back())) {
+      throw pb::Error("it names the shard " + in_quotes(names.back()) +
+                      ", which is no .safetensors file within the folder of the index");
     }
-    names.insert(name);
   }
-  if (names.empty() || names.size() > most_shards) {
-    throw JsonError("its 'weight_map' must name from 1 to 10,000 files");
+  if (names.size() > most_shards) {
+    throw pb::Error("it names over 10,000 shards");
   }
-  return {names.begin(), names.end()};
+  return names;
 }
 
 fs::path cached_snapshot(const HubName& name, const std::string& typed) {
@@ -98,49 +84,17 @@ fs::path cached_snapshot(const HubName& name, const std::string& typed) {
       name.repository, pickles.front().name, name.revision));
 }
 
-// Returns where each of them is.
-std::vector<fs::path> store_files(const std::vector<HubFile>& files, const HubStore& store,
-                                  const FetchProgress& progress) {
-  store.require_room(files);
-  int64_t total_bytes = 0;
-  for (const HubFile& file : files) {
-    total_bytes += file.bytes;
-  }
-  int64_t done_bytes = 0;
-  std::vector<fs::path> paths;
-  for (const HubFile& file : files) {
-    const HubStore::Stored stored = store.store(file, [&](int64_t bytes, const char* activity) {
-      progress.show(static_cast<double>(done_bytes + bytes) /
-                        static_cast<double>(std::max<int64_t>(total_bytes, 1)),
-                    std::format("{} of {}  {}", bytes_text(done_bytes + bytes),
-                                bytes_text(total_bytes), trimmed(activity + (" " + file.name))));
-    });
-    done_bytes += file.bytes;
-    paths.push_back(stored.path);
-    const std::string how = stored.was_there ? "already there"
-                            : stored.resumed_at_byte > 0
-                                ? "resumed at " + bytes_text(stored.resumed_at_byte)
-                                : "downloaded";
-    progress.print(paragraph(
-        file.name + ": ",
-        std::format(
-            "{}, {}, {}", bytes_text(file.bytes), how,
-            has_checksum(file) ? "checked" : "checked by size alone: the server has no checksum")));
-  }
-  return paths;
-}
-
-std::vector<HubFile> find_shards(const HubFile& index, const HubClient& client,
-                                 const HubStore& store, const FetchProgress& progress) {
+std::vector<HubFile> find_shards(const HubFile& index, const HubClient& client, HubStore& store) {
   constexpr int64_t largest_index_bytes = int64_t{1} << 27;
   if (index.bytes > largest_index_bytes) {
     client.fail(index.name, bytes_text(index.bytes) + " is too large for an index");
   }
+  store.store({index});
   std::vector<std::string> names;
   try {
-    names = shards_in(store_files({index}, store, progress).front());
-  } catch (const JsonError& fault) {
-    client.fail(index.name, std::string("it is no index of shards: ") + fault.what());
+    names = shards_in(store.path_of(index));
+  } catch (const pb::Error& fault) {
+    client.fail(index.name, printable(fault.what()));
   }
   std::vector<HubFile> shards = client.find(names);
   const auto missing = std::ranges::mismatch(names, shards, {}, {}, &HubFile::name).in1;
@@ -152,8 +106,7 @@ std::vector<HubFile> find_shards(const HubFile& index, const HubClient& client,
 
 }  // namespace
 
-fs::path fetch_model(const FetchRequest& request, const Search& search,
-                     const FetchProgress& progress) {
+fs::path fetch_model(const FetchRequest& request, const Search& search, FetchProgress progress) {
   const std::optional<HubName> name = parse_hub_name(request.name);
   if (!name) {
     throw Refusal(in_quotes(request.name) +
@@ -165,33 +118,28 @@ fs::path fetch_model(const FetchRequest& request, const Search& search,
         "--to is for datasets. A model goes into the Hugging Face cache; set HF_HUB_CACHE to have "
         "that elsewhere");
   }
-  if (is_switched_on("HF_HUB_OFFLINE") ||
-      (variable("HF_HUB_OFFLINE").empty() && is_switched_on("TRANSFORMERS_OFFLINE"))) {
+  if (const std::string offline = variable("HF_HUB_OFFLINE");
+      parse_boolean(offline.empty() ? variable("TRANSFORMERS_OFFLINE") : offline).value_or(false)) {
     fs::path snapshot = cached_snapshot(*name, request.name);
     progress.print("Offline, so this is the cached copy, unchecked.\n");
     return snapshot;
   }
   const HubClient client(*name, request.from, search.program);
-  const HubStore store(*name, client);
+  HubStore store(*name, client, std::move(progress));
   // Where there are both, `transformers` also takes the single file.
-  const std::vector<HubFile> weights = client.find({weights_name, index_name});
+  std::vector<HubFile> weights = client.find({weights_name, index_name});
   if (weights.empty()) {
     refuse_without_safetensors(*name, client);
   }
-  std::vector<HubFile> files = client.find(companion_names());
+  weights.resize(1);
+  if (weights.front().name == index_name) {
+    weights = find_shards(weights.front(), client, store);
+  }
+  std::vector<HubFile> files = client.find(split(companion_names, " "));
   files.push_back(client.config());
-  const bool is_sharded = weights.front().name == index_name;
-  if (is_sharded) {
-    std::ranges::move(find_shards(weights.front(), client, store, progress),
-                      std::back_inserter(files));
-  } else {
-    files.push_back(weights.front());
-  }
-  store_files(files, store, progress);
-  if (is_sharded) {
-    files.push_back(weights.front());
-  }
-  return store.publish(files);
+  files.insert(files.end(), weights.begin(), weights.end());
+  store.store(files);
+  return store.publish();
 }
 
 }  // namespace plugbench

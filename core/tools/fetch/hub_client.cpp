@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <format>
 
-#include "core/base/system/files/io.hpp"
+#include "core/base/formats/yaml/option.hpp"
 #include "core/base/system/process/environment.hpp"
 #include "core/base/text/number.hpp"
 #include "core/base/text/refusal.hpp"
@@ -13,17 +13,16 @@
 namespace plugbench {
 namespace {
 
-constexpr const char* hidden_token = "(token)";
 constexpr std::string_view plain_characters =
-    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+    "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_";
 
-std::string percent_encoded(std::string_view text, bool keeps_slashes) {
+std::string percent_encoded(std::string_view text, const char* also_kept) {
+  const std::string kept = std::string(plain_characters) + also_kept;
   std::string encoded;
   for (const char letter : text) {
-    const bool kept =
-        plain_characters.find(letter) != std::string_view::npos || (keeps_slashes && letter == '/');
-    encoded +=
-        kept ? std::string(1, letter) : std::format("%{:02X}", static_cast<unsigned char>(letter));
+    encoded += kept.find(letter) != std::string::npos
+                   ? std::string(1, letter)
+                   : std::format("%{:02X}", static_cast<unsigned char>(letter));
   }
   return encoded;
 }
@@ -64,7 +63,7 @@ std::string checked_token(const std::string& text, const std::string& source) {
 }
 
 std::string read_token() {
-  if (is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
+  if (parse_boolean(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN")).value_or(false)) {
     return "";
   }
   for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}) {
@@ -79,30 +78,17 @@ std::string read_token() {
   return checked_token(read_text_file(file, place_in({file.string()})), file.string());
 }
 
-// It names a file in the cache.
-bool is_safe_etag(const std::string& etag) {
-  constexpr size_t longest = 128;
-  return !etag.empty() && etag.size() <= longest &&
-         etag.find_first_not_of(plain_characters) == std::string::npos &&
-         etag.find('.') == std::string::npos;
-}
-
 }  // namespace
 
-bool is_switched_on(const char* variable_name) {
-  const std::string value = lower_case(variable(variable_name));
-  return value == "1" || value == "on" || value == "yes" || value == "true";
-}
-
 HubClient::HubClient(HubName name, const std::optional<std::string>& mirror,
-                     const std::filesystem::path& program)
+                     std::filesystem::path program)
     : name_(std::move(name)),
+      program_(std::move(program)),
       is_mirror_(mirror.has_value()),
       endpoint_(read_endpoint(mirror)),
-      token_(is_mirror_ ? "" : read_token()),
-      downloader_(program, token_, seconds_variable("HF_HUB_DOWNLOAD_TIMEOUT", 30)) {
+      token_(is_mirror_ ? "" : read_token()) {
   const std::string file = "config.json";
-  const Transfer transfer = downloader_.head({url_of(file)}).front();
+  const Transfer transfer = run_downloads(program_, {request_for(file)}, Signals()).front();
   if (!transfer.fault.empty()) {
     fail(file, explain(transfer));
   }
@@ -113,22 +99,21 @@ HubClient::HubClient(HubName name, const std::optional<std::string>& mirror,
          "login page of this network");
   }
   if (!is_commit_id(commit) || (is_commit_id(name_.revision) && commit != name_.revision)) {
-    fail(file, "the server gives the wrong commit id " + quoted_without_token(commit));
+    fail(file, "the server gives the wrong commit id " + in_quotes(commit));
   }
   config_ = read_file_headers(file, transfer);
   commit_ = commit;
 }
 
 std::vector<HubFile> HubClient::find(const std::vector<std::string>& names) const {
-  std::vector<std::string> urls(names.size());
-  std::ranges::transform(names, urls.begin(),
-                         [this](const std::string& name) { return url_of(name); });
-  const std::vector<Transfer> transfers = downloader_.head(urls);
+  std::vector<DownloadRequest> requests(names.size());
+  std::ranges::transform(names, requests.begin(), std::bind_front(&HubClient::request_for, this));
+  const std::vector<Transfer> transfers = run_downloads(program_, requests, Signals());
   std::vector<HubFile> files;
   for (size_t i = 0; i < names.size(); ++i) {
     if (transfers[i].fault.empty()) {
       files.push_back(read_file_headers(names[i], transfers[i]));
-    } else if (transfers[i].status() != 404) {
+    } else if (transfers[i].status != 404) {
       fail(names[i], explain(transfers[i]));
     }
   }
@@ -137,22 +122,23 @@ std::vector<HubFile> HubClient::find(const std::vector<std::string>& names) cons
 
 Transfer HubClient::get(const HubFile& file, int64_t first_byte, int descriptor,
                         const std::function<void()>& on_tick) const {
-  return downloader_.get(url_of(file.name), first_byte, file.bytes, descriptor, Signals(), on_tick);
+  DownloadRequest request = request_for(file.name);
+  request.total_bytes = file.bytes;
+  request.first_byte = first_byte;
+  return run_downloads(program_, {request}, Signals(), descriptor, on_tick).front();
 }
 
 void HubClient::fail(const std::string& file, const std::string& cause) const {
-  const std::string message = std::format("cannot fetch {} of {} from {}: {}", file,
-                                          name_.repository, without_credentials(endpoint_), cause);
-  // A server may repeat what it was sent.
-  throw std::runtime_error(token_.empty() ? message : replaced(message, token_, hidden_token));
+  throw std::runtime_error(std::format("cannot fetch {} of {} from {}: {}", file, name_.repository,
+                                       without_credentials(endpoint_), cause));
 }
 
 std::string HubClient::explain(const Transfer& transfer) const {
-  const int status = transfer.status();
+  const long status = transfer.status;
   const std::string code = transfer.header("x-error-code");
   const std::string remark = transfer.header("x-error-message");
   const std::string answer = std::format("the server answered {}", status) +
-                             (remark.empty() ? "" : ", " + quoted_without_token(remark));
+                             (remark.empty() ? "" : ", " + in_quotes(remark));
   if (status == 401 || status == 403) {
     return answer +
            (code == "GatedRepo" ? "\nThe model is gated: accept its terms on its page at the hub. "
@@ -180,37 +166,33 @@ std::string HubClient::explain(const Transfer& transfer) const {
                         "before runs without them.");
 }
 
-std::string HubClient::url_of(const std::string& file) const {
-  return std::format("{}/{}/resolve/{}/{}", endpoint_, name_.repository,
-                     percent_encoded(commit_.empty() ? name_.revision : commit_, false),
-                     percent_encoded(file, true));
+DownloadRequest HubClient::request_for(const std::string& file) const {
+  return {.url = std::format("{}/{}/resolve/{}/{}", endpoint_, name_.repository,
+                             percent_encoded(commit_.empty() ? name_.revision : commit_, "."),
+                             percent_encoded(file, "./")),
+          .token = token_,
+          .longest_silence_seconds = seconds_variable("HF_HUB_DOWNLOAD_TIMEOUT", 30)};
 }
 
 // A large file lies on another server, and the hub describes it in the redirect that leads there.
 HubFile HubClient::read_file_headers(const std::string& name, const Transfer& transfer) const {
   constexpr int64_t largest_bytes = int64_t{1} << 46;
+  constexpr size_t longest_etag = 128;
   const auto header = [&](const char* linked, const char* own) {
-    const std::string value = transfer.header(linked);
-    return !value.empty() || transfer.status() != 200
-               ? value
-               : Transfer{{transfer.responses.back()}}.header(own);
+    return transfer.header(transfer.headers.contains(linked) ? linked : own);
   };
   const std::string etag = header("x-linked-etag", "etag");
   HubFile file{name, replaced(etag.substr(etag.starts_with("W/") ? 2 : 0), "\"", ""),
                parse_integer(header("x-linked-size", "content-length")).value_or(-1)};
-  if (!is_safe_etag(file.etag)) {
-    fail(name, "the server gives the etag " + quoted_without_token(file.etag) +
+  if (file.etag.empty() || file.etag.size() > longest_etag ||
+      file.etag.find_first_not_of(plain_characters) != std::string::npos) {
+    fail(name, "the server gives the etag " + in_quotes(file.etag) +
                    ", which cannot name a file in the cache");
   }
   if (file.bytes < 0 || file.bytes > largest_bytes) {
     fail(name, "the server gives no size for it that a file could have");
   }
   return file;
-}
-
-// Quoting may cut a text short, and the part of a token would no longer be found.
-std::string HubClient::quoted_without_token(const std::string& text) const {
-  return in_quotes(token_.empty() ? text : replaced(text, token_, hidden_token));
 }
 
 }  // namespace plugbench

@@ -16,22 +16,18 @@ struct HubFile {
   int64_t bytes = 0;
 };
 
-// Whether one of the hub's switches, such as HF_HUB_OFFLINE, is on.
-bool is_switched_on(const char* variable_name);
-
 class HubClient {
  public:
   // Asks for config.json, which ties the revision to one commit for all later calls. `mirror`
   // replaces HF_ENDPOINT, and gets no token. Throws Refusal, Interrupted and std::runtime_error.
-  HubClient(HubName name, const std::optional<std::string>& mirror,
-            const std::filesystem::path& program);
+  HubClient(HubName name, const std::optional<std::string>& mirror, std::filesystem::path program);
 
   [[nodiscard]] const std::string& commit() const { return commit_; }
   [[nodiscard]] const HubFile& config() const { return config_; }
 
   // Those of the files that the repository has, in the same order.
   [[nodiscard]] std::vector<HubFile> find(const std::vector<std::string>& names) const;
-  // As Downloader::get.
+  // As run_downloads.
   [[nodiscard]] Transfer get(const HubFile& file, int64_t first_byte, int descriptor,
                              const std::function<void()>& on_tick) const;
 
@@ -41,15 +37,14 @@ class HubClient {
   [[nodiscard]] std::string explain(const Transfer& transfer) const;
 
  private:
-  [[nodiscard]] std::string url_of(const std::string& file) const;
+  [[nodiscard]] DownloadRequest request_for(const std::string& file) const;
   [[nodiscard]] HubFile read_file_headers(const std::string& name, const Transfer& transfer) const;
-  [[nodiscard]] std::string quoted_without_token(const std::string& text) const;
 
   HubName name_;
+  std::filesystem::path program_;
   bool is_mirror_;
   std::string endpoint_;
   std::string token_;
-  Downloader downloader_;
   std::string commit_;
   HubFile config_;
 };

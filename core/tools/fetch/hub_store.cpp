@@ -27,6 +27,12 @@ int64_t bytes_at(const fs::path& path) {
   return error ? -1 : static_cast<int64_t>(bytes);
 }
 
+// Whether the etag is a hash of the content, as the hub's own are.
+bool has_checksum(const HubFile& file) {
+  return (file.etag.size() == sha256_digits || file.etag.size() == sha1_digits) &&
+         file.etag.find_first_not_of("0123456789abcdef") == std::string::npos;
+}
+
 // The hub names a large file by its SHA-256, and any other as git does. Some mirrors use the SHA-1
 // of the content alone.
 bool holds_content_of(const fs::path& path, const HubFile& file) {
@@ -38,12 +44,6 @@ bool holds_content_of(const fs::path& path, const HubFile& file) {
   }
   return sha1_of_file(path, std::format("blob {}", file.bytes) + '\0') == file.etag ||
          sha1_of_file(path) == file.etag;
-}
-
-void make_folder(const fs::path& folder) {
-  if (std::error_code error; !fs::create_directories(folder, error) && error) {
-    throw std::system_error(error, "cannot make the folder " + folder.string());
-  }
 }
 
 // In one step, so that a reader never finds the name missing.
@@ -60,16 +60,25 @@ void link_blob(const fs::path& blob, const fs::path& link) {
 
 }  // namespace
 
-bool has_checksum(const HubFile& file) {
-  return (file.etag.size() == sha256_digits || file.etag.size() == sha1_digits) &&
-         file.etag.find_first_not_of("0123456789abcdef") == std::string::npos;
-}
-
-HubStore::HubStore(const HubName& name, const HubClient& client)
+HubStore::HubStore(const HubName& name, const HubClient& client, FetchProgress progress)
     : client_(client),
+      progress_(std::move(progress)),
       revision_(name.revision),
       folder_(hub_repository_folder(name)),
       snapshot_(folder_ / "snapshots" / client.commit()) {}
+
+void HubStore::store(const std::vector<HubFile>& files) {
+  require_room(files);
+  for (const HubFile& file : files) {
+    progress_.total_bytes += file.bytes;
+  }
+  for (const HubFile& file : files) {
+    progress_.finish_file(
+        file.name, file.bytes,
+        store_file(file) + ", checked" +
+            (has_checksum(file) ? "" : " by size alone: the server has no checksum"));
+  }
+}
 
 void HubStore::require_room(const std::vector<HubFile>& files) const {
   uint64_t missing_bytes = 0;
@@ -94,38 +103,30 @@ void HubStore::require_room(const std::vector<HubFile>& files) const {
   }
 }
 
-HubStore::Stored HubStore::store(const HubFile& file, const OnProgress& on_progress) const {
+std::string HubStore::store_file(const HubFile& file) {
   const fs::path blob = blob_of(file);
   const fs::path named = snapshot_ / file.name;
-  on_progress(0, "checking");
+  progress_.show_file(0, "checking " + file.name);
   // On a file system without links, the snapshot holds the file itself.
-  if (std::error_code ignored;
-      !fs::is_symlink(named, ignored) && has_checksum(file) && holds_content_of(named, file)) {
-    return {named, true};
-  }
+  std::error_code ignored;
+  const bool is_in_snapshot =
+      !fs::is_symlink(named, ignored) && has_checksum(file) && holds_content_of(named, file);
+  stored_[file.name] = is_in_snapshot ? named : blob;
   // Before the lock, which a cache that is read-only would not give.
   const std::string stamp = file_stamp(blob);
-  if (holds_content_of(blob, file)) {
-    return {blob, true};
+  if (is_in_snapshot || holds_content_of(blob, file)) {
+    return "already there";
   }
   make_folder(blob.parent_path());
-  const Descriptor held = lock(file, on_progress);
-  if (file_stamp(blob) != stamp && holds_content_of(blob, file)) {
-    return {blob, true};
-  }
-  return {blob, false, download(file, on_progress)};
+  const Descriptor held = lock(file);
+  return file_stamp(blob) != stamp && holds_content_of(blob, file) ? "already there"
+                                                                   : download(file);
 }
 
-fs::path HubStore::publish(const std::vector<HubFile>& files) const {
-  for (const HubFile& file : files) {
-    const fs::path blob = blob_of(file);
-    const fs::path named = snapshot_ / file.name;
-    std::error_code ignored;
-    const bool is_right = fs::is_symlink(named, ignored)
-                              ? fs::equivalent(named, blob, ignored)
-                              : has_checksum(file) && holds_content_of(named, file);
-    if (!is_right) {
-      link_blob(blob, named);
+fs::path HubStore::publish() const {
+  for (const auto& [name, content] : stored_) {
+    if (std::error_code ignored; !fs::equivalent(snapshot_ / name, content, ignored)) {
+      link_blob(content, snapshot_ / name);
     }
   }
   const fs::path ref = folder_ / "refs" / revision_;
@@ -140,7 +141,7 @@ fs::path HubStore::blob_of(const HubFile& file, const char* ending) const {
   return folder_ / "blobs" / (file.etag + ending);
 }
 
-Descriptor HubStore::lock(const HubFile& file, const OnProgress& on_progress) const {
+Descriptor HubStore::lock(const HubFile& file) const {
   const fs::path locks = folder_.parent_path() / ".locks" / folder_.filename();
   make_folder(locks);
   while (true) {
@@ -153,14 +154,13 @@ Descriptor HubStore::lock(const HubFile& file, const OnProgress& on_progress) co
       fchmod(held.get(), shared_with_group);
       return held;
     }
-    on_progress(std::max<int64_t>(0, bytes_at(blob_of(file, partial_ending))),
-                "waiting for another download of");
+    progress_.show_file(std::max<int64_t>(0, bytes_at(blob_of(file, partial_ending))),
+                        "waiting for another download of " + file.name);
     Signals().wait(0.1);
   }
 }
 
-// Returns the byte at which it took up an earlier attempt.
-int64_t HubStore::download(const HubFile& file, const OnProgress& on_progress) const {
+std::string HubStore::download(const HubFile& file) const {
   const fs::path partial = blob_of(file, partial_ending);
   const Descriptor output = open_file(partial, O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW);
   const auto fail = [&](const std::string& cause, bool keeps) {
@@ -172,16 +172,15 @@ int64_t HubStore::download(const HubFile& file, const OnProgress& on_progress) c
                  std::format("{}\n{} of {} are kept; run the same command again to go on.", cause,
                              bytes_text(bytes_at(partial)), bytes_text(file.bytes)));
   };
+  const auto show = [&] { progress_.show_file(bytes_at(partial), file.name); };
   // Only a checksum can tell whether the kept part is right.
   const int64_t kept_bytes = bytes_at(partial);
   for (int64_t first = has_checksum(file) && kept_bytes <= file.bytes ? kept_bytes : 0;;
        first = 0) {
     fs::resize_file(partial, first);
     const Transfer transfer =
-        first == file.bytes
-            ? Transfer()
-            : client_.get(file, first, output.get(), [&] { on_progress(bytes_at(partial), ""); });
-    if (first > 0 && (transfer.wrong_range || transfer.status() == 416)) {
+        first == file.bytes ? Transfer() : client_.get(file, first, output.get(), show);
+    if (first > 0 && (transfer.wrong_range || transfer.status == 416)) {
       continue;
     }
     if (!transfer.fault.empty()) {
@@ -190,13 +189,13 @@ int64_t HubStore::download(const HubFile& file, const OnProgress& on_progress) c
     if (bytes_at(partial) < file.bytes) {
       fail(std::format("it ended after {} of its {} bytes", bytes_at(partial), file.bytes), true);
     }
-    on_progress(file.bytes, "checking");
+    progress_.show_file(file.bytes, "checking " + file.name);
     if (holds_content_of(partial, file)) {
       if (fsync(output.get()) != 0) {
         throw_errno("cannot write", partial);
       }
       fs::rename(partial, blob_of(file));
-      return first;
+      return first > 0 ? "resumed at " + bytes_text(first) : "downloaded";
     }
     if (first == 0) {
       fail(std::format("its {} checksum is not the {} that the server gives, so it was not kept; "

@@ -1,16 +1,108 @@
 #include "core/tools/load_experiment/implied_experiment.hpp"
 
+#include <fcntl.h>
+#include <plugbench/abi/files.h>
+
 #include <algorithm>
 #include <format>
+#include <plugbench/error.hpp>
 
+#include "core/base/formats/json.hpp"
+#include "core/base/system/files/io.hpp"
+#include "core/base/system/files/user_path.hpp"
+#include "core/base/system/process/child.hpp"
 #include "core/base/text/strings.hpp"
 #include "core/base/text/text_file.hpp"
-#include "core/tools/load_experiment/model_files.hpp"
+#include "core/host/plugin/library.hpp"
+#include "core/tools/load_experiment/pins.hpp"
 
 namespace plugbench {
+
+struct FilesAnswer {
+  enum class Kind { declined, taken, unusable, broken };
+
+  Kind kind = Kind::declined;
+  std::string model;
+  std::string option;  // the one that gets the path
+  std::string text;    // the experiment's keys if it is taken, or else what went wrong
+};
+
 namespace {
 
 namespace fs = std::filesystem;
+
+FilesAnswer broken_answer(std::string cause) {
+  return {.kind = FilesAnswer::Kind::broken, .text = std::move(cause)};
+}
+
+FilesAnswer read_files_answer(const Captured& child, const ComponentInfo& model) {
+  const std::string output = output_tail(child.output);
+  if (!child.exit) {
+    return broken_answer(child.answer_too_large
+                             ? "its answer is too large"
+                             : "it did not answer in time; PLUGBENCH_PROBE_SECONDS sets the limit" +
+                                   output);
+  }
+  if (!child.exit->clean() || child.answer.empty()) {
+    return broken_answer("the process that asked it " + describe(*child.exit) + output);
+  }
+  try {
+    auto answer = decode_message<FilesAnswer>(child.answer);
+    const OptionSchema* option = find_option(model.options, answer.option);
+    if (answer.kind == FilesAnswer::Kind::taken &&
+        (option == nullptr || option->type != PB_VALUE_PATH)) {
+      return broken_answer("its " PB_FILES_ID " names " + in_quotes(answer.option) +
+                           ", which is none of its path options");
+    }
+    return answer;
+  } catch (const JsonError&) {
+    return broken_answer("it wrote to a file descriptor that is not its own");
+  }
+}
+
+FilesAnswer open_with(const PbComponent* model, const std::string& path) {
+  const auto table = model != nullptr ? find_table<PbFilesInterface>(copy_table(model), PB_FILES_ID)
+                                      : std::nullopt;
+  if (!table || table->option == nullptr || table->open == nullptr) {
+    return broken_answer("its table for " PB_FILES_ID " needs both 'option' and 'open'");
+  }
+  FilesAnswer answer{.option = table->option};
+  const PbTakeKeys take = [](void* host, const char* keys) {
+    FilesAnswer& given = *static_cast<FilesAnswer*>(host);
+    given.kind = FilesAnswer::Kind::taken;
+    given.text = keys != nullptr ? keys : "";
+  };
+  try {
+    pb::call(table->open, path.c_str(), static_cast<void*>(&answer), take);
+  } catch (const pb::Error& error) {
+    return {.kind = FilesAnswer::Kind::unusable, .text = error.what()};
+  }
+  return answer;
+}
+
+// One answer for each model that offers files/1.
+std::vector<FilesAnswer> ask_models(const std::string& path, const Registry& registry,
+                                    const Search& search) {
+  std::vector<const ComponentInfo*> models;
+  std::vector<Launch> launches;
+  for (const ComponentInfo& component : registry.components) {
+    // A name that clashes is asked once, and the run then reports the clash.
+    if (&component == registry.find(PB_KIND_MODEL, component.name) &&
+        std::ranges::count(component.interfaces, PB_FILES_ID) != 0) {
+      models.push_back(&component);
+      launches.push_back({search.program,
+                          {open_command, std::to_string(getpid()), component.file.string(),
+                           component.name, path}});
+    }
+  }
+  const std::vector<Captured> children = run_and_capture(launches, Signals(), search.probe_seconds);
+  std::vector<FilesAnswer> answers;
+  for (size_t i = 0; i < models.size(); ++i) {
+    answers.push_back(read_files_answer(children[i], *models[i]));
+    answers.back().model = models[i]->name;
+  }
+  return answers;
+}
 
 bool is_absent(const fs::path& path) {
   std::error_code ignored;
@@ -37,19 +129,15 @@ bool is_faulty_experiment(const fs::path& file) {
   }
 }
 
-// One spelling however it was typed, so that a run can be resumed. Links stay, as in a file's
-// paths, unless a `..` follows them.
+// One spelling however it was typed, so that a run can be resumed.
 fs::path full_path(const fs::path& operand) {
-  const fs::path whole = fs::absolute(operand);
-  const bool climbs = std::ranges::count(whole, fs::path("..")) != 0;
-  const fs::path path = climbs ? fs::weakly_canonical(whole) : whole.lexically_normal();
+  const fs::path path = tidied(fs::absolute(operand));
   return path.has_filename() ? path : path.parent_path();
 }
 
 std::string name_from(const fs::path& path) {
-  const std::string name = path.is_relative() ? fs::path(split(path.string(), "@").at(0)).filename()
-                           : fs::is_directory(path) ? path.filename()
-                                                    : path.stem();
+  const fs::path named = path.is_relative() ? fs::path(split(path.string(), "@").at(0)) : path;
+  const std::string name = fs::is_regular_file(path) ? named.stem() : named.filename();
   return name.empty() ? "model" : name;
 }
 
@@ -146,6 +234,19 @@ NodePointer implied_experiment(const fs::path& operand, Registry& registry, cons
     refuse(place, "this path is not valid UTF-8, so results cannot record it");
   }
   return experiment_of(*taker, path, place, registry.find(PB_KIND_MODEL, taker->model)->file);
+}
+
+void open_main(const std::filesystem::path& plugin_file, const std::string& model,
+               const std::string& path) {
+  fcntl(answer_descriptor, F_SETFD, FD_CLOEXEC);
+  FilesAnswer answer;
+  try {
+    answer = open_with(find_component(open_plugin(plugin_file), PB_KIND_MODEL, model), path);
+  } catch (const std::exception& fault) {
+    answer = broken_answer(fault.what());
+  }
+  // The plugin's destructors have nothing to add, and could hang.
+  _exit(write_all(answer_descriptor, encode_message(answer)) ? 0 : 1);
 }
 
 }  // namespace plugbench

@@ -15,4 +15,10 @@ bool may_be_a_model(const std::filesystem::path& operand);
 NodePointer implied_experiment(const std::filesystem::path& operand, Registry& registry,
                                const Search& search);
 
+// Each model is asked in a child, `PROGRAM internal-open PARENT_ID PLUGIN_FILE MODEL PATH`, whose
+// whole life is open_main.
+inline constexpr const char* open_command = "internal-open";
+[[noreturn]] void open_main(const std::filesystem::path& plugin_file, const std::string& model,
+                            const std::string& path);
+
 }  // namespace plugbench

@@ -138,7 +138,7 @@ TEST_CASE_FIXTURE(Hub, "a sharded model comes with its index which may name only
   for (const char* name : {"../../../out.safetensors", "/tmp/out.safetensors", "pytorch_model.bin",
                            "a\nb.safetensors"}) {
     offer_index(name);
-    fail(3, "no .safetensors file within the repository");
+    fail(3, "file within the folder of the index");
   }
   offer_index("more/t w#o.safetensors");
   fail(3, "does not have it");
@@ -229,9 +229,12 @@ TEST_CASE_FIXTURE(Hub, "the token goes to the hub alone and into no file or mess
   hub.serve(path_of("vocab.txt"), {"", "403 Forbidden", "X-Error-Message: " + secret + "?\r\n"});
   CHECK_FALSE(contains(fail(3, "Check that your token").err, secret));
 
+  offer("vocab.txt", "abc", secret);  // an etag becomes a file's name
+  CHECK_FALSE(contains(fail(3, "cannot name a file").err, secret));
+
   Server same_port(2,
                    static_cast<uint16_t>(std::stoi(plugbench::split(hub.address(), ":").back())));
-  hub.serve(path_of("vocab.txt"),
+  hub.serve("HEAD " + path_of("vocab.txt"),
             {"", "307 Moved", "Location: " + same_port.address() + "/elsewhere\r\n"});
   hub.serve(path_of("merges.txt"), {"", "307 Moved", "Location: /renamed\r\n"});
   hub.take_log();
@@ -246,6 +249,9 @@ TEST_CASE_FIXTURE(Hub, "the token goes to the hub alone and into no file or mess
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(program.home.path())) {
     CHECK_FALSE(contains(entry.path().string() + read_if_present(entry.path()), secret));
   }
+
+  program.environment["HF_TOKEN"] = "0";  // as a mirror's users set it; the commit id holds it too
+  succeed();
 
   program.environment["HF_TOKEN"] = "";
   program.home.write("cache/huggingface/token", "\xEF\xBB\xBF" + secret + "\r\n");

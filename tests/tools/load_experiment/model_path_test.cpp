@@ -49,7 +49,6 @@ struct Takers {
 TEST_CASE_FIXTURE(Takers, "a model's folder stands for an experiment whatever its name holds") {
   const std::string name = "[a, b]: ${HOME} #'{";
   program.home.write(name + "/takers", "first: {phase: infer, batch_size: 3, model: {depth: 2}}");
-  program.environment["HF_TOKEN"] = "hf_notForOthers";
   const Json results = run(name + "/", {"--set", "batch_size=5"});
   const Json& config = results["cases"][0]["config"];
   CHECK(results["name"] == name);
@@ -57,12 +56,24 @@ TEST_CASE_FIXTURE(Takers, "a model's folder stands for an experiment whatever it
   CHECK(config["phase"] == "infer");
   CHECK(config["batch_size"] == 5);
   CHECK(contains(results.dump(), "the worker got " + (home / name).string()));
-  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(home / "out-1")) {
-    CHECK_FALSE(contains(plugbench::read_if_present(entry.path()), "hf_notForOthers"));
-  }
   CHECK(
       call("run", "./" + name, {"--set", "batch_size=5", "--resume", "--out", "out-1"}).exit_code ==
       0);
+}
+
+TEST_CASE_FIXTURE(Takers, "a plugin that prints its variables cannot give the hub's token away") {
+  program.home.write("it/takers", "first: {}\nsecond: crash");
+  program.environment["HF_TOKEN"] = "hf_notForOthers";
+  program.environment["HUGGING_FACE_HUB_TOKEN"] = "hf_notForOthers";
+  program.environment["TAKERS_WORD"] = "forAllToSee";
+  CHECK(contains(run("it")["notes"].dump(), "forAllToSee"));
+  std::string logs;
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(home / "out-1")) {
+    const std::string text = plugbench::read_if_present(entry.path());
+    CHECK_FALSE(contains(text, "hf_notForOthers"));
+    logs += entry.path().extension() == ".log" ? text : "";
+  }
+  CHECK(contains(logs, "forAllToSee"));
 }
 
 TEST_CASE_FIXTURE(Takers, "every command that runs an experiment takes a model's file") {

@@ -2,6 +2,7 @@
 // `takers` file, as in "first: {batch_size: 3}". In place of keys it may say fail, crash or hang.
 #include <unistd.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -9,6 +10,15 @@
 #include <plugbench/network.hpp>
 
 namespace {
+
+// As a careless plugin might.
+void print_environment() {
+  for (const char* name : {"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "TAKERS_WORD"}) {
+    if (const char* value = std::getenv(name)) {
+      std::fprintf(stderr, "%s\n", value);
+    }
+  }
+}
 
 std::optional<std::string> answer_of(const std::string& model, const std::filesystem::path& path) {
   std::ifstream lines(std::filesystem::is_directory(path) ? path / "takers" : path);
@@ -21,6 +31,7 @@ std::optional<std::string> answer_of(const std::string& model, const std::filesy
       throw pb::Error("its weights are missing");
     }
     if (keys == "crash") {
+      print_environment();
       std::abort();
     }
     if (keys == "hang") {
@@ -40,6 +51,7 @@ std::optional<std::string> open_second(const std::string& path) {
 }
 
 void describe(pb::Graph& g, const pb::Options& options) {
+  print_environment();
   g.note("the worker got " + options.text("source"));
   g.minimize(g.softmax_cross_entropy(g.dense(g.input("input"), 3), g.input("target")));
 }

@@ -23,29 +23,6 @@ Files in_order(Files files) {
   return files;
 }
 
-Files files_of_index(const fs::path& index) {
-  if (std::error_code error; !fs::is_regular_file(index, error)) {
-    throw pb::NotFound(index.string() + ": there is no such file");
-  }
-  const auto json = nlohmann::json::parse(std::ifstream(index), nullptr, false);
-  const auto map = json.find("weight_map");
-  if (map == json.end() || !map->is_object() || map->empty()) {
-    throw pb::Error(index.string() +
-                    ": is no index of shards, which is JSON with a 'weight_map' from each tensor "
-                    "to its file");
-  }
-  std::set<fs::path> files;
-  for (const auto& [tensor, name] : map->items()) {
-    const fs::path file = name.is_string() ? name.get<std::string>() : "";
-    if (file.empty() || file.is_absolute() || std::ranges::count(file, fs::path("..")) > 0) {
-      throw pb::Error(index.string() + ": tensor '" + tensor +
-                      "' needs the name of a file within the folder of the index");
-    }
-    files.insert(index.parent_path() / file);
-  }
-  return in_order({files.begin(), files.end()});
-}
-
 Files files_ending_in(const fs::path& folder, std::string_view ending) {
   Files files;
   std::error_code error;
@@ -127,6 +104,29 @@ Files files_of_folder(const fs::path& folder) {
 }
 
 }  // namespace
+
+Files files_of_index(const fs::path& index) {
+  if (std::error_code error; !fs::is_regular_file(index, error)) {
+    throw pb::NotFound(index.string() + ": there is no such file");
+  }
+  const auto json = nlohmann::json::parse(std::ifstream(index), nullptr, false);
+  const auto map = json.find("weight_map");
+  if (map == json.end() || !map->is_object() || map->empty()) {
+    throw pb::Error(index.string() +
+                    ": is no index of shards, which is JSON with a 'weight_map' from each tensor "
+                    "to its file");
+  }
+  std::set<fs::path> files;
+  for (const auto& [tensor, name] : map->items()) {
+    const fs::path file = name.is_string() ? name.get<std::string>() : "";
+    if (file.empty() || file.is_absolute() || std::ranges::count(file, fs::path("..")) > 0) {
+      throw pb::Error(index.string() + ": tensor '" + tensor +
+                      "' needs the name of a file within the folder of the index");
+    }
+    files.insert(index.parent_path() / file);
+  }
+  return in_order({files.begin(), files.end()});
+}
 
 Files list_shards(const fs::path& path) {
   if (std::error_code error; fs::is_directory(path, error)) {

@@ -6,6 +6,9 @@
 
 namespace safetensors {
 
+// The files that an index names, in the order of their numbers. All are below the index's folder.
+std::vector<std::filesystem::path> files_of_index(const std::filesystem::path& index);
+
 // The files that a path stands for, in the order of their numbers: those that a `*.json` index
 // names, those of a folder (by its index, if it has one), or else the file itself. Refuses a folder
 // that mixes sets of shards or lacks one.

@@ -55,16 +55,6 @@ std::string_view bytes_of(const T* values, size_t count) {
   return {reinterpret_cast<const char*>(values), count * sizeof(T)};
 }
 
-void append_integers(plugbench::AtomicFile& output, std::span<const float> values) {
-  constexpr size_t piece_length = 65'536;
-  for (size_t first = 0; first < values.size(); first += piece_length) {
-    std::vector<int64_t> piece(std::min(piece_length, values.size() - first));
-    std::ranges::transform(values.subspan(first, piece.size()), piece.begin(),
-                           [](float value) { return std::llround(value); });
-    output.append(bytes_of(piece.data(), piece.size()));
-  }
-}
-
 }  // namespace
 
 void check_writing(const std::filesystem::path& file, std::span<const pb::TensorInfo> tensors) {
@@ -84,7 +74,9 @@ void write(const std::filesystem::path& file, std::span<const pb::TensorInfo> te
     std::vector<float> values(static_cast<size_t>(pb::element_count(tensors[index].shape)));
     fill(index, values);
     if (holds_integers(tensors[index])) {
-      append_integers(output, values);
+      std::vector<int64_t> integers(values.size());
+      std::ranges::transform(values, integers.begin(), [](float one) { return std::llround(one); });
+      output.append(bytes_of(integers.data(), integers.size()));
     } else {
       output.append(bytes_of(values.data(), values.size()));
     }

@@ -24,6 +24,8 @@ bool starts_at_home(const std::string& text) {
   return text == "~" || text.starts_with("~/");
 }
 
+}  // namespace
+
 // Only the file system knows where `link/..` leads.
 std::filesystem::path tidied(const std::filesystem::path& path) {
   if (std::find(path.begin(), path.end(), "..") == path.end()) {
@@ -33,8 +35,6 @@ std::filesystem::path tidied(const std::filesystem::path& path) {
   std::filesystem::path real = std::filesystem::weakly_canonical(path, error);
   return error ? path : real;
 }
-
-}  // namespace
 
 std::string expand_variables(const std::string& text, const Place& place) {
   std::string expanded;

@@ -8,6 +8,9 @@
 
 namespace plugbench {
 
+// Without `.` and `..`. Links stay, unless the path has a `..`.
+std::filesystem::path tidied(const std::filesystem::path& path);
+
 // Replaces each `${NAME}`. A variable that is unset or empty is refused.
 std::string expand_variables(const std::string& text, const Place& place);
 

@@ -37,10 +37,13 @@ struct SpawnSettings {
   posix_spawnattr_t attributes{};
 };
 
+// The hub's token is left out: a plugin could print it into a log, and a launcher such as srun
+// would carry it to other machines.
 std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
   std::vector<std::string> entries;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!changes.contains(std::string(*entry, std::strcspn(*entry, "=")))) {
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    if (!changes.contains(name) && name != "HF_TOKEN" && name != "HUGGING_FACE_HUB_TOKEN") {
       entries.emplace_back(*entry);
     }
   }
