@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times plugbench beside PyTorch on one GPU, and prints the speed ratio for each workload.
 
-    gpu_ratio.py --out DIR -- build/bin/plugbench     # with a Python that has PyTorch and transformers
+    gpu_ratio.py --out DIR -- build/bin/plugbench    # needs PyTorch and transformers
 
 The ratio is the step time of PyTorch's fastest mode over plugbench's, so above 1 plugbench is
 ahead. Exits 1 when a workload's first row falls short of the goal, or lacks a side or a mode.
@@ -190,7 +190,11 @@ class Row:
 def measure(workloads: Sequence[Workload], args: argparse.Namespace) -> list[Row]:
     """Prints a row again after each pass, so that the last of its lines is the fullest."""
     rows = [
-        Row(replace(workload, batch=1, tokens=min(workload.tokens, 9)) if args.emulated else workload)
+        Row(
+            replace(workload, batch=1, tokens=min(workload.tokens, 9))
+            if args.emulated
+            else workload
+        )
         for workload in workloads
         if not args.only or workload.name in args.only
     ]

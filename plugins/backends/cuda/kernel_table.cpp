@@ -57,7 +57,8 @@ struct Entry {
 };
 
 template <class Op>
-bool accepts_call(const Call& call, const engine::Settings& /*settings*/, Libraries& /*libraries*/) {
+bool accepts_call(const Call& call, const engine::Settings& /*settings*/,
+                  Libraries& /*libraries*/) {
   return accepts(Op::of(call));
 }
 

@@ -56,7 +56,9 @@ struct AttentionCase {
     const pb::Node y =
         g.op("attention", inputs, pb::Spec().set("causal", causal).set("dropout", dropout));
     g.output("y", y);
-    g.minimize(g.mean_loss(g.multiply(g.multiply(y, noise(g, g.shape(y))), g.scalar(64))));
+    // Squares, since terms of either sign could cancel to a loss that is mostly rounding.
+    const pb::Node error = g.add(y, noise(g, g.shape(y)));
+    g.minimize(g.mean_loss(g.multiply(g.multiply(error, error), g.scalar(16))));
   }
 };
 
@@ -76,8 +78,8 @@ inline std::vector<AttentionCase> fused_attention_cases(int64_t scale = 1) {
           {.name = "misaligned", .queries = few, .keys = few, .skipped = 3}};
 }
 
-// For our own kernel, in inference: several tiles of keys and of rows, and widths that have no quads
-// or that outnumber a block's threads.
+// For our own kernel, in inference: several tiles of keys and of rows, and widths that have no
+// quads or that outnumber a block's threads.
 inline std::vector<AttentionCase> decoding_cases() {
   using enum AttentionCase::Mask;
   return {{"one query", 1, 259, true, no_mask, 3, 1, 12},

@@ -99,9 +99,11 @@ TEST_CASE("attention agrees with the reference by each of cuDNN's engines") {
   for (const int32_t precision : {PB_PRECISION_BF16, PB_PRECISION_FP16}) {
     on_gpu(precision, [=](Backend& gpu) {
       // Long enough, in fp16, for padding to hide a whole tile of keys.
-      for (const AttentionCase& each : fused_attention_cases(precision == PB_PRECISION_FP16 ? 21 : 1)) {
+      for (const AttentionCase& each :
+           fused_attention_cases(precision == PB_PRECISION_FP16 ? 21 : 1)) {
         INFO(each.name);
-        CHECK(compare_candidates(gpu, each.network(), {.precision = precision, .flags = replayed}) == "");
+        CHECK(compare_candidates(gpu, each.network(),
+                                 {.precision = precision, .flags = replayed}) == "");
       }
     });
   }

@@ -137,7 +137,12 @@ cases:
       for (size_t index = 0; index < 4; ++index) {
         INFO(phase, " in ", precision, " of case ", index);
         CHECK(gpu.at(index).at("verified") == true);
-        CHECK(contains(gpu.at(index).at("layers").dump(), "cudnn attention") == (precision == "bf16"));
+        const std::string layers = gpu.at(index).at("layers").dump();
+        CHECK(contains(layers, "cudnn attention") == (precision == "bf16"));
+        if (index == 0 && phase == "infer") {
+          CHECK(contains(layers, " + bias + add"));
+          CHECK(contains(layers, " + bias + gelu_tanh") == (precision == "bf16"));
+        }
         CHECK((phase == "infer" || relative_error(losses_of(gpu, index), losses_of(cpu, index)) <
                                        (precision == "fp32" ? 2e-5 : 1e-2)));
       }

@@ -105,7 +105,7 @@ results.json "device_throttled_seconds": ?[0-9]'
         # The libraries' own calls may fail as they probe, and we check each of ours.
         MOST_SECONDS=150 check "$tool of $program" "${IN_STAGE[@]}" compute-sanitizer --tool "$tool" \
           --kernel-name "regex=$OUR_KERNELS" --report-api-errors no --error-exitcode 1 \
-          "$STAGE/tests/bin/$program" '--test-case=three updates*,every op*fp16,*agree in fp16'
+          "$STAGE/tests/bin/$program" '--test-case=three updates*,decoding*,every op*fp16,*agree in fp16'
       done
     done
   fi
@@ -170,7 +170,7 @@ check_recordings() {
   IN_STAGE+=("PLUGBENCH_RECORD_TO=$WORK/recording.txt")
   check "the device and NVML are recorded" "${IN_STAGE[@]}" "$recorders/record_device"
   # Planning asks every question, and runs nothing.
-  for workload in "${WORKLOADS[@]}"; do
+  for workload in $(printf '%s\n' "${WORKLOADS[@]}" "${TRANSFORMERS[@]}" | awk '!seen[$0]++'); do
     precisions=$(precisions_of "$workload" | cut -d ' ' -f "$(sized 1- 1)")
     for size in $(sized 'small full' small); do
       check "the plans of $workload at $size size are recorded" "${IN_STAGE[@]}" \

@@ -118,10 +118,11 @@ bool is_left_uncompiled(Raw configuration) {
   }
   std::vector<cudnnBackendBehaviorNote_t> notes(CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
   int64_t count = 0;
-  const bool is_known = real.get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
-                                 CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, &engine) == CUDNN_STATUS_SUCCESS &&
-                        real.get(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE,
-                                 std::ssize(notes), &count, notes.data()) == CUDNN_STATUS_SUCCESS;
+  const bool is_known =
+      real.get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count,
+               &engine) == CUDNN_STATUS_SUCCESS &&
+      real.get(engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, std::ssize(notes),
+               &count, notes.data()) == CUDNN_STATUS_SUCCESS;
   real.destroy(engine);
   notes.resize(is_known ? count : 0);
   return std::ranges::count(notes, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) > 0;
@@ -141,13 +142,13 @@ cudnnStatus_t study(Raw plan, Record& record) {
   PlanFacts facts;
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
   Raw configuration = record.value<Raw>(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
-  get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE,
-      CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine);
+  get(configuration, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine);
   get(engine, CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, 1, &facts.engine_index);
   notes.resize(get(engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                    std::ssize(notes), notes.data()));
   get(record.is_replayed ? configuration : plan,
-      record.is_replayed ? CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE : CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
+      record.is_replayed ? CUDNN_ATTR_ENGINECFG_WORKSPACE_SIZE
+                         : CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE,
       CUDNN_TYPE_INT64, 1, &record.workspace_bytes);
   record.set<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, {record.workspace_bytes});
   facts.notes = {notes.begin(), notes.end()};

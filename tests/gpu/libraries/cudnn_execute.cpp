@@ -76,7 +76,8 @@ std::vector<Tap> taps_of(const Record& window, const Shape& x, const Shape& w, c
 
 // cuDNN reads it during the call, and not when the work runs.
 double scalar_at(const void* address, PbType type) {
-  require(!emulator::is_device_memory(address, 1), "a tensor that is passed by value is on the GPU");
+  require(!emulator::is_device_memory(address, 1),
+          "a tensor that is passed by value is on the GPU");
   return type == pb::int32 ? static_cast<double>(*static_cast<const int32_t*>(address))
                            : load(address, type, 0);
 }
@@ -243,7 +244,8 @@ std::function<void()> work_of(const std::shared_ptr<const Record>& plan, const R
       }
     }
   }
-  require(regions.size() + scalars.size() == addresses.size() + 1, "a UID is bound that the graph lacks");
+  require(regions.size() + scalars.size() == addresses.size() + 1,
+          "a UID is bound that the graph lacks");
   check_regions(regions);
 
   return [=] {

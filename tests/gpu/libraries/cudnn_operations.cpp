@@ -13,8 +13,8 @@ namespace {
 
 using Read = std::function<Values(const Operand&)>;
 
-// For each element of `whole`, the index of its own in `part`. A shorter axis of that serves runs of
-// equal length: all of the axis if it has one element, and groups of heads otherwise.
+// For each element of `whole`, the index of its own in `part`. A shorter axis of that serves runs
+// of equal length: all of the axis if it has one element, and groups of heads otherwise.
 Shape places_in(const Shape& part, const Shape& whole) {
   require(part.size() == whole.size(), "the operands have different numbers of axes");
   Shape places{0};

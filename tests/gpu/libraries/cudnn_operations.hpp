@@ -8,8 +8,8 @@
 
 namespace doubles {
 
-using recording::Record;
 using pb::Shape;
+using recording::Record;
 using Values = std::vector<double>;  // row-major, in the order of the dimensions
 
 struct Operand {
@@ -22,8 +22,8 @@ struct Operand {
         type(std::map<cudnnDataType_t, PbType>{{CUDNN_DATA_FLOAT, pb::float32},
                                                {CUDNN_DATA_HALF, pb::float16},
                                                {CUDNN_DATA_BFLOAT16, pb::bfloat16},
- {CUDNN_DATA_INT32, pb::int32},
- {CUDNN_DATA_BOOLEAN, pb::uint8}}
+                                               {CUDNN_DATA_INT32, pb::int32},
+                                               {CUDNN_DATA_BOOLEAN, pb::uint8}}
                  .at(tensor.value<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))) {}
 
   // Calls `visit` with the offset of each element, in row-major order.

@@ -1,5 +1,5 @@
-// As much of libcuda as cuDNN needs to build a plan that it compiles at run time: it loads the code,
-// which is never launched.
+// As much of libcuda as cuDNN needs to build a plan that it compiles at run time: it loads the
+// code, which is never launched.
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's names
 extern "C" {

@@ -33,7 +33,10 @@ struct AttentionLayer {
              .mask = mask,
              .y = y,
              .log_sums = {{batch, heads, tokens, 1}, pb::float32, {}, 2}},
-            y, y, dk, dk};
+            y,
+            y,
+            dk,
+            dk};
   }
 };
 
@@ -95,6 +98,8 @@ TEST_CASE("attention is offered from compute capability 8.0 on, and not for any 
     const auto backward = AttentionLayer{3, 32, 8, 300, true, false, 128, pb::float16}.passes();
     CHECK(attention.has_plan(backward.forward, in_16_bits) == (capability >= 800));
     CHECK(attention.has_plan(backward, in_16_bits) == (capability >= 800));
+    // NVIDIA documents a gradient of heads this wide for Hopper alone.
+    CHECK(!attention.has_plan(AttentionLayer{3, 2, 2, 300, true, false, 256}.passes(), in_16_bits));
   }
   doubles::describe_gpu(usual);
   gpu::FusedAttention attention(nullptr);

@@ -28,7 +28,15 @@ constexpr int64_t least_padded_length = 1024;
 
 // Every step of a recipe sees the operands as these buffers, wherever the call has them. The
 // zeros are the kernel's cache.
-enum Role : engine::BufferId { a_role, b_role, bias_role, addend_role, y_role, workspace_role, zeros_role };
+enum Role : engine::BufferId {
+  a_role,
+  b_role,
+  bias_role,
+  addend_role,
+  y_role,
+  workspace_role,
+  zeros_role
+};
 
 engine::Matmul in_roles(engine::Matmul op) {
   engine::BufferId role = a_role;
@@ -200,8 +208,7 @@ Recipe on_dense_copies(Recipe recipe) {
     if (engine::loops_over({corners_of(recipe.op.y), corners_of(*operand)}).lengths.size() == 1) {
       continue;
     }
-    std::vector<size_t> order(operand->shape.size());
-    std::iota(order.begin(), order.end(), 0);
+    std::vector<size_t> order = engine::every_axis(operand->shape.size());
     if (const auto layout = engine::matrix_layout(*operand); layout && layout->transposed) {
       std::swap(order.back(), order[order.size() - 2]);
     }
@@ -222,7 +229,8 @@ Tensor padded_copy(Recipe& recipe, const Tensor& matrix, const pb::Shape& shape)
   const pb::Shape strides =
       engine::matrix_layout(matrix)->transposed ? pb::Shape{1, shape[0]} : pb::Shape{shape[1], 1};
   Tensor copy = recipe.temporary(shape, matrix.type).viewed(shape, strides);
-  recipe.before.push_back(make_kernel(engine::Convert{1, matrix, copy.viewed(matrix.shape, strides)}));
+  recipe.before.push_back(
+      make_kernel(engine::Convert{1, matrix, copy.viewed(matrix.shape, strides)}));
   for (const size_t axis : {0, 1}) {
     pb::Shape margin = shape;
     margin[axis] -= matrix.shape[axis];
@@ -298,8 +306,13 @@ void offer(cublasLtHandle_t handle, const engine::Matmul& whole, const Recipe& r
       const auto buffer_of = [&](const Tensor& tensor) {
         return tensor ? frame.addresses[static_cast<size_t>(tensor.buffer)] : nullptr;
       };
-      const std::array addresses{buffer_of(whole.a),      buffer_of(whole.b), buffer_of(whole.bias),
-                                 buffer_of(whole.addend), buffer_of(whole.y), frame.workspace(), frame.cache};
+      const std::array addresses{buffer_of(whole.a),
+                                 buffer_of(whole.b),
+                                 buffer_of(whole.bias),
+                                 buffer_of(whole.addend),
+                                 buffer_of(whole.y),
+                                 frame.workspace(),
+                                 frame.cache};
       const Frame own{frame.context, frame.block, frame.cache, addresses};
       for (const Kernel& kernel : recipe.before) {
         kernel.run(own);
@@ -310,7 +323,8 @@ void offer(cublasLtHandle_t handle, const engine::Matmul& whole, const Recipe& r
       }
     };
     candidates.push_back(engine::only({"cublaslt " + algorithm.name + suffix, run,
-                                       recipe.temporary_bytes + algorithm.workspace_bytes, recipe.needs_zeros ? engine::alignment_bytes : 0})[0]);
+                                       recipe.temporary_bytes + algorithm.workspace_bytes,
+                                       recipe.needs_zeros ? engine::alignment_bytes : 0})[0]);
   }
 }
 

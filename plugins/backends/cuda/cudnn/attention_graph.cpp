@@ -1,6 +1,6 @@
 // The engines match these graphs operation by operation, so an equivalent form may have no plan, or
-// may compute the hidden half of a causal mask. cuDNN's own SDPA operation takes no causal mask
-// before 9.21.
+// may compute the hidden half of a causal mask. cuDNN's own SDPA operation, as of 9.19, takes
+// neither that mask nor a bias.
 #include "plugins/backends/cuda/cudnn/attention_graph.hpp"
 
 #include <cmath>
@@ -96,12 +96,14 @@ OperationGraph attention_gradient_graph(const engine::AttentionBackward& op,
   // The mean of each row of the shares' gradient, weighted by the shares. The factor of 1 is where
   // the engines expect the rate that dropout keeps.
   const Operand terms = graph.apply(CUDNN_POINTWISE_MUL, {dy, graph.in_memory(forward.y)});
-  const Operand sums = graph.reduce(CUDNN_REDUCE_TENSOR_ADD, terms, graph.intermediate(row_sums.shape));
+  const Operand sums =
+      graph.reduce(CUDNN_REDUCE_TENSOR_ADD, terms, graph.intermediate(row_sums.shape));
   const Operand one = graph.scalar(1.0F);
   const Operand means = graph.apply(CUDNN_POINTWISE_MUL, {sums, one}, graph.in_memory(row_sums));
 
   const Operand scores = biased_scores(graph, forward, q, keys, scale);
-  Operand logarithms = graph.apply(CUDNN_POINTWISE_SUB, {scores, graph.in_memory(forward.log_sums)});
+  Operand logarithms =
+      graph.apply(CUDNN_POINTWISE_SUB, {scores, graph.in_memory(forward.log_sums)});
   if (forward.causal) {
     logarithms = hide_later_keys(graph, logarithms);
   }

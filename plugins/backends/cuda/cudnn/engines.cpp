@@ -105,8 +105,9 @@ void carry_on(std::string& failure, const Body& body) {
   }
 }
 
-std::vector<Offer> ask(const std::function<Descriptor()>& graph, cudnnBackendHeurMode_t mode, uint64_t most_bytes,
-                       const engine::Settings& settings, std::string& failure) {
+std::vector<Offer> ask(const std::function<Descriptor()>& graph, cudnnBackendHeurMode_t mode,
+                       uint64_t most_bytes, const engine::Settings& settings,
+                       std::string& failure) {
   std::vector<Descriptor> configurations;
   carry_on(failure, [&] {
     Descriptor heuristic(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
@@ -176,7 +177,8 @@ std::vector<Engine> leading_engines(const std::function<Descriptor()>& graph,
   std::vector<Engine> engines;
   std::string failure;
   for (const Offer& offer : ask(graph, CUDNN_HEUR_MODE_A, most_bytes, settings, failure)) {
-    if (engines.size() < count && std::ranges::count(engines, offer.engine.name, &Engine::name) == 0) {
+    if (engines.size() < count &&
+        std::ranges::count(engines, offer.engine.name, &Engine::name) == 0) {
       engines.push_back(offer.engine);
     }
   }

@@ -2,9 +2,9 @@
 // and a tile of 128 keys, so that it reads those keys and values once. Each thread scores one key,
 // and then teams of threads, each as wide as a value, sum the weighted values.
 //
-// The grid covers the whole cache, and blocks past the keys that exist leave at once. The others put
-// their sums in the workspace and count themselves in. The last to arrive for some rows joins their
-// tiles in a fixed order, and wraps the counter back to zero.
+// The grid covers the whole cache, and blocks past the keys that exist leave at once. The others
+// put their sums in the workspace and count themselves in. The last to arrive for some rows joins
+// their tiles in a fixed order, and wraps the counter back to zero.
 #include "plugins/backends/cuda/kernels/attention.hpp"
 #include "plugins/backends/cuda/kernels/view.cuh"
 
@@ -183,7 +183,8 @@ __device__ void join_tiles(const Decoding& op, const DecodedRows& rows, unsigned
 }
 
 template <int N>
-__global__ void __launch_bounds__(tile_keys, 1) decoding_kernel(const __grid_constant__ Decoding op) {
+__global__ void __launch_bounds__(tile_keys, 1)
+    decoding_kernel(const __grid_constant__ Decoding op) {
   static_assert(tile_rows == tile_warps, "each warp takes the softmax of one row");
   // First the queries, as [column, row], and then the teams' sums.
   __shared__ float staged[most_head_width * tile_rows];
@@ -194,7 +195,8 @@ __global__ void __launch_bounds__(tile_keys, 1) decoding_kernel(const __grid_con
   if (first_key >= existing) {
     return;
   }
-  const int keys = existing - first_key < tile_keys ? static_cast<int>(existing - first_key) : tile_keys;
+  const int keys =
+      existing - first_key < tile_keys ? static_cast<int>(existing - first_key) : tile_keys;
   const DecodedRows rows(op);
   const int thread = static_cast<int>(threadIdx.x);
 #pragma unroll 1
@@ -212,9 +214,10 @@ __global__ void __launch_bounds__(tile_keys, 1) decoding_kernel(const __grid_con
 #pragma unroll 1
   for (int row = 0; row < tile_rows; ++row) {
     const float score = op.scale * shift(scores, 0);
-    const float bias = row < rows.count ? op.visibility.bias(rows.sample, rows.head(op, row),
-                                                             rows.query(op, row), first_key + thread)
-                                        : -INFINITY;
+    const float bias = row < rows.count
+                           ? op.visibility.bias(rows.sample, rows.head(op, row),
+                                                rows.query(op, row), first_key + thread)
+                           : -INFINITY;
     weights[row * tile_keys + thread] = bias == -INFINITY ? bias : score + bias;
   }
   __syncthreads();
@@ -286,12 +289,15 @@ struct QueryRows {
   }
 };
 
-__global__ void attention_bias_kernel(QueryRows rows, Visibility visibility, int64_t columns, float* bias) {
+__global__ void attention_bias_kernel(QueryRows rows, Visibility visibility, int64_t columns,
+                                      float* bias) {
   rows.for_each([&](int64_t row, int64_t sample, int64_t head, int64_t query) {
 #pragma unroll 1
     for (int64_t key = threadIdx.x % warp_threads; key < columns; key += warp_threads) {
       const float term = visibility.bias(sample, head, query, key);
-      bias[row * columns + key] = term == -INFINITY ? hidden_bias : term;
+      // The lowest float, which some masks use, would overflow as the exponential's base changes.
+      const float least = term == -INFINITY ? hidden_bias : hidden_bias / 2;
+      bias[row * columns + key] = term < least ? least : term;
     }
   });
 }
@@ -337,9 +343,19 @@ Kernel make_decoding_kernel(const engine::Attention& op) {
   const auto run = [=](const Frame& frame) {
     launch(frame.context, has_quads ? decoding_kernel<quad> : decoding_kernel<1>,
            {blocks, dim3(tile_keys)},
-           Decoding{{frame, op.q}, {frame, op.k}, {frame, op.v}, {frame, op.y}, {frame, op},
-                    static_cast<float>(op.scale), length(op.k, 3), length(op.v, 3), length(op.k, 1),
-                    group_heads, length(op.q, 2), row_tiles, frame.workspace<float>(),
+           Decoding{{frame, op.q},
+                    {frame, op.k},
+                    {frame, op.v},
+                    {frame, op.y},
+                    {frame, op},
+                    static_cast<float>(op.scale),
+                    length(op.k, 3),
+                    length(op.v, 3),
+                    length(op.k, 1),
+                    group_heads,
+                    length(op.q, 2),
+                    row_tiles,
+                    frame.workspace<float>(),
                     static_cast<unsigned*>(frame.cache)});
   };
   return {"attention in tiles of keys", run,

@@ -317,8 +317,9 @@ Kernel make_kernel(const engine::Convert& op) {
 }
 
 Kernel make_kernel(const engine::WriteSlice& op) {
-  return copy_of("write slice", op.x, op.y.viewed(op.x.shape, engine::row_major_strides(op.y.shape)),
-                 op.first, op.y.shape[2] - op.x.shape[2], op.y.shape[3]);
+  return copy_of("write slice", op.x,
+                 op.y.viewed(op.x.shape, engine::row_major_strides(op.y.shape)), op.first,
+                 op.y.shape[2] - op.x.shape[2], op.y.shape[3]);
 }
 
 Kernel make_kernel(const engine::Dropout& op) {
@@ -352,7 +353,8 @@ Kernel make_kernel(const engine::ScatterAdd& op) {
     throw pb::Unsupported("the GPU cannot sort " + std::to_string(count) + " indices into " +
                           std::to_string(op.y.shape[1]) + " rows");
   }
-  const int64_t lanes = (op.y.shape[2] | op.x.offset | op.y.offset | op.addend.offset) % quad == 0 ? quad : 1;
+  const int64_t lanes =
+      (op.y.shape[2] | op.x.offset | op.y.offset | op.addend.offset) % quad == 0 ? quad : 1;
   const Lookup lookup(op.y, op.indices, lanes);
   const auto run = [=](const Frame& frame) {
     const int64_t* sorted = frame.at<int64_t>(op.indices);
@@ -365,7 +367,8 @@ Kernel make_kernel(const engine::ScatterAdd& op) {
     }
     const int64_t packs = op.y.count() / lanes;
     launch(frame.context, lanes == quad ? scatter_add_kernel<quad> : scatter_add_kernel<1>,
-           grid_for(packs), lookup, packs, sorted, array_of(frame, op.x), frame.at<float>(op.addend), frame.at<float>(op.y));
+           grid_for(packs), lookup, packs, sorted, array_of(frame, op.x),
+           frame.at<float>(op.addend), frame.at<float>(op.y));
   };
   return {"sort, then scatter add", run, 2 * sizeof(int64_t) * count};
 }

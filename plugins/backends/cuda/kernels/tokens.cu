@@ -9,7 +9,8 @@ namespace {
 
 constexpr unsigned most_argmax_threads = 1024;
 
-// A number whose order is that of the values, with NaN last, and then that of the columns, reversed.
+// A number whose order is that of the values, with NaN last, and then that of the columns,
+// reversed.
 __device__ uint64_t rank_of(float value, int64_t column) {
   constexpr uint32_t sign = 0x80000000U;
   const uint32_t bits = value == 0 ? 0 : pb::bit_cast<uint32_t>(value);
@@ -42,7 +43,8 @@ __global__ void __launch_bounds__(most_argmax_threads)
   }
   __syncthreads();
   if (threadIdx.x < warp_threads) {
-    best = highest_rank_in_warp(threadIdx.x < blockDim.x / warp_threads ? warp_ranks[threadIdx.x] : 0);
+    best =
+        highest_rank_in_warp(threadIdx.x < blockDim.x / warp_threads ? warp_ranks[threadIdx.x] : 0);
     if (threadIdx.x == 0) {
       y[blockIdx.x] = ~static_cast<uint32_t>(best);
     }
@@ -126,7 +128,8 @@ Kernel make_kernel(const engine::Argmax& op) {
 Kernel make_kernel(const engine::CumulativeSum& op) {
   return {"cumulative sum", [op](const Frame& frame) {
             launch(frame.context, cumulative_sum_kernel, grid_for(op.x.shape[0] * warp_threads),
-                   op.x.shape[0], op.x.shape[1], frame.at<uint64_t>(op.x), frame.at<uint64_t>(op.y));
+                   op.x.shape[0], op.x.shape[1], frame.at<uint64_t>(op.x),
+                   frame.at<uint64_t>(op.y));
           }};
 }
 
@@ -143,9 +146,9 @@ Kernel make_kernel(const engine::Rotary& op) {
     return Walk(loops, {strides[0], strides[2], strides[1], op.interleaved ? 2 : lanes});
   };
   const int64_t sample_angles = op.cosines.shape[0] > 1 ? op.x.shape[2] * half : 0;
-  const Pairs pairs{pb::element_count(loops), op.interleaved ? 1 : half,
+  const Pairs pairs{pb::element_count(loops),  op.interleaved ? 1 : half,
                     op.inverse ? -1.0F : 1.0F, walk_over(op.x),
-                    walk_over(op.y),          Walk(loops, {sample_angles, half, 0, lanes})};
+                    walk_over(op.y),           Walk(loops, {sample_angles, half, 0, lanes})};
   return {"rotary", [=](const Frame& frame) {
             launch(frame.context, has_quads ? rotary_kernel<quad> : rotary_kernel<1>,
                    grid_for(pairs.steps), pairs, array_of(frame, op.x), frame.at<float>(op.cosines),
