@@ -71,6 +71,23 @@ void require_room(uint64_t needed, uint64_t available, const char* memory,
   }
 }
 
+// Empty unless the parameters would not fit with any batch. Their gradients need not all be held.
+std::string blame_parameters(const CaseSetup& setup, uint64_t available) {
+  const int32_t precision = setup.config.precision;
+  const bool halves =
+      !setup.trains() && (precision == PB_PRECISION_BF16 || precision == PB_PRECISION_FP16);
+  const int64_t states =
+      setup.trains() ? setup.optimizer_table.state_count(setup.optimizer.get()) : 0;
+  const int64_t parameters = setup.model->info().parameters;
+  const uint64_t least = multiply_bytes(multiply_bytes(halves ? 2 : 4, 1 + states), parameters);
+  return least <= available
+             ? ""
+             : std::format(
+                   "the {} parameters {} take {:.2f} GiB or more, so choose a smaller model",
+                   count_text(parameters), states > 0 ? "and the optimizer's state" : "alone",
+                   gibibytes(least));
+}
+
 void check_outputs_can_be_saved(const Case& config, const Model& model) {
   if (config.phase == PB_PHASE_TRAIN) {
     throw pb::Error(
@@ -289,24 +306,19 @@ Plan CaseSetup::plan() const {
 
 void CaseSetup::check_ahead() const {
   const MemoryNeed need = memory();
-  const char* remedy = loader.queue_length() > 0
-                           ? "lower batch_size, or pipeline.depth and pipeline.workers"
-                           : "lower batch_size";
+  const std::string smaller_step = model->info().sample_tokens > 0
+                                       ? "lower batch_size or the length of a sequence"
+                                       : "lower batch_size";
+  const std::string remedy =
+      smaller_step + (loader.queue_length() > 0 ? ", or pipeline.depth and pipeline.workers" : "");
   const uint64_t host_bytes = free_memory_bytes() / replicas.local_count();
   const bool apart = device.asynchronous();
   const uint64_t device_bytes = std::min(device.available_bytes(), apart ? UINT64_MAX : host_bytes);
-  const bool halves =
-      config.precision == PB_PRECISION_BF16 || config.precision == PB_PRECISION_FP16;
-  // Training has each in fp32, and a gradient for it.
-  const uint64_t least = multiply_bytes(trains() ? 8 : halves ? 2 : 4, model->info().parameters);
-  require_room(
-      need.device_bytes, device_bytes, apart ? "device memory" : "memory",
-      least > device_bytes
-          ? std::format(
-                "the {} parameters alone take {:.2f} GiB or more, so choose a smaller model",
-                count_text(model->info().parameters), gibibytes(least))
-      : apart ? "lower batch_size"
-              : remedy);
+  const std::string too_large = blame_parameters(*this, device_bytes);
+  require_room(need.device_bytes, device_bytes, apart ? "device memory" : "memory",
+               !too_large.empty() ? too_large
+               : apart            ? smaller_step
+                                  : remedy);
   require_room(need.host_bytes, host_bytes, "host memory", remedy);
   if (evaluator && config.measure.until && target_needs_evaluator(config.measure)) {
     heartbeat.enter("checking the target", components.model.name);

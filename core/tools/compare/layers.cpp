@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/text/block_names.hpp"
 #include "core/tools/compare/pairing.hpp"
 
 namespace plugbench {
@@ -124,6 +125,65 @@ Estimate log_seconds(const KernelTimes& profiles, const std::vector<size_t>& ker
   return estimate_mean(logs);
 }
 
+// Gives each group its times. Returns those that are shown to be slower, by `least_seconds` or
+// more.
+std::vector<LayerChange> find_causes(std::vector<KernelGroup>& groups, const KernelTimes& before,
+                                     const KernelTimes& after, double least_seconds) {
+  std::vector<LayerChange> causes;
+  Metrics added_by_layer;
+  for (KernelGroup& group : groups) {
+    const std::array baseline{log_seconds(before, group.kernels[0])};
+    const Estimate candidate = log_seconds(after, group.kernels[1]);
+    LayerChange& change = group.change;
+    change.baseline_seconds = group.kernels[0].empty() ? 0 : std::exp(baseline[0].mean);
+    change.candidate_seconds = group.kernels[1].empty() ? 0 : std::exp(candidate.mean);
+    added_by_layer[change.name] += change.added_seconds();
+    if (difference(baseline, candidate) >
+        half_width(baseline, candidate, layer_confidence).value_or(0)) {
+      causes.push_back(change);
+    }
+  }
+  // Work that only moved between the passes of a layer, as a fused update does, is no cause.
+  std::erase_if(causes, [&](const LayerChange& change) {
+    return least_seconds <= 0 ||
+           std::min(change.added_seconds(), added_by_layer[change.name]) < least_seconds;
+  });
+  return causes;
+}
+
+// A kernel that is slower in each of many equal blocks stands out only in their sum. Leaves out the
+// layers of which some block is `named` already.
+std::vector<KernelGroup> sum_blocks(const std::vector<KernelGroup>& groups,
+                                    const std::vector<LayerChange>& named) {
+  const auto kind = [](const LayerChange& change) {
+    return std::array{without_block_number(change.name), change.pass,
+                      change.baseline_implementation, change.candidate_implementation};
+  };
+  std::map<std::array<std::string, 4>, std::vector<const KernelGroup*>> blocks;
+  for (const KernelGroup& group : groups) {
+    blocks[kind(group.change)].push_back(&group);
+  }
+  for (const LayerChange& change : named) {
+    blocks.erase(kind(change));
+  }
+  std::vector<KernelGroup> sums;
+  for (const auto& [shared, members] : blocks) {
+    if (members.size() < 2) {
+      continue;
+    }
+    KernelGroup& sum = sums.emplace_back(KernelGroup{members[0]->change});
+    sum.change.name = name_of_blocks(sum.change.name, std::ssize(members));
+    std::ranges::transform(sum.change.fused_with, sum.change.fused_with.begin(),
+                           without_block_number);
+    for (const KernelGroup* member : members) {
+      for (const size_t side : {0, 1}) {
+        std::ranges::copy(member->kernels.at(side), std::back_inserter(sum.kernels.at(side)));
+      }
+    }
+  }
+  return sums;
+}
+
 double step_seconds(const std::vector<Side>& sides) {
   std::vector<double> logs;
   for (const Side& side : sides) {
@@ -158,30 +218,19 @@ Slowdown explain_slowdown(const Pairing& pairing, const CaseComparison* stage) {
   if (before.empty() || after.empty()) {
     return slowdown;
   }
+  std::vector<KernelGroup> groups = match_kernels(pairing);
+  std::erase_if(groups, [stage](const KernelGroup& group) {
+    return stage != nullptr && group.change.pass != stage->id;
+  });
+  const double least = least_share * slowdown.step_added_seconds;
+  slowdown.layers = find_causes(groups, before, after, least);
   double added_by_all = 0;
-  Metrics added_by_layer;
-  for (KernelGroup& group : match_kernels(pairing)) {
-    if (stage != nullptr && group.change.pass != stage->id) {
-      continue;
-    }
-    const std::array baseline{log_seconds(before, group.kernels[0])};
-    const Estimate candidate = log_seconds(after, group.kernels[1]);
-    LayerChange& change = group.change;
-    change.baseline_seconds = group.kernels[0].empty() ? 0 : std::exp(baseline[0].mean);
-    change.candidate_seconds = group.kernels[1].empty() ? 0 : std::exp(candidate.mean);
-    added_by_all += change.added_seconds();
-    added_by_layer[change.name] += change.added_seconds();
-    if (difference(baseline, candidate) >
-        half_width(baseline, candidate, layer_confidence).value_or(0)) {
-      slowdown.layers.push_back(std::move(change));
-    }
+  for (const KernelGroup& group : groups) {
+    added_by_all += group.change.added_seconds();
   }
   slowdown.layers_added_seconds = added_by_all;
-  // Work that only moved between the passes of a layer, as a fused update does, is no cause.
-  const double least = least_share * slowdown.step_added_seconds;
-  std::erase_if(slowdown.layers, [&](const LayerChange& change) {
-    return least <= 0 || std::min(change.added_seconds(), added_by_layer[change.name]) < least;
-  });
+  std::vector<KernelGroup> sums = sum_blocks(groups, slowdown.layers);
+  std::ranges::move(find_causes(sums, before, after, least), std::back_inserter(slowdown.layers));
   std::ranges::stable_sort(slowdown.layers, std::greater(), &LayerChange::added_seconds);
   return slowdown;
 }

@@ -153,7 +153,7 @@ std::string generation_text(const Profile& profile) {
     }
   };
   add(decode.share_of_bandwidth, profile.peak_bytes_per_second,
-      "reading and writing together (the roofline)");
+      "reading and writing (the roofline)");
   add(decode.share_of_read_bandwidth, profile.peak_read_bytes_per_second, "reading alone");
   return text;
 }

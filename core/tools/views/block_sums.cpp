@@ -1,22 +1,8 @@
 #include "core/tools/views/block_sums.hpp"
 
-#include "core/base/text/units.hpp"
+#include "core/base/text/block_names.hpp"
 
 namespace plugbench {
-namespace {
-
-// With a star for the first part that is a number. A number at the end is a layer's, not a block's.
-std::string without_block_number(std::string name) {
-  for (size_t start = 0, dot = 0; (dot = name.find('.', start)) != std::string::npos;
-       start = dot + 1) {
-    if (dot > start && name.find_first_not_of("0123456789", start) == dot) {
-      return name.replace(start, dot - start, "*");
-    }
-  }
-  return name;
-}
-
-}  // namespace
 
 std::vector<LayerResult> sum_over_blocks(const std::vector<LayerResult>& layers) {
   using Kind = std::tuple<std::string, std::string, std::string, double, double>;
@@ -35,7 +21,7 @@ std::vector<LayerResult> sum_over_blocks(const std::vector<LayerResult>& layers)
       continue;
     }
     LayerResult& sum = sums[place->second];
-    sum.name = std::get<0>(kind) + " (" + counted(++blocks[place->second], "block") + ")";
+    sum.name = name_of_blocks(layer.name, ++blocks[place->second]);
     sum.executed_flops =
         sum.executed_flops.value_or(sum.flops) + layer.executed_flops.value_or(layer.flops);
     sum.flops += layer.flops;

@@ -56,13 +56,17 @@ class TransformerTools(ProgramTest):
         cases = [
             {"label": "endless", "measure": {"seconds": 3600}},
             {"label": "long", "model": {"positions": 8}},
-            {"label": "huge", "model": {"width": 8192, "mlp_width": 1 << 20, "layers": 80}},
+            {"label": "huge", "model": {"width": 8192, "mlp_width": 1 << 22}, "phase": "train"},
         ]
         host = self.start(experiment(cases=cases))
         self.wait_until(lambda: "huge will not run" in self.output())
         host.terminate()
         self.finish(host, 130)
         self.assertEqual(self.statuses(), ["pending", "failed", "oom"])
+        # Four bytes for each weight, and for each of Adam's two moments.
+        huge = self.cases()[2]
+        least = f"the optimizer's state take {12 * huge['parameters'] / 2**30:.2f} GiB or more"
+        self.assertIn(least, huge["error"])
 
     def test_a_copy_of_a_model_is_the_same_work_and_an_edited_one_is_not(self) -> None:
         def run_into(name: str, folder: str) -> None:

@@ -373,11 +373,19 @@ TEST_CASE("a file that anyone can write to fails, and is never loaded") {
 }
 
 TEST_CASE("every bundled plugin passes, but for datasets that lack their files") {
-  // The smallest inputs that the large networks take.
-  const std::map<std::string, Words> settings{{"vgg16", {"dataset.shape=[3, 32, 32]"}},
-                                              {"resnet50", {"dataset.shape=[3, 32, 32]"}},
-                                              {"c3d", {"dataset.shape=[3, 2, 8, 8]"}}};
   Program program;
+  const std::filesystem::path config = program.home.write(
+      "config.json",
+      R"({"model_type": "gpt2", "vocab_size": 29, "n_embd": 12, "n_head": 3, "n_layer": 1})");
+  // The smallest inputs and sizes that the large networks take.
+  const std::map<std::string, Words> settings{
+      {"vgg16", {"dataset.shape=[3, 32, 32]"}},
+      {"resnet50", {"dataset.shape=[3, 32, 32]"}},
+      {"c3d", {"dataset.shape=[3, 2, 8, 8]"}},
+      {"transformers",
+       {"model.layers=1", "model.width=12", "model.heads=3", "model.mlp_width=10",
+        "model.vocabulary=29", "model.sequence_length=5", "model.image_size=32",
+        "model.weights=random", "model.path=" + config.parent_path().string()}}};
   std::istringstream names(BUNDLED_PLUGINS);
   for (std::string name; names >> name;) {
     const Finished checked =

@@ -301,6 +301,22 @@ TEST_CASE("a kernel that changed in every case is named once, and each case keep
   CHECK(occurrences(text, "fc2 forward adds") == 2);
 }
 
+TEST_CASE("a kernel that is slower in every block is blamed as their sum, and in one by its name") {
+  const auto blocks = [](double attention_seconds, double seventh_seconds) {
+    std::vector<Kernel> kernels;
+    for (int block = 0; block < 30; ++block) {
+      const std::string name = "h." + std::to_string(block);
+      kernels.push_back(
+          {name + ".attn", "forward", block == 7 ? seventh_seconds : attention_seconds});
+      kernels.push_back({name + ".mlp", "forward", 0.01});
+    }
+    return profiled(kernels);
+  };
+  CHECK(blamed(blocks(0.01, 0.01), blocks(0.02, 0.02)) == "h.*.attn (30 blocks) forward");
+  CHECK(says(blocks(0.01, 0.01), blocks(0.02, 0.02), "adds 300.0 ms, from 300.0 ms to 600.0 ms"));
+  CHECK(blamed(blocks(0.01, 0.01), blocks(0.01, 0.2)) == "h.7.attn forward");
+}
+
 namespace {
 
 // A batch of 8 prompts of 100 tokens, and 11 new tokens for each. Each stage is one kernel.
