@@ -34,7 +34,7 @@ STEPS = 3
 
 @dataclass
 class Sizes:
-    batch: int = 2
+    batch: int = 3
     tokens: int = 19
     new_tokens: int = 8
     learning_rate: float = 1e-4
@@ -77,8 +77,8 @@ class Folder:
     def integers(self, bound: int, *shape: int) -> torch.Tensor:
         return torch.randint(bound, shape, generator=self.random)
 
-    def inputs(self, padding: str | None) -> Tensors:
-        """With `padding`, each row after the first is shorter, on the left or the right."""
+    def inputs(self, padded: bool) -> Tensors:
+        """Rows after the first are then shorter, with padding on the right and the left in turn."""
         config, batch, length = self.model.config, self.sizes.batch, self.sizes.tokens
         if config.model_type == "vit":
             sides = config.image_size
@@ -86,13 +86,12 @@ class Folder:
             shape = (batch, config.num_channels, *sides)
             return {"input": torch.randn(shape, generator=self.random)}
         fields = {"input": self.integers(config.vocab_size, batch, length)}
-        if padding:
-            lengths = length - 3 * torch.arange(batch)
-            mask = torch.arange(length) < lengths[:, None]
-            mask = mask.flip(1) if padding == "left" else mask
+        if padded:
+            mask = torch.arange(length) < (length - length // 4 * torch.arange(batch))[:, None]
+            mask[0::2] = mask[0::2].flip(1)
             fields["input"][~mask] = config.pad_token_id or 0
             fields["attention_mask"] = mask.long()
-            if config.model_type == "bert" and padding == "right":
+            if config.model_type == "bert" and not config.is_decoder:
                 fields["token_type_ids"] = self.integers(config.type_vocab_size, batch, length)
         return fields
 
@@ -107,8 +106,8 @@ class Folder:
             "batch_size": self.sizes.batch,
         } | keys
 
-    def infer(self, padding: str | None) -> Check:
-        fields = self.inputs(padding)
+    def infer(self, padded: bool) -> Check:
+        fields = self.inputs(padded)
         with torch.no_grad():
             given = self.model(**arguments_of(self.model, fields))
         names = ["logits"] if "logits" in given else ["last_hidden_state", "pooler_output"]
@@ -123,11 +122,13 @@ class Folder:
         save = {"save": "outputs.safetensors"}
         return Check(self.case("infer", fields, phase="infer", outputs=save), errors)
 
-    def generate(self, padding: str | None) -> Check:
-        fields, count = self.inputs(padding), self.sizes.new_tokens
-        prompts = fields["input"]
+    def generate(self, padded: bool) -> Check:
+        fields, count = self.inputs(padded), self.sizes.new_tokens
+        # The library needs all padding on the left.
+        mask = fields.get("attention_mask", torch.ones_like(fields["input"]))
+        mask, order = mask.sort(stable=True)
+        prompts = fields["input"].gather(1, order)
         self.model.generation_config = transformers.GenerationConfig(pad_token_id=0)
-        mask = fields.get("attention_mask", torch.ones_like(prompts))
         whole = self.model.generate(prompts, attention_mask=mask, max_new_tokens=count)
         wanted = whole[:, prompts.shape[1] :]
 
@@ -137,8 +138,7 @@ class Folder:
             return {"wrong tokens": float((ours != wanted).sum()) if same else float("inf")}
 
         keys = {"model": {"new_tokens": count}, "outputs": {"save": "outputs.safetensors"}}
-        name = "generate padded" if padding else "generate"
-        return Check(self.case(name, fields, phase="generate", **keys), errors)
+        return Check(self.case("generate", fields, phase="generate", **keys), errors)
 
     def target_for(self, logits: torch.Tensor) -> torch.Tensor:
         problem = self.model.config.problem_type
@@ -159,9 +159,9 @@ class Folder:
         logits = self.model(**arguments).logits
         return torch.nn.functional.cross_entropy(logits.transpose(1, 2), fields["target"])
 
-    def train(self, padding: str | None) -> Check:
+    def train(self, padded: bool) -> Check:
         """Changes the library's model, so it comes last."""
-        fields = self.inputs(padding)
+        fields = self.inputs(padded)
         arguments = arguments_of(self.model, fields)
         fields["target"] = self.target_for(self.model(**arguments).logits)
         # A usual epsilon would blow the rounding of gradients near 0 up into whole steps.
@@ -201,12 +201,11 @@ class Folder:
         return Check(self.case("train", fields, **keys), errors)
 
     def checks(self, padded: bool, trains: bool) -> list[Check]:
-        padding = "right" if padded else None
-        checks = [self.infer(padding)]
+        checks = [self.infer(padded)]
         if self.model.can_generate():
-            checks.append(self.generate("left" if padded else None))
+            checks.append(self.generate(padded))
         if trains and self.model.base_model is not self.model:
-            checks.append(self.train(padding))
+            checks.append(self.train(padded))
         return checks
 
 
@@ -252,7 +251,7 @@ def main() -> int:
     parser = parser_of(__doc__)
     parser.add_argument("folder", help="or the hub name of a model that is in the cache")
     parser.add_argument("--train", action="store_true")
-    parser.add_argument("--padded", action="store_true", help="with an attention mask")
+    parser.add_argument("--padded", action="store_true", help="with rows padded on either side")
     parser.add_argument("--tokens", type=int, default=Sizes.tokens)
     args = parser.parse_args()
     path = Path(args.folder).absolute()

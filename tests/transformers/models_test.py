@@ -31,7 +31,10 @@ class Models(TransformerCase):
             (TEXT | {"type": "llama", "heads": 2, "key_heads": 1, "qkv_bias": True}, LLAMA | qwen2),
             (TEXT | {"type": "bert", "heads": 2}, BERT | no_dropout),
             (TEXT | {"type": "bert", "heads": 2, "labels": 3, "dropout": 0.1}, BERT | classifier),
-            (TINY | {"type": "vit", "heads": 2, "image_size": 6, "patch_size": 3, "classes": 2}, VIT),
+            (
+                TINY | {"type": "vit", "heads": 2, "image_size": 6, "patch_size": 3, "classes": 2},
+                VIT,
+            ),
         ]
         models = [each for sized, config in pairs for each in (sized, self.random_model(config))]
         results = self.run_well([{"model": model} for model in models])

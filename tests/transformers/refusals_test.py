@@ -84,6 +84,15 @@ class Refusals(TransformerCase):
         (case,) = self.run_cases([{"model": self.model(with_norm([12], [float("nan")] * 12))}])
         self.assertIn("'model.norm.weight' holds NaN", case["error"])
 
+    def test_a_name_is_not_looked_for_in_the_current_folder(self):
+        (self.home / "me").mkdir()
+        self.folder(LLAMA).rename(self.home / "me/model")
+        file = self.folder({}) / "named.yaml"
+        file.write_text(
+            "{device: cpu, model: {type: huggingface, path: me/model, weights: random}}"
+        )
+        self.assertIn("plugbench fetch me/model", self.call("run", file, "--dry-run").stdout)
+
     def test_data_and_phases_that_do_not_suit_the_model_are_refused(self):
         def given(config, phase="infer", **fields):
             case = {"model": self.random_model(config, new_tokens=9), "phase": phase}
@@ -98,6 +107,9 @@ class Refusals(TransformerCase):
                 (given(GPT2, input=([1, 17], [1] * 17)), "17 tokens .* 16 positions .n_positions"),
                 (given(LLAMA, "generate", input=row), "prompt of 8 and 9 new tokens .* 16 pos"),
                 (given(BERT, input=row, attention_mask=([1, 2], [1, 1])), "'attention_mask' is"),
+                (given(BERT, input=row, attention_mask=([8], [1] * 8)), "'attention_mask' has 8"),
+                (given(LLAMA, input=row, position_ids=row), "has 'position_ids'"),
+                (given(GPT2, input=row, token_type_ids=row), "has 'token_type_ids'"),
                 (given(GPT2, "train", input=row), "no field 'target'"),
                 (given(GPT2, "train", input=row, target=([1], [1])), "a label for each token"),
                 (given(VIT, input=([1, 3, 3, 3], [0.5] * 27)), r"call for \[1, 3, 6, 6\]"),

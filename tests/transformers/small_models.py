@@ -13,7 +13,7 @@ import transformers
 from agree import Json, Tensors
 from safetensors.torch import load_file, save_file
 
-SIZES = agree.Sizes(batch=3, tokens=13, new_tokens=6, learning_rate=0.003)
+SIZES = agree.Sizes(tokens=13, new_tokens=6, learning_rate=0.003)
 GPT2 = {"vocab_size": 67, "n_positions": 23, "n_embd": 21, "n_head": 3, "n_layer": 2}
 ENCODER = {"hidden_size": 30, "num_attention_heads": 3, "intermediate_size": 37}
 ENCODER |= {"num_hidden_layers": 2}
@@ -154,6 +154,7 @@ def save(model: Model, folder: Path) -> None:
         is_scale = weight.dim() == 1 and name.endswith("weight")
         weight.data = 0.2 * torch.randn_like(weight) + is_scale
     made.to(model.dtype).save_pretrained(folder, max_shard_size=model.shard_size)
+    assert (folder / "model.safetensors.index.json").exists() == (model.shard_size != "1GB")
     if model.retensor:
         file = folder / "model.safetensors"
         tensors = {name: value.clone() for name, value in load_file(file).items()}

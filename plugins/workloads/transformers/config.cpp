@@ -101,8 +101,9 @@ void limit_to_window(const Settings& config, bool is_qwen2, Architecture& model)
   const bool has_window =
       is_qwen2 ? config.flag("use_sliding_window", false) && !config.is_null("sliding_window")
                : config.has("sliding_window");
-  bool slides = !is_qwen2 || !config.has("max_window_layers") ||
-                config.integer("max_window_layers") < model.layers;
+  const int64_t full_layers =
+      config.has("max_window_layers") ? config.integer("max_window_layers") : 28;
+  bool slides = !is_qwen2 || full_layers < model.layers;
   if (config.has("layer_types")) {
     const std::vector<std::string> types = config.texts("layer_types");
     const int64_t sliding = std::ranges::count(types, "sliding_attention");

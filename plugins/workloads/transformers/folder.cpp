@@ -23,6 +23,12 @@ bool is_folder(const fs::path& path) {
   return fs::is_directory(path, error);
 }
 
+// The host makes each real path absolute, so a relative one is a name, whatever the current folder
+// holds.
+bool is_local(const std::string& path) {
+  return path.starts_with('/') && is_there(path);
+}
+
 bool is_safetensors(const fs::path& file) {
   return file.extension() == ".safetensors" || file.native().ends_with(".safetensors.index.json");
 }
@@ -51,7 +57,7 @@ pb::Error pickle_refusal(const fs::path& file) {
 
 // The folder that holds config.json.
 fs::path folder_of(const std::string& path) {
-  if (is_there(path)) {
+  if (is_local(path)) {
     return is_folder(path) ? fs::path(path) : fs::path(path).parent_path();
   }
   const std::optional<plugbench::HubName> name = plugbench::parse_hub_name(path);
@@ -89,7 +95,7 @@ bool names_model(const std::string& path) {
 }
 
 fs::path find_config(const std::string& path) {
-  if (is_there(path) && !is_folder(path) && !is_safetensors(path)) {
+  if (is_local(path) && !is_folder(path) && !is_safetensors(path)) {
     if (is_pickled_model(path) || path.ends_with(".bin")) {
       throw pickle_refusal(path);
     }
@@ -126,7 +132,7 @@ fs::path find_weights(const std::string& path) {
     throw pickle_refusal(*pickled);
   }
   throw pb::NotFound(folder.string() + ": has no model.safetensors; " +
-                     (is_there(path) ? "copy it there" : "run 'plugbench fetch " + path + "'") +
+                     (is_local(path) ? "copy it there" : "run 'plugbench fetch " + path + "'") +
                      ", or time the config alone with model.weights=random");
 }
 

@@ -6,40 +6,6 @@
 namespace transformers {
 namespace {
 
-// The last token that is not padding, or the first where all are. Its position is found one digit
-// of base 256 at a time, because a maximum in bf16 is exact no further.
-pb::Node last_real_token(pb::Graph& g, pb::Node states, pb::Node tokens, int64_t padding) {
-  constexpr int64_t base = 256;
-  const int64_t batch = g.shape(tokens)[0];
-  const int64_t length = g.shape(tokens)[1];
-  const auto whole = [&](int64_t value) { return g.integer_constant({}, {value}); };
-  int64_t unit = 1;
-  while (unit * base < length) {
-    unit *= base;
-  }
-  pb::Node eligible = g.not_equal(tokens, whole(padding));
-  pb::Node last = whole(0);
-  for (; unit > 0; unit /= base) {
-    std::vector<double> values;
-    for (int64_t position = 0; position < length; ++position) {
-      const int64_t digit = position / unit % base;
-      values.push_back(static_cast<double>(digit));
-    }
-    const pb::Node digits = g.constant({length}, values);
-    const pb::Node largest =
-        g.reduce_max(g.where(eligible, digits, g.scalar(-1)), {1}, pb::Spec().keep_axes());
-    eligible = g.logical_and(eligible, g.greater_equal(digits, largest));
-    last = g.add(last, g.multiply(g.cast(largest, "integer"), whole(unit)));
-  }
-  std::vector<int64_t> firsts(static_cast<size_t>(batch));
-  for (int64_t row = 0; row < batch; ++row) {
-    firsts[row] = row * length;
-  }
-  const pb::Node rows =
-      g.add(g.reshape(g.maximum(last, whole(0)), {batch}), g.integer_constant({batch}, firsts));
-  return g.gather(g.reshape(states, {batch * length, -1}), rows, "last_token");
-}
-
 pb::Node pooler(Layers& layers, pb::Node normed) {
   const Architecture& model = layers.model;
   const pb::Node first = token_at(layers.g, normed, 0);
@@ -57,9 +23,12 @@ pb::Node summary_of(Layers& layers, pb::Node states, pb::Node input) {
   if (model.family == Family::vit) {
     return final_norm(layers, token_at(layers.g, states, 0));
   }
-  return final_norm(layers, model.padding_token
-                                ? last_real_token(layers.g, states, input, *model.padding_token)
-                                : token_at(layers.g, states, layers.g.shape(states)[1] - 1));
+  pb::Graph& g = layers.g;
+  if (!model.padding_token) {
+    return final_norm(layers, token_at(g, states, g.shape(states)[1] - 1));
+  }
+  const pb::Node is_real = g.not_equal(input, g.integer_constant({}, {*model.padding_token}));
+  return final_norm(layers, last_real_token(g, states, is_real));
 }
 
 pb::Node class_logits(Layers& layers, pb::Node states, pb::Node input) {
@@ -82,6 +51,40 @@ std::string output_layer(Family family) {
 pb::Node token_at(pb::Graph& g, pb::Node states, int64_t index) {
   const pb::Shape shape = g.shape(states);
   return g.reshape(g.slice(states, 1, index, index + 1), {shape[0], shape[2]});
+}
+
+// The position is found one digit of base 256 at a time, because a maximum in bf16 is exact no
+// further.
+pb::Node last_real_token(pb::Graph& g, pb::Node states, pb::Node is_real) {
+  constexpr int64_t base = 256;
+  const int64_t batch = g.shape(is_real)[0];
+  const int64_t length = g.shape(is_real)[1];
+  const auto whole = [&](int64_t value) { return g.integer_constant({}, {value}); };
+  int64_t unit = 1;
+  while (unit * base < length) {
+    unit *= base;
+  }
+  pb::Node eligible = is_real;
+  pb::Node last = whole(0);
+  for (; unit > 0; unit /= base) {
+    std::vector<double> values;
+    for (int64_t position = 0; position < length; ++position) {
+      const int64_t digit = position / unit % base;
+      values.push_back(static_cast<double>(digit));
+    }
+    const pb::Node digits = g.constant({length}, values);
+    const pb::Node largest =
+        g.reduce_max(g.where(eligible, digits, g.scalar(-1)), {1}, pb::Spec().keep_axes());
+    eligible = g.logical_and(eligible, g.greater_equal(digits, largest));
+    last = g.add(last, g.multiply(g.cast(largest, "integer"), whole(unit)));
+  }
+  std::vector<int64_t> firsts(static_cast<size_t>(batch));
+  for (int64_t row = 0; row < batch; ++row) {
+    firsts[row] = row * length;
+  }
+  const pb::Node rows =
+      g.add(g.reshape(g.maximum(last, whole(0)), {batch}), g.integer_constant({batch}, firsts));
+  return g.gather(g.reshape(states, {batch * length, -1}), rows, "last_token");
 }
 
 pb::Node vocabulary_logits(Layers& layers, pb::Node states) {

@@ -14,6 +14,10 @@ pb::Node vocabulary_logits(Layers& layers, pb::Node states);
 // The one token at this index, as [batch, width].
 pb::Node token_at(pb::Graph& g, pb::Node states, int64_t index);
 
+// The same for the last token of each row at which `is_real`, of [batch, tokens], is true, or for
+// the first if there is none.
+pb::Node last_real_token(pb::Graph& g, pb::Node states, pb::Node is_real);
+
 // Adds the outputs, and returns the first. `input` is the dataset's field.
 pb::Node add_head(Layers& layers, pb::Node states, pb::Node input);
 

@@ -60,6 +60,35 @@ std::optional<pb::Node> input_like(pb::Graph& g, const std::string& field, const
   return found;
 }
 
+// The library would read these, so leaving them out would give other logits without a word.
+void refuse_unread_fields(pb::Graph& g, Family family, bool generates) {
+  if (optional_input(g, "position_ids")) {
+    throw pb::Error(
+        "the dataset has 'position_ids', but the model numbers the positions itself; take that "
+        "tensor out of the file");
+  }
+  if ((family == Family::gpt2 || (family == Family::bert && generates)) &&
+      optional_input(g, "token_type_ids")) {
+    throw pb::Error(
+        "the dataset has 'token_type_ids', which only BERT reads, and not in generation; take that "
+        "tensor out of the file");
+  }
+}
+
+void generate(Layers& layers, Text text, std::optional<pb::Node> mask, int64_t new_tokens) {
+  pb::Graph& g = layers.g;
+  g.generate(text.tokens, mask, new_tokens, [&](pb::Node latest, pb::Node positions) {
+    text.tokens = latest;
+    text.positions = positions;
+    const pb::Node states = text_body(layers, text);
+    const int64_t length = g.shape(states)[1];
+    // A prompt that is padded on the right goes on from its last token, not from the padding.
+    return vocabulary_logits(layers, mask && length > 1
+                                         ? last_real_token(g, states, g.cast(*mask, "boolean"))
+                                         : token_at(g, states, length - 1));
+  });
+}
+
 // Null in generation, which has no head to add.
 std::optional<pb::Node> read_text(Layers& layers, pb::Node tokens, int64_t new_tokens) {
   pb::Graph& g = layers.g;
@@ -70,8 +99,10 @@ std::optional<pb::Node> read_text(Layers& layers, pb::Node tokens, int64_t new_t
                     pb::to_string(shape));
   }
   check_length(model, shape[1], new_tokens);
+  refuse_unread_fields(g, model.family, new_tokens > 0);
   g.count_tokens(shape[1]);
   Text text;
+  text.tokens = tokens;
   if (model.family == Family::llama) {
     const pb::Shape table{shape[1] + new_tokens, model.head_width / 2};
     RopeTables tables = rope_tables(model.rope, model.head_width, table[0]);
@@ -80,17 +111,11 @@ std::optional<pb::Node> read_text(Layers& layers, pb::Node tokens, int64_t new_t
   }
   const std::optional<pb::Node> mask = input_like(g, "attention_mask", shape);
   if (new_tokens > 0) {
-    g.generate(tokens, mask, new_tokens, [&](pb::Node latest, pb::Node positions) {
-      text.tokens = latest;
-      text.positions = positions;
-      const pb::Node states = text_body(layers, text);
-      return vocabulary_logits(layers, token_at(g, states, g.shape(states)[1] - 1));
-    });
+    generate(layers, text, mask, new_tokens);
     return std::nullopt;
   }
   std::vector<int64_t> positions(static_cast<size_t>(shape[1]));
   std::iota(positions.begin(), positions.end(), 0);
-  text.tokens = tokens;
   text.positions = g.integer_constant({1, shape[1]}, positions);
   if (mask) {
     text.mask = g.reshape(g.cast(*mask, "boolean"), {shape[0], 1, 1, shape[1]});
