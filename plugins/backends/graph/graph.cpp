@@ -43,7 +43,7 @@ const Op& op_named(std::string_view name) {
 
 const char* name_of(Pass pass) {
   constexpr std::array names{"forward",  "backward", "backward_data", "backward_weights",
-                             "exchange", "update",   "decode"};
+                             "exchange", "update",   "decode",        "prefill"};
   return names.at(static_cast<size_t>(pass));
 }
 

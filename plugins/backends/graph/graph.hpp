@@ -33,8 +33,18 @@ struct ValueType {
   explicit operator bool() const { return type.bits > 0; }
 };
 
-// In generation `forward` reads the prompt, and `decode`, which comes after it, is repeated.
-enum class Pass { forward, backward, backward_data, backward_weights, exchange, update, decode };
+// In generation the nodes of `forward` read the prompt, and their steps are the `prefill`. `decode`
+// comes after them, and is repeated.
+enum class Pass {
+  forward,
+  backward,
+  backward_data,
+  backward_weights,
+  exchange,
+  update,
+  decode,
+  prefill
+};
 const char* name_of(Pass pass);
 
 struct CustomLayer;

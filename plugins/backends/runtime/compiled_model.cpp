@@ -95,6 +95,12 @@ void CompiledModel::add_plans(const PbModelRequest& request) {
                                static_cast<double>(request.batch_size));
   const Graph timed = add_plan(context_.phase);
   notes_ = timed.notes;
+  if (context_.phase == PB_PHASE_GENERATE) {
+    Program& request_steps = plans_.front().program;
+    for (Step& step : std::span(request_steps.steps).first(request_steps.first_decode_step())) {
+      step.pass = Pass::prefill;
+    }
+  }
   if (context_.phase != PB_PHASE_TRAIN) {
     return;
   }
@@ -183,11 +189,9 @@ pb::ModelInfo CompiledModel::info() const {
     const Step& step = plan.program.steps[i];
     const bool decodes = i >= plan.program.first_decode_step();
     const auto runs = static_cast<double>(decodes ? plan.program.decode_rounds : 1);
-    const char* stage = decodes ? "decode" : "prefill";
-    info.kernels.push_back({step.layer,
-                            plan.phase == PB_PHASE_GENERATE ? stage : name_of(step.pass),
-                            plan.kernels[i].implementation, runs * step.flops,
-                            runs * bytes_moved(step), runs * plan.kernels[i].executed_flops});
+    info.kernels.push_back({step.layer, name_of(step.pass), plan.kernels[i].implementation,
+                            runs * step.flops, runs * bytes_moved(step),
+                            runs * plan.kernels[i].executed_flops});
   }
   return info;
 }
