@@ -82,7 +82,8 @@ class Machine {
     };
     Block dirty{};
     dirty.bytes.fill(0xff);
-    std::vector<Block> workspace(engine::aligned(kernel.workspace_bytes) / sizeof(Block) + 1, dirty);
+    std::vector<Block> workspace(engine::aligned(kernel.workspace_bytes) / sizeof(Block) + 1,
+                                 dirty);
     engine::StepBlock block;
     block.state.step = step;
     std::pair pool(threads, backwards);
@@ -137,8 +138,8 @@ engine::AttentionBackward operands_of(Machine& machine, const Case& each, PbType
   const auto tokens = [&](int64_t count, int64_t length, int64_t width, bool is_input) {
     const int64_t stride = count * width + (is_input ? 3 : 0);
     const auto value = [random = pb::Random(++seed)](int64_t i) { return random.normal(i); };
-    return machine.add({each.batch, count, length, width}, {length * stride, width, stride, 1}, type,
-                       is_input ? std::function<double(int64_t)>(value) : nullptr);
+    return machine.add({each.batch, count, length, width}, {length * stride, width, stride, 1},
+                       type, is_input ? std::function<double(int64_t)>(value) : nullptr);
   };
   const Shape sums{each.batch, heads, each.queries, 1};
   return {{each.deviation / std::sqrt(static_cast<double>(each.width)),
@@ -247,7 +248,8 @@ void check_case(const Case& each, PbType type) {
       CHECK(error < (i == 0 && type != pb::float32 ? 0x1p-8 : tolerance));
     }
     // Nothing that one run left may pass for the next one's work.
-    machine.run({"", [&](const engine::Frame& frame) {
+    machine.run({"",
+                 [&](const engine::Frame& frame) {
                    for (const Tensor& result : results) {
                      std::fill_n(frame.at<uint8_t>(result), result ? result.bytes() : 0, 0xff);
                    }

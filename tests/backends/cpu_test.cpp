@@ -80,12 +80,8 @@ TEST_CASE("our own kernels and the 16-bit weights agree with the reference in bf
 
 TEST_CASE("every op agrees with the reference in bf16 where the CPU has it") {
   Backend cpu("cpu");
-  try {
-    const Session session(cpu, small_fcn(), {.precision = PB_PRECISION_BF16});
-  } catch (const pb::Error& error) {
-    REQUIRE(std::string(error.what()).starts_with("bf16 needs a CPU"));
-    REQUIRE(error.status() == PB_UNSUPPORTED);
-    std::cout << "SKIPPED: " << error.what() << '\n';
+  if (precisions_of_cpu(cpu).back() != PB_PRECISION_BF16) {
+    std::cout << "SKIPPED: this CPU has no bf16\n";
     return;
   }
   CHECK(compare_table(cpu, {.precision = PB_PRECISION_BF16}) == "");

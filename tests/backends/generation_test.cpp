@@ -88,15 +88,27 @@ TEST_CASE("the comparison of generation has varied tokens to go by, and finds a 
   CHECK_THROWS_WITH(compare_generation(faulty, {}, {}), doctest::Contains("with a fault"));
 }
 
-TEST_CASE("verification finds faults in the kernels of decoding") {
-  for (const auto& [fault, place] : {std::pair("shifted_cache", "layer 'attention1', decode: "),
-                                     {"stuck_cache", "layer 'attention1', decode: "},
-                                     {"all_keys", "layer 'attention1', decode: "},
-                                     {"runner_up", "layer 'next_token', "}}) {
-    INFO(fault);
-    Backend faulty(test_plugins() + "/planted/planted.so", fault);
-    Session session(faulty, TinyDecoder{.new_tokens = 40}.generating(), generating_setup());
-    check_refusal([&] { session.verify(); }, {place, "with a fault' gave"}, PB_WRONG);
+TEST_CASE("verification finds faults in the kernels of generation, in heads of a real width") {
+  const Network network =
+      TinyDecoder{.batch = 1, .prompt_tokens = 70, .new_tokens = 40, .head_width = 64}.generating();
+  Backend cpu("cpu");
+  for (const int32_t precision : precisions_of_cpu(cpu)) {
+    const Setup setup{.precision = precision, .phase = PB_PHASE_GENERATE};
+    CHECK(Session(cpu, network, setup).verify().notes.empty());
+    for (const auto& [fault, place] :
+         {std::pair("lost_value", "'attention1', prefill: 'tiled attention"),
+          {"shifted_cache", "'attention1', decode: 'write slice"},
+          {"stuck_cache", "'attention1', decode: 'write slice"},
+          {"all_keys", "'attention1', decode: 'decoding attention"},
+          {"unseen_own_key", "decode: 'decoding attention"},
+          {"one_key_head", "'attention1', decode: 'decoding attention"},
+          {"lost_term", "'streamed weights"},
+          {"runner_up", "'next_token', prefill: 'argmax"}}) {
+      INFO(std::string(fault), " in precision ", precision);
+      Backend faulty(test_plugins() + "/planted/planted.so", fault);
+      Session session(faulty, network, setup);
+      check_refusal([&] { session.verify(); }, {place, "with a fault' gave"}, PB_WRONG);
+    }
   }
 }
 

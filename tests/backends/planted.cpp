@@ -40,15 +40,21 @@ class Planted : public cpu::CpuDevice {
 
   [[nodiscard]] engine::Candidates candidates(const Call& call,
                                               const engine::Settings& settings) override {
-    engine::Kernel kernel = CpuDevice::has_kernel(call, settings)
-                                ? CpuDevice::candidates(call, settings).front().build()
-                                : oracle::reference_kernel(call);
-    kernel.implementation += " for " + call.name();
-    if (const Run faulty = Fault(call, kernel.run)) {
-      kernel.run = faulty;
-      kernel.implementation += " with a fault";
+    engine::Candidates found = CpuDevice::has_kernel(call, settings)
+                                   ? CpuDevice::candidates(call, settings)
+                                   : engine::only(oracle::reference_kernel(call));
+    for (engine::Candidate& candidate : found) {
+      candidate.build = [call, build = candidate.build] {
+        engine::Kernel kernel = build();
+        kernel.implementation += " for " + call.name();
+        if (const Run faulty = Fault(call, kernel.run)) {
+          kernel.run = faulty;
+          kernel.implementation += " with a fault";
+        }
+        return kernel;
+      };
     }
-    return engine::only(kernel);
+    return found;
   }
 };
 
@@ -130,16 +136,19 @@ Run shifted_mask(const Call& call, const Run& /*run*/) {
   return oracle::reference_kernel(changed).run;
 }
 
-// Runs a kernel as if the tensor's token in the middle of each head were zero.
-Run without_middle_token(const Run& run, const Tensor& tensor) {
+// Runs a kernel as if an input of any type were zero in the middle of one axis.
+Run without_middle(const Run& run, const Tensor& tensor, size_t axis) {
   pb::Shape shape = tensor.shape;
-  const int64_t middle = std::exchange(shape[2], 1) / 2;
-  const Tensor token = tensor.viewed(shape, tensor.strides(), middle * tensor.strides()[2]);
-  return [run, token](const Frame& frame) {
-    std::vector<float> held(token.count());
+  const int64_t middle = std::exchange(shape[axis], 1) / 2;
+  const Tensor lost = tensor.viewed(shape, tensor.strides(), middle * tensor.strides()[axis]);
+  return [run, lost](const Frame& frame) {
+    const int64_t size = pb::size_of(lost.type);
+    std::vector<std::byte> held(lost.count() * size);
     const auto exchange = [&] {
-      for (int64_t i = 0; i < token.count(); ++i) {
-        std::swap(held[i], element(frame, token, i));
+      for (int64_t i = 0; i < lost.count(); ++i) {
+        std::byte* at =
+            frame.at<std::byte>(lost) + engine::offset_of(i, lost.shape, lost.strides()) * size;
+        std::swap_ranges(at, at + size, &held[i * size]);
       }
     };
     exchange();
@@ -149,14 +158,13 @@ Run without_middle_token(const Run& run, const Tensor& tensor) {
 }
 
 Run lost_value(const Call& call, const Run& run) {
-  return call.name() != "attention" ? Run()
-                                    : without_middle_token(run, engine::Attention::of(call).v);
+  return call.name() != "attention" ? Run() : without_middle(run, engine::Attention::of(call).v, 2);
 }
 
 Run lost_query(const Call& call, const Run& run) {
   return call.name() != "attention_gradient"
              ? Run()
-             : without_middle_token(run, engine::AttentionBackward::of(call).dy);
+             : without_middle(run, engine::AttentionBackward::of(call).dy, 2);
 }
 
 // Attention's gradient drops the probabilities of another step.
@@ -246,15 +254,47 @@ Run all_keys(const Call& call, const Run& /*run*/) {
   return oracle::reference_kernel(changed).run;
 }
 
+// A token in decoding does not see itself.
+Run unseen_own_key(const Call& call, const Run& run) {
+  const Tensor count =
+      call.name() == "attention" ? engine::Attention::of(call).key_count : Tensor{};
+  return !count ? Run() : [run, count](const Frame& frame) {
+    --*frame.at<int64_t>(count);
+    run(frame);
+    ++*frame.at<int64_t>(count);
+  };
+}
+
+// In decoding every query head reads the first key head.
+Run one_key_head(const Call& call, const Run& /*run*/) {
+  if (call.name() != "attention" || !engine::Attention::of(call).key_count) {
+    return {};
+  }
+  Call changed = call;
+  pb::Shape strides = call.inputs[1].strides();
+  strides[1] = 0;
+  changed.inputs[1] = call.inputs[1].viewed(call.inputs[1].shape, strides);
+  return oracle::reference_kernel(changed).run;
+}
+
+// A product of a few rows, which streams its weight, leaves one term out of each sum.
+Run lost_term(const Call& call, const Run& run) {
+  return call.name() != "matmul" || call.inputs[0].shape[0] > 4
+             ? Run()
+             : without_middle(run, call.inputs[0], 1);
+}
+
 // The last row gets its second best token.
 Run runner_up(const Call& call, const Run& run) {
   return call.name() != "argmax" ? Run() : [run, call](const Frame& frame) {
     const Tensor& x = call.inputs[0];
-    float* row = frame.at<float>(x) + x.count() - x.shape[1];
-    float& best = *std::max_element(row, row + x.shape[1]);
-    const float held = std::exchange(best, -INFINITY);
-    run(frame);
-    best = held;
+    pb::dispatch<float, pb::Bfloat16>(x.type, [&]<class T>(T) {
+      const std::span row(frame.at<T>(x) + x.count() - x.shape[1], x.shape[1]);
+      T& best = *std::ranges::max_element(row, {}, [](T each) { return static_cast<float>(each); });
+      const T held = std::exchange(best, T(-INFINITY));
+      run(frame);
+      best = held;
+    });
   };
 }
 
@@ -334,6 +374,9 @@ PB_PLUGIN("planted", "1.0", engine::backend<Planted<edge_tile>>("edge_tile", "")
           engine::backend<Planted<misplaced_cache<one_further>>>("shifted_cache", ""),
           engine::backend<Planted<misplaced_cache<as_at_first>>>("stuck_cache", ""),
           engine::backend<Planted<all_keys>>("all_keys", ""),
+          engine::backend<Planted<unseen_own_key>>("unseen_own_key", ""),
+          engine::backend<Planted<one_key_head>>("one_key_head", ""),
+          engine::backend<Planted<lost_term>>("lost_term", ""),
           engine::backend<Planted<runner_up>>("runner_up", ""),
           engine::backend<Planted<slightly_off, true, true>>("slightly_off", ""),
           engine::backend<Planted<dirty_workspace>>("dirty_workspace", ""),

@@ -35,7 +35,8 @@ class Rounding : public oracle::ReferenceDevice {
       return false;
     }
     return ReferenceDevice::has_kernel(call, settings) ||
-           (call.op->is_compound == nullptr && call.op->place != nullptr);
+           (call.op->expand != nullptr && call.op->is_compound == nullptr &&
+            call.op->place != nullptr);
   }
 };
 
@@ -84,6 +85,12 @@ class ChangedFactors : public Rounding {
 
   ChangedFactors(int32_t index, std::vector<Change> changes)
       : Rounding(index, 1), changes_(std::move(changes)) {}
+
+  // The products of attention are reached through its expansion.
+  [[nodiscard]] bool has_kernel(const engine::Call& call,
+                                const engine::Settings& settings) const override {
+    return !call.name().starts_with("attention") && Rounding::has_kernel(call, settings);
+  }
 
   [[nodiscard]] engine::Candidates candidates(const engine::Call& call,
                                               const engine::Settings& settings) override {

@@ -313,6 +313,21 @@ Reported Session::tune() {
   return reported;
 }
 
+std::vector<int32_t> precisions_of_cpu(Backend& cpu) {
+  const Network copy{{{"input", pb::float32, {1}}},
+                     [](pb::Graph& g) { g.output("y", g.input("input")); }};
+  try {
+    const Session session(cpu, copy, {.precision = PB_PRECISION_BF16, .phase = PB_PHASE_INFER});
+  } catch (const pb::Error& error) {
+    if (error.status() != PB_UNSUPPORTED ||
+        !std::string_view(error.what()).starts_with("bf16 needs a CPU")) {
+      throw;
+    }
+    return {PB_PRECISION_FP32};
+  }
+  return {PB_PRECISION_FP32, PB_PRECISION_BF16};
+}
+
 double relative_error(const std::vector<float>& actual, const std::vector<float>& expected,
                       double least_norm) {
   double difference = 0;

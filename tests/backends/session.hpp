@@ -101,6 +101,9 @@ class Session {
   std::unique_ptr<State> state_;
 };
 
+// fp32 and, where the CPU has it, bf16.
+std::vector<int32_t> precisions_of_cpu(Backend& cpu);
+
 // The norm of the difference over the norm of `expected`, or over `least_norm` if that is more;
 // infinite if either is not finite.
 double relative_error(const std::vector<float>& actual, const std::vector<float>& expected,

@@ -114,13 +114,15 @@ class Ops:
         flat = torch.tensor(values).double() if values else torch.tensor(integers)
         return flat.expand(math.prod(shape)).reshape(shape)
 
-    def dense(self, x, outputs, bias=True):
-        return self.linear(x.flatten(1), outputs=outputs, bias=bias)
+    def dense(self, x, *given, **attributes):
+        return self.linear(x.flatten(1), *given, **attributes)
 
-    def linear(self, x, *given, outputs=None, bias=True):
+    def linear(self, x, *given, outputs=None, bias=True, transposed=False):
         if not given:
-            given = self.own("weight", outputs, -1), self.own("bias", -1) if bias else None
-        return F.linear(x.double(), *given)
+            shape = (-1, outputs) if transposed else (outputs, -1)
+            given = self.own("weight", *shape), self.own("bias", -1) if bias else None
+        weight, *rest = given
+        return F.linear(x.double(), weight.T if transposed else weight, *rest)
 
     def embedding(self, indices, count, width):
         return F.embedding(indices, self.own("weight", count, width))

@@ -320,13 +320,7 @@ TEST_CASE("no kernel reads its workspace unwritten, also where a window is mostl
     int64_t window, padding, stride;
   };
   Backend dirty(planted(), "dirty_workspace");
-  for (const int32_t precision : {PB_PRECISION_FP32, PB_PRECISION_BF16}) {
-    try {
-      const Session session(dirty, picture_net(), {.precision = precision});
-    } catch (const pb::Error& error) {
-      REQUIRE(std::string(error.what()).starts_with("bf16 needs a CPU"));
-      continue;
-    }
+  for (const int32_t precision : precisions_of_cpu(dirty)) {
     CHECK(compare_table(dirty, {.precision = precision}) == "");
     for (const Padded& one : {Padded{{32, 2, 3, 3}, 3, 1, 1}, Padded{{32, 5, 4, 4}, 5, 3, 2},
                               Padded{{32, 1, 4}, 3, 1, 2}, Padded{{32, 4, 1}, 3, 1, 2}}) {
