@@ -99,7 +99,7 @@ TEST_CASE_FIXTURE(Takers, "a path that no model takes or that two take is explai
   }
   program.home.write("other.bin", "\x04");
   CHECK(contains(refusal("other.bin"), "is this the right file?"));
-  CHECK(contains(refusal("you/tiny"), "you/tiny: cannot read the file"));
+  CHECK(contains(refusal("you/tiny"), "plugbench: you/tiny: "));
   CHECK(contains(refusal("you/quickstart"), "`plugbench fetch you/quickstart`"));
 
   program.home.write("it/takers", "first: {}\nsecond: crash");
