@@ -12,7 +12,6 @@
 #include "core/host/plugin/probe.hpp"
 #include "core/host/worker/worker.hpp"
 #include "core/host/worker_control/replica_monitor.hpp"
-#include "core/tools/load_experiment/implied_experiment.hpp"
 
 namespace plugbench {
 namespace {
@@ -40,11 +39,6 @@ std::optional<int> run_as_host_child(const Words& words) {
     die_with_parent(std::stoi(words[1]));
     std::set_new_handler(exit_out_of_memory);
     probe_main(words[2]);
-  }
-  if (words.size() == 5 && words[0] == open_command) {
-    die_with_parent(std::stoi(words[1]));
-    std::set_new_handler(exit_out_of_memory);
-    open_main(words[2], words[3], words[4]);
   }
   if (words.size() == 3 && words[0] == worker_command) {
     die_with_parent(std::stoi(words[1]));

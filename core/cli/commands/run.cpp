@@ -6,6 +6,7 @@
 #include "core/base/text/refusal.hpp"
 #include "core/cli/experiment_options.hpp"
 #include "core/cli/progress_view.hpp"
+#include "core/tools/load_experiment/implied_experiment.hpp"
 #include "core/tools/load_experiment/load_experiment.hpp"
 #include "core/tools/views/results_table.hpp"
 #include "core/tools/views/views.hpp"
@@ -53,6 +54,15 @@ class RunCommand final : public Command {
     }
     PendingRun pending(file, overrides, launching, invocation.search());
     return dry_run_ ? plan(pending) : measure(pending);
+  }
+
+  // Also for the other commands that take a model's folder.
+  [[nodiscard]] std::optional<int> run_as_child(const Words& words) const override {
+    if (words.size() == 5 && words[0] == open_command) {
+      die_with_parent(std::stoi(words[1]));
+      open_main(words[2], words[3], words[4]);
+    }
+    return std::nullopt;
   }
 
  private:

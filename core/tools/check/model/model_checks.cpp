@@ -110,7 +110,9 @@ Finding check_model_errors(const Subject& subject) {
 
 // The outputs are made up, so the model need not run.
 Finding check_evaluator(const Subject& subject) {
-  if (find_interface(*subject.components.model.raw, PB_EVALUATOR_ID) == nullptr) {
+  // Generation is never evaluated.
+  if (subject.config.phase == PB_PHASE_GENERATE ||
+      find_interface(*subject.components.model.raw, PB_EVALUATOR_ID) == nullptr) {
     return not_applicable();
   }
   const ModelFixture fixture(subject);
