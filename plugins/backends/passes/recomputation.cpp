@@ -37,10 +37,15 @@ class Recomputation {
 
   void choose_values() {
     std::set<Value> needed;
+    // Made again inside a chain, a 16-bit value is not rounded, and so may not equal the first.
+    std::set<Value> compared;
     for (const Node& node : given_.nodes) {
       for (const Value input : node.inputs) {
         if (input && node.pass != Pass::forward) {
           needed.insert(viewed(input));
+          if (node.is("function") && !is_real(node.results[0].type)) {
+            compared.insert(viewed(input));
+          }
         }
       }
     }
@@ -50,7 +55,7 @@ class Recomputation {
     for (const Value value : needed) {
       const Node& node = given_.producer(value);
       if (node.pass == Pass::forward && (node.is("function") || node.is("normalize")) &&
-          value.result == 0 &&
+          value.result == 0 && !compared.contains(value) &&
           pb::element_count(node.results[0].shape) >= least_recomputed_elements &&
           std::ranges::all_of(node.inputs, is_at_hand)) {
         chosen_.insert(value);
