@@ -310,8 +310,8 @@ TEST_CASE("a worker gets its thread count and waits passively beside loader thre
     return run.at(index).at("repeats").at(0).at("properties");
   };
   CHECK(run.at(0).at("config").at("threads") == 3);
-  CHECK(seen(0) == Json{{"threads", "3"}, {"wait_policy", "unset"}});
-  CHECK(seen(1) == Json{{"threads", "1"}, {"wait_policy", "passive"}});
+  CHECK(seen(0) == Json{{"threads", "3"}, {"wait_policy", "unset"}, {"spins", "unset"}});
+  CHECK(seen(1) == Json{{"threads", "1"}, {"wait_policy", "passive"}, {"spins", "5000"}});
 }
 
 TEST_CASE("a cooldown lies between repeats and is not taken for a hang") {

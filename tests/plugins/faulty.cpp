@@ -75,6 +75,7 @@ class FaultyModel {
   void report(const pb::Report& report) const {
     report.property("threads", variable("OMP_NUM_THREADS"));
     report.property("wait_policy", variable("OMP_WAIT_POLICY"));
+    report.property("spins", variable("GOMP_SPINCOUNT"));
   }
 
   void verify(const PbStep& /*step*/, const pb::Report& report) const {

@@ -46,7 +46,8 @@ Running Program::start_call(const Words& arguments) {
   const std::string stem = home.path() / ("call-" + std::to_string(++calls_));
   Running running{nullptr, stem + ".out", stem + ".err"};
   Words words{"-c",
-              "unset OMP_NUM_THREADS OMP_WAIT_POLICY PLUGBENCH_PLUGIN_PATH PLUGBENCH_PROBE_SECONDS;"
+              "unset OMP_NUM_THREADS OMP_WAIT_POLICY GOMP_SPINCOUNT;"
+              "unset PLUGBENCH_PLUGIN_PATH PLUGBENCH_PROBE_SECONDS;"
               "ulimit -c 0; cd \"$0\" && " +
                   shell_setup + " && exec env \"$@\"",
               home.path()};

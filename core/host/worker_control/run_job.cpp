@@ -267,9 +267,12 @@ Launch worker_launch(const Job& job, const WorkerFiles& files, int log) {
                 {worker_command, std::to_string(getpid()), files.job.string()},
                 {{"OMP_NUM_THREADS", std::to_string(job.config.threads)}},
                 {{STDOUT_FILENO, log}, {STDERR_FILENO, log}}};
-  // Idle pool threads that spin would take the cores from the loader's threads.
-  if (job.config.pipeline.mode == LoadMode::prefetch && variable("OMP_WAIT_POLICY").empty()) {
+  // Idle pool threads that spin would take the cores from the loader's threads. They still spin for
+  // about 0.1 ms, since waking one takes longer than many a kernel of decoding.
+  if (job.config.pipeline.mode == LoadMode::prefetch && variable("OMP_WAIT_POLICY").empty() &&
+      variable("GOMP_SPINCOUNT").empty()) {
     launch.environment["OMP_WAIT_POLICY"] = "passive";
+    launch.environment["GOMP_SPINCOUNT"] = "5000";
   }
   return launch;
 }
