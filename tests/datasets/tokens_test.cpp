@@ -92,6 +92,20 @@ TEST_CASE_FIXTURE(TokenFiles,
   }
 }
 
+TEST_CASE_FIXTURE(TokenFiles, "a folder of training tokens does not pass for a test split") {
+  const auto check_no_test_split = [this] {
+    testing::check_refusal([this] { open(PB_SPLIT_TEST); }, {"training data alone"});
+  };
+  folder.write("shard_0.bin", counting<uint16_t>(10, 4));
+  options.set("test_path", folder.path().string());
+  options.set("path", (folder.path() / ".").string());
+  check_no_test_split();
+  options.set("path", (folder.path() / "elsewhere").string());
+  CHECK(open(PB_SPLIT_TEST).fill_all().values<int64_t>(0) == Ids{10, 11, 12});
+  folder.write("train.bin", counting<uint16_t>(20, 4));
+  check_no_test_split();
+}
+
 TEST_CASE_FIXTURE(TokenFiles, "the fingerprints of a pattern follow the shards that it matches") {
   const plugbench::Signals signals;
   for (const auto hash : {plugbench::portable_data_hash, plugbench::local_data_hash}) {

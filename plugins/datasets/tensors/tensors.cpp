@@ -68,7 +68,8 @@ class Split {
       if (is_target && theirs != nullptr && ours.classes > 0) {
         reader->raise_classes(theirs->classes);
       }
-      const bool common = theirs != nullptr && theirs->type == ours.type && theirs->shape == ours.shape;
+      const bool common =
+          theirs != nullptr && theirs->type == ours.type && theirs->shape == ours.shape;
       // The host refuses two splits that still differ, should a case use both.
       reader = common || is_target || is_needed(ours) ? reader + 1 : readers_.erase(reader);
     }
@@ -81,11 +82,12 @@ class Split {
     return found != readers_.end() ? &found->field() : nullptr;
   }
 
-  // A model lists only what it must have, so a field that has the input's shape, as a mask does,
-  // is never dropped without a word either.
+  // A model lists only what it must have, so a mask, known by its shape or its name, is never
+  // dropped without a word either.
   [[nodiscard]] bool is_needed(const pb::Field& field) const {
     return listed_.contains(field.name) ||
-           (model_lists_inputs_ && field.shape == readers_[0].field().shape);
+           (model_lists_inputs_ &&
+            (field.shape == readers_[0].field().shape || field.name == "attention_mask"));
   }
 
   void add_input(const Column& column, const pb::DatasetRequest& request) {

@@ -20,32 +20,46 @@ bool has_word(const fs::path& file, std::initializer_list<std::string_view> word
   return std::ranges::find_first_of(parts, words) != parts.end();
 }
 
-// nanoGPT and llm.c keep both splits in one folder.
-std::vector<fs::path> split_in(const fs::path& folder, int32_t split) {
-  const std::vector<fs::path> all = plugbench::files_matching(folder / "*.bin");
+bool is_for_training(const fs::path& file) {
+  return has_word(file, {"train", "training"});
+}
+
+// nanoGPT and llm.c keep both splits in one folder. A folder of one split may name its files as it
+// likes, but nothing that `path` trains on may pass for a test split.
+std::vector<fs::path> split_in(const fs::path& folder, const pb::DatasetRequest& request) {
   std::vector<fs::path> training;
   std::vector<fs::path> validation;
   std::vector<fs::path> test;
-  for (const fs::path& file : all) {
-    (has_word(file, {"train", "training"})            ? training
+  for (const fs::path& file : plugbench::files_matching(folder / "*.bin")) {
+    (is_for_training(file)                            ? training
      : has_word(file, {"val", "valid", "validation"}) ? validation
      : has_word(file, {"test"})                       ? test
                                                       : training)
         .push_back(file);
   }
-  if (split == PB_SPLIT_TRAIN && !training.empty()) {
-    return training;
+  const std::vector<fs::path>& held_out = validation.empty() ? test : validation;
+  if (request.split == PB_SPLIT_TRAIN) {
+    return training.empty() ? held_out : training;
   }
-  return !validation.empty() ? validation : !test.empty() ? test : training;
+  std::error_code ignored;
+  if (held_out.empty() && !training.empty() &&
+      (fs::equivalent(folder, request.options.text("path"), ignored) ||
+       std::ranges::any_of(training, is_for_training))) {
+    throw pb::Error(folder.string() +
+                    ": the folder holds training data alone, with no 'val' or 'test' in the name "
+                    "of a .bin file; name a file as dataset.test_path, or leave that out");
+  }
+  return held_out.empty() ? training : held_out;
 }
 
-std::vector<fs::path> files_of(const fs::path& path, int32_t split) {
+std::vector<fs::path> files_of(const fs::path& path, const pb::DatasetRequest& request) {
   std::error_code ignored;
   const bool is_folder = fs::is_directory(path, ignored);
   if (!is_folder && !plugbench::is_pattern(path)) {
     return {path};
   }
-  std::vector<fs::path> files = is_folder ? split_in(path, split) : plugbench::files_matching(path);
+  std::vector<fs::path> files =
+      is_folder ? split_in(path, request) : plugbench::files_matching(path);
   if (files.empty()) {
     throw pb::NotFound(path.string() + (is_folder ? ": the folder holds no .bin file"
                                                   : ": no file matches this pattern"));
@@ -89,7 +103,7 @@ class Tokens {
     const std::string path =
         request.options.text(request.split == PB_SPLIT_TEST ? "test_path" : "path");
     int64_t longest = 0;
-    for (const fs::path& file : files_of(path, request.split)) {
+    for (const fs::path& file : files_of(path, request)) {
       const int64_t count = shards_.emplace_back(file).count();
       starts_.push_back(starts_.back() + std::max<int64_t>(count - 1, 0) / width_);
       longest = std::max(longest, count);
