@@ -34,6 +34,7 @@ class Library(TransformerCase):
     def test_a_fetched_checkpoint_gives_the_logits_and_tokens_of_the_library(self):
         # Into the user's own cache, so that it is downloaded once.
         done = subprocess.run([PLUGBENCH, "fetch", REAL_MODEL], capture_output=True, text=True)
+        self.require("with libcurl" not in done.stderr, "this build cannot download")
         unreached = "Check the network" in done.stderr or "Try again later" in done.stderr
         self.require(not unreached, f"the hub cannot be reached: {done.stderr}")
         self.assertEqual(done.returncode, 0, done.stderr)

@@ -1,7 +1,9 @@
 """What the models do that needs no other library to check."""
 
+import array
 import json
 import math
+import re
 import statistics
 
 from transformer_case import BERT, GPT2, LLAMA, PLUGINS, VIT, TransformerCase
@@ -42,6 +44,23 @@ class Models(TransformerCase):
         self.assertEqual(losses[0::2], losses[1::2])
         self.assertGreater(results[0]["metrics"]["tokens_per_second"], 0)
 
+    def test_the_layers_of_each_block_are_named_after_it(self):
+        def outside_blocks(case):
+            return [
+                each["name"] for each in case["layers"] if not re.search(r"\.\d+\.", each["name"])
+            ]
+
+        configs = [GPT2, LLAMA | {"hidden_act": "quick_gelu"}, BERT]
+        models = [
+            self.random_model(each | {"num_hidden_layers": n}) for each in configs for n in (1, 2)
+        ]
+        results = self.run_well([{"model": model} for model in models], phase="infer")
+        for one, two in zip(results[0::2], results[1::2], strict=True):
+            self.assertGreater(len(two["layers"]), len(one["layers"]))
+            self.assertEqual(
+                len(outside_blocks(two)), len(outside_blocks(one)), outside_blocks(two)
+            )
+
     def test_each_dropout_rate_changes_training_and_the_option_overrides_them_all(self):
         off = {"embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0}
         configs = [GPT2 | off] + [GPT2 | off | {key: 0.5} for key in off]
@@ -81,7 +100,7 @@ class Models(TransformerCase):
             for row, label in zip(rows[4:], labels[4:], strict=True)
         )
         self.assertEqual(metrics["accuracy"], 4 / 16)
-        self.assertAlmostEqual(metrics["loss"] / loss, 1, places=4)
+        self.assertAlmostEqual(metrics["cross_entropy"] / loss, 1, places=4)
         self.assertAlmostEqual(math.log(metrics["perplexity"]) / loss, 1, places=4)
 
         config = BERT | {"architectures": ["BertForSequenceClassification"], "num_labels": 3}
@@ -89,6 +108,20 @@ class Models(TransformerCase):
         best = [row.index(max(row)) for row in rows]
         metrics, _ = self.evaluated(config, ([4], [best[0], -100, (best[2] + 1) % 3, best[3]]))
         self.assertAlmostEqual(metrics["accuracy"], 2 / 3)
+
+    def test_training_on_a_token_file_reaches_a_target_on_the_test_split(self):
+        cycle = array.array("H", [7 * index % 23 for index in range(900)])
+        (self.home / "train.bin").write_bytes(cycle.tobytes())
+        (self.home / "val.bin").write_bytes(cycle[5:100].tobytes())
+        until = {"metric": "cross_entropy", "at_most": 0.5}
+        (case,) = self.run_well(
+            [{"model": self.random_model(LLAMA), "optimizer": {"learning_rate": 0.02}}],
+            dataset={"type": "tokens", "path": "./", "test_path": "./"},
+            measure={"repeats": 1, "steps": 200, "eval_every": 10, "until": until},
+        )
+        metrics = case["metrics"]
+        self.assertLessEqual(metrics["cross_entropy"], 0.5)
+        self.assertAlmostEqual(math.log(metrics["perplexity"]), metrics["cross_entropy"])
 
     def test_a_classifier_takes_the_last_token_before_a_long_padding(self):
         config = LLAMA | {"architectures": ["LlamaForSequenceClassification"]}

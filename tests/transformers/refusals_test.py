@@ -19,7 +19,7 @@ class Refusals(TransformerCase):
         self.assertEqual(done.returncode, 3, done.stdout + done.stderr)
         for index, (_, pattern) in enumerate(rows):
             with self.subTest(pattern):
-                self.assertRegex(done.stdout, f"case{index}: (failed|oom): .*{pattern}")
+                self.assertRegex(done.stdout, f"case{index}: (failed|oom|unsupported): .*{pattern}")
 
     def test_a_key_that_would_change_the_arithmetic_is_refused_by_name(self):
         window = {"use_sliding_window": True, "sliding_window": 4, "max_window_layers": 0}
@@ -125,6 +125,7 @@ class Refusals(TransformerCase):
                 ({"model": self.random_model(huge), "phase": "infer"}, "parameters alone take"),
                 ({"model": self.random_model(GPT2 | {"n_layer": 10**9})}, "1000000000 layers"),
                 ({"model": self.random_model(BERT | {"vocab_size": 10**15})}, "bytes of memory"),
+                ({"model": self.random_model(LLAMA | {"head_dim": 10**8})}, "rotary angles"),
                 ({"model": {"type": "llama", "layers": 10**9}}, "bytes of memory"),
             ]
         )

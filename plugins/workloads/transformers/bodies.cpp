@@ -28,15 +28,16 @@ pb::Node gpt2_body(Layers& layers, const Text& text) {
     pb::Node y = layers.norm(x, block + "ln_1");
     y = gpt2_linear(layers, y, 3 * model.width, sigma, block + "attn.c_attn");
     const std::vector<pb::Node> parts = layers.g.split(y, -1, 3, block + "attn.split");
-    y = layers.attend(
-        {layers.split_heads(parts[0]), layers.split_heads(parts[1]), layers.split_heads(parts[2])},
-        text.mask, layer, block + "attn");
+    y = layers.attend({layers.split_heads(parts[0], block + "attn.q"),
+                       layers.split_heads(parts[1], block + "attn.k"),
+                       layers.split_heads(parts[2], block + "attn.v")},
+                      text.mask, layer, block + "attn");
     y = gpt2_linear(layers, y, model.width, branch_sigma, block + "attn.c_proj");
     x = layers.residual(x, y, block + "attn");
 
     y = layers.norm(x, block + "ln_2");
     y = gpt2_linear(layers, y, model.mlp_width, sigma, block + "mlp.c_fc");
-    y = layers.activate(y, model.activation);
+    y = layers.activate(y, model.activation, block + "mlp");
     y = gpt2_linear(layers, y, model.width, branch_sigma, block + "mlp.c_proj");
     x = layers.residual(x, y, block + "mlp");
   }
@@ -61,7 +62,7 @@ pb::Node llama_body(Layers& layers, const Text& text) {
 
     y = layers.norm(x, block + "post_attention_layernorm");
     pb::Node gate = layers.linear(y, model.mlp_width, model.mlp_bias, block + "mlp.gate_proj");
-    gate = layers.activate(gate, model.activation);
+    gate = layers.activate(gate, model.activation, block + "mlp");
     y = layers.linear(y, model.mlp_width, model.mlp_bias, block + "mlp.up_proj");
     y = g.multiply(gate, y, block + "mlp.gate");
     y = layers.linear(y, model.width, model.mlp_bias, block + "mlp.down_proj");
@@ -72,8 +73,8 @@ pb::Node llama_body(Layers& layers, const Text& text) {
 
 pb::Node encoder_mlp(Layers& layers, pb::Node x, const std::string& block) {
   const pb::Node y = layers.linear(x, layers.model.mlp_width, true, block + "intermediate.dense");
-  return layers.linear(layers.activate(y, layers.model.activation), layers.model.width, true,
-                       block + "output.dense");
+  return layers.linear(layers.activate(y, layers.model.activation, block + "intermediate"),
+                       layers.model.width, true, block + "output.dense");
 }
 
 pb::Node bert_body(Layers& layers, const Text& text) {

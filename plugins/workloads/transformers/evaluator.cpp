@@ -77,7 +77,8 @@ void Quality::finish(const pb::Report& report) {
   } else {
     const auto count = static_cast<double>(counted_);
     report.metric("accuracy", static_cast<double>(correct_) / count);
-    report.metric("loss", total_loss_ / count);
+    // The name "loss" is the host's, for that of training.
+    report.metric("cross_entropy", total_loss_ / count);
     if (const double perplexity = std::exp(total_loss_ / count); std::isfinite(perplexity)) {
       report.metric("perplexity", perplexity);
     }

@@ -1,5 +1,5 @@
-// The quality of a model's logits: accuracy, and with a label for each token also the mean loss and
-// the perplexity.
+// The quality of a model's logits: accuracy, and with a label for each token also the mean cross
+// entropy and the perplexity.
 #pragma once
 
 #include <optional>

@@ -11,7 +11,7 @@ pb::Node pooler(Layers& layers, pb::Node normed) {
   const pb::Node first = token_at(layers.g, normed, 0);
   return layers.activate(
       layers.linear(first, model.pooler_width, true, layers.body + "pooler.dense"),
-      model.pooler_activation);
+      model.pooler_activation, layers.body + "pooler");
 }
 
 // What a classifier of whole samples looks at.
@@ -93,7 +93,8 @@ pb::Node vocabulary_logits(Layers& layers, pb::Node states) {
   pb::Node x = final_norm(layers, states);
   if (model.family == Family::bert) {
     x = layers.linear(x, model.width, true, "cls.predictions.transform.dense");
-    x = layers.norm(layers.activate(x, model.activation), "cls.predictions.transform.LayerNorm");
+    x = layers.norm(layers.activate(x, model.activation, "cls.predictions.transform"),
+                    "cls.predictions.transform.LayerNorm");
   }
   const std::string owner = model.tied ? layers.body + token_table(model.family) : name;
   std::vector inputs{x, layers.weight(owner + ".weight", {model.vocabulary, model.width})};

@@ -98,19 +98,22 @@ pb::Node Layers::norm(pb::Node x, const std::string& name) {
               spec);
 }
 
-pb::Node Layers::activate(pb::Node x, const std::string& activation) {
-  for (const auto& [name, op] : activations) {
-    if (name == activation && *op != '\0') {
-      return g.op(op, {x});
+pb::Node Layers::activate(pb::Node x, const std::string& activation, const std::string& layer) {
+  const std::string name = layer + ".act";
+  for (const auto& [known, op] : activations) {
+    if (known == activation && *op != '\0') {
+      return g.op(op, {x}, name);
     }
   }
   if (activation == "gelu_10") {
-    return g.clip(g.gelu(x), -10, 10);
+    return g.op("clip", {g.op("gelu", {x}, name + ".gelu")},
+                pb::Spec(name).set("minimum", -10.0).set("maximum", 10.0));
   }
   if (activation == "quick_gelu") {
-    return g.multiply(x, g.sigmoid(g.multiply(x, g.scalar(1.702))));
+    const pb::Node scaled = g.multiply(x, g.scalar(1.702), name + ".scale");
+    return g.multiply(x, g.op("sigmoid", {scaled}, name + ".sigmoid"), name);
   }
-  return activation == "relu2" ? g.multiply(x, g.relu(x)) : x;
+  return activation == "relu2" ? g.multiply(x, g.op("relu", {x}, name + ".relu"), name) : x;
 }
 
 pb::Node Layers::dropout(pb::Node x, double rate, const std::string& name) {
@@ -121,15 +124,17 @@ pb::Node Layers::residual(pb::Node x, pb::Node branch, const std::string& name) 
   return g.add(dropout(branch, model.dropout.residual, name), x, name + ".add");
 }
 
-pb::Node Layers::split_heads(pb::Node x) {
+pb::Node Layers::split_heads(pb::Node x, const std::string& name) {
   const pb::Shape shape = g.shape(x);
-  return g.transpose(g.reshape(x, {shape[0], shape[1], -1, model.head_width}), {0, 2, 1, 3});
+  return g.transpose(g.reshape(x, {shape[0], shape[1], -1, model.head_width}, name + ".split"),
+                     {0, 2, 1, 3}, name + ".heads");
 }
 
 Projections Layers::project(pb::Node x, const std::string& prefix,
                             const std::array<const char*, 3>& names) {
   const auto into = [&](int64_t heads, const char* name) {
-    return split_heads(linear(x, heads * model.head_width, model.qkv_bias, prefix + name));
+    return split_heads(linear(x, heads * model.head_width, model.qkv_bias, prefix + name),
+                       prefix + name);
   };
   return {into(model.heads, names[0]), into(model.key_heads, names[1]),
           into(model.key_heads, names[2])};
@@ -147,7 +152,8 @@ pb::Node Layers::attend(const Projections& heads, std::optional<pb::Node> mask, 
   const pb::Node y = mask ? g.attention(heads.queries, heads.keys, heads.values, *mask, spec)
                           : g.attention(heads.queries, heads.keys, heads.values, spec);
   const pb::Shape shape = g.shape(y);
-  return g.reshape(g.transpose(y, {0, 2, 1, 3}), {shape[0], shape[2], -1});
+  return g.reshape(g.transpose(y, {0, 2, 1, 3}, name + ".tokens"), {shape[0], shape[2], -1},
+                   name + ".join");
 }
 
 }  // namespace transformers

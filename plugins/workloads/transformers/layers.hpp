@@ -32,13 +32,14 @@ class Layers {
   // The row of `padding_token` gets no gradient from here.
   pb::Node embed_tokens(pb::Node tokens, const std::string& name);
   pb::Node norm(pb::Node x, const std::string& name);
-  pb::Node activate(pb::Node x, const std::string& activation);
+  // Named `layer` + ".act", so that a profile can sum it over the blocks.
+  pb::Node activate(pb::Node x, const std::string& activation, const std::string& layer);
   pb::Node dropout(pb::Node x, double rate, const std::string& name);
   // x + dropout(branch)
   pb::Node residual(pb::Node x, pb::Node branch, const std::string& name);
 
   // From [batch, tokens, heads * head width], as a view.
-  pb::Node split_heads(pb::Node x);
+  pb::Node split_heads(pb::Node x, const std::string& name);
   // With three layers, whose names are `prefix` and each of `names`.
   Projections project(pb::Node x, const std::string& prefix,
                       const std::array<const char*, 3>& names);

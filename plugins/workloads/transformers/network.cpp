@@ -19,7 +19,7 @@ void check_phase(const Architecture& model, int32_t phase) {
         "head with model.head and model.weights=random");
   }
   if (phase == PB_PHASE_GENERATE && !model.can_generate()) {
-    throw pb::Error("only a causal language model can generate; use 'phase: infer'");
+    throw pb::Unsupported("only a causal language model can generate; use 'phase: infer'");
   }
 }
 

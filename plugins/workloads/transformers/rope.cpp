@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <plugbench/error.hpp>
 
 namespace transformers {
 namespace {
@@ -93,6 +94,12 @@ Rope read_rope(const Settings& config, int64_t positions) {
 }
 
 RopeTables rope_tables(const Rope& rope, int64_t head_width, int64_t tokens) {
+  // They are made while planning, so before anything has asked whether the model fits.
+  if (constexpr int64_t most_angles = 1 << 26; head_width / 2 > most_angles / tokens) {
+    throw pb::Error(std::to_string(tokens) + " tokens and heads of width " +
+                    std::to_string(head_width) + " need more rotary angles than the limit of " +
+                    std::to_string(most_angles) + "; lower sequence_length, or check the sizes");
+  }
   std::vector<float> frequencies;
   for (int64_t pair = 0; 2 * pair < head_width; ++pair) {
     const double plain =
