@@ -150,7 +150,7 @@ TEST_CASE("list --json gives the schema of the experiment keys") {
   CHECK(by_name.at("measure.repeats").at("type") == "integer");
   CHECK(by_name.at("measure.repeats").at("minimum") == 1);
   CHECK(by_name.at("phase").at("default") == "train");
-  CHECK(by_name.at("phase").at("choices") == Json{"train", "infer"});
+  CHECK(by_name.at("phase").at("choices") == Json{"train", "infer", "generate"});
 }
 
 TEST_CASE("doctor --json has the facts of the text") {

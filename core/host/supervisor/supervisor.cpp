@@ -107,17 +107,19 @@ std::optional<std::string> early_check_key(const Case& config, std::span<const C
                .weights = weights,
                .outputs = config.outputs};
   const std::optional<Target>& target = config.measure.until;
-  const auto takes_files = [](const ComponentInfo* component) {
+  const auto has_path = [](const ComponentInfo* component, uint64_t flags) {
     return component != nullptr &&
-           std::ranges::count(component->options, PB_VALUE_PATH, &OptionSchema::type) != 0;
+           std::ranges::any_of(component->options, [flags](const OptionSchema& option) {
+             return option.type == PB_VALUE_PATH && (option.flags & flags) == flags;
+           });
   };
   const ComponentInfo* model = registry.find(PB_KIND_MODEL, config.model.type);
   const bool lists_inputs =
       model != nullptr && std::ranges::count(model->interfaces, PB_INPUTS_ID) != 0;
   if (weights.load || weights.save || config.outputs.save || (target && target->metric != "loss") ||
-      takes_files(model) || lists_inputs) {
+      has_path(model, PB_OPTION_REQUIRED) || lists_inputs) {
     checked.model = config.model;  // its options decide its weights, its inputs and its metrics
-  } else if (!takes_files(registry.find(PB_KIND_DATASET, config.dataset.type))) {
+  } else if (!has_path(registry.find(PB_KIND_DATASET, config.dataset.type), 0)) {
     return std::nullopt;
   }
   return dump_exact(config_to_json(checked));

@@ -17,7 +17,7 @@ TEST_CASE("a config holds every key with its resolved value") {
     "measure": {"repeats": 5, "warmup_steps": null, "seconds": 2, "steps": null, "epochs": null,
                 "until": null, "evaluate": true, "eval_every": null, "log_every": null,
                 "cooldown_seconds": 0, "timeout_seconds": 3600},
-    "weights": {"load": null, "save": null}})"));
+    "weights": {"load": null, "save": null}, "outputs": {"save": null}})"));
 }
 
 TEST_CASE("a config is an experiment file and survives the trip to a worker") {
@@ -32,7 +32,7 @@ TEST_CASE("a config is an experiment file and survives the trip to a worker") {
     "measure": {"repeats": 13, "warmup_steps": 14, "seconds": null, "steps": 15, "epochs": null,
                 "until": null, "evaluate": false, "eval_every": 16, "log_every": 17,
                 "cooldown_seconds": 1.5, "timeout_seconds": 2.5},
-    "weights": {"load": "/start", "save": "end"}})";
+    "weights": {"load": "/start", "save": "end"}, "outputs": {"save": "first"}})";
   const Json config = Json::parse(text);
   CHECK(config_to_json(read_case(text)) == config);
   CHECK(config_to_json(config_from_json(config)) == config);
