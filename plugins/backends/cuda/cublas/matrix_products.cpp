@@ -226,8 +226,9 @@ Tensor padded_copy(Recipe& recipe, const Tensor& matrix, const pb::Shape& shape)
   if (shape == matrix.shape) {
     return matrix;
   }
+  const auto layout = engine::matrix_layout(matrix);
   const pb::Shape strides =
-      engine::matrix_layout(matrix)->transposed ? pb::Shape{1, shape[0]} : pb::Shape{shape[1], 1};
+      layout && layout->transposed ? pb::Shape{1, shape[0]} : pb::Shape{shape[1], 1};
   Tensor copy = recipe.temporary(shape, matrix.type).viewed(shape, strides);
   recipe.before.push_back(
       make_kernel(engine::Convert{1, matrix, copy.viewed(matrix.shape, strides)}));

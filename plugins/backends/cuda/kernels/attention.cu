@@ -144,7 +144,7 @@ __device__ int sum_values(const Decoding& op, const float* weights, int64_t firs
 #pragma unroll 4
       for (int key = item / packs; key < keys; key += teams) {
         const Floats<N> value =
-            load<N>(values + first_value + key * op.v.token_stride + item % packs * N);
+            load<N>(values + first_value + key * op.v.token_stride + int64_t{item % packs} * N);
         PB_UNROLL
         for (int i = 0; i < N * tile_rows; ++i) {
           own[i] += value.lanes[i / tile_rows] * weights[i % tile_rows * tile_keys + key];
@@ -223,7 +223,7 @@ __global__ void __launch_bounds__(tile_keys, 1)
   __syncthreads();
 
   const int own_row = thread / static_cast<int>(warp_threads);
-  float* own_weights = weights + own_row * tile_keys + thread % warp_threads;
+  float* own_weights = weights + int64_t{own_row} * tile_keys + thread % warp_threads;
   float largest = -INFINITY;
   for (int key = 0; key < tile_keys; key += warp_threads) {
     largest = fmaxf(largest, own_weights[key]);
