@@ -121,7 +121,8 @@ class Reader:
                 options += ["--only" if option == "--only" else "--set", value]
             elif option == "--across":
                 self.require_key(value)
-        if words[0] in RUNS_AN_EXPERIMENT:
+        # A model's folder or hub name gives its experiment only once the model is there.
+        if words[0] in RUNS_AN_EXPERIMENT and ("/" not in words[1] or words[1].endswith(".yaml")):
             self.plan(words[1], *options, can_run=False)
         elif options:
             self.plan(self.saved(Block("yaml", "model: fcn"), "any.yaml"), *options, can_run=False)
