@@ -112,6 +112,48 @@ TEST_CASE("verification finds faults in the kernels of generation, in heads of a
   }
 }
 
+TEST_CASE("verification finds one key too few or too many in a cache of thousands") {
+  // With equal keys no token has more weight than another, and values far from 0 hide each one.
+  const TokenMixer mix = [](pb::Graph& g, pb::Node x, bool /*decoding*/) {
+    const pb::Node last = g.slice(x, 2, -1, INT32_MAX);
+    const pb::Node keys = g.broadcast(g.scalar(1), g.shape(x));
+    return g.attention(last, keys, g.add(x, g.scalar(4)), pb::Spec("attention").causal());
+  };
+  Network network = generating_with(mix);
+  network.fields[0].shape = {4000};
+  Backend cpu("cpu");
+  for (const int32_t precision : precisions_of_cpu(cpu)) {
+    const Setup setup{.precision = precision, .phase = PB_PHASE_GENERATE};
+    CHECK(Session(cpu, network, setup).verify().notes.empty());
+    for (const auto& [fault, stage] : {std::pair("lost_last_key", "prefill"),
+                                       {"unseen_own_key", "decode"},
+                                       {"all_keys", "decode"}}) {
+      INFO(std::string(fault), " in precision ", precision);
+      Backend faulty(test_plugins() + "/planted/planted.so", fault);
+      Session session(faulty, network, setup);
+      check_refusal([&] { session.verify(); }, {"layer 'attention'", stage, "with a fault' gave"},
+                    PB_WRONG);
+    }
+  }
+}
+
+TEST_CASE("a token that bf16 cannot hold comes out exactly") {
+  Backend bf16(test_plugins() + "/own_bf16.so", "own_bf16");
+  const auto describe = [](pb::Graph& g) {
+    g.generate(g.input("input"), {}, 3, [&](pb::Node tokens, pb::Node /*positions*/) {
+      return g.dense(g.embedding(tokens, 70'001, 2), 70'001, "head");
+    });
+    g.load_weight("head.bias", [](int64_t first, int64_t count, float* values) {
+      for (int64_t i = 0; i < count; ++i) {
+        values[i] = first + i == 69'997 ? 100 : 0;
+      }
+    });
+  };
+  Session session(bf16, {{{"input", pb::int64, {1}, 11}}, describe, 2},
+                  {.precision = PB_PRECISION_BF16, .phase = PB_PHASE_GENERATE});
+  CHECK(session.generate().at("tokens") == std::vector<float>(6, 69'997));
+}
+
 TEST_CASE("verification counts each kernel of a request once") {
   Backend cpu("cpu");
   Session session(cpu, TinyDecoder().generating(), generating_setup());

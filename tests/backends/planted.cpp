@@ -125,15 +125,21 @@ Run short_softmax(const Call& call, const Run& run) {
   };
 }
 
-// One kernel for all of attention, whose causal mask hides each query's own key.
-Run shifted_mask(const Call& call, const Run& /*run*/) {
-  if (call.name() != "attention" || !call.attributes.boolean("causal")) {
+// Attention stops one key short of the end, as a wrong last tile would.
+Run lost_last_key(const Call& call, const Run& /*run*/) {
+  if (call.name() != "attention") {
     return {};
   }
   Call changed = call;
   changed.inputs[1] = shortened(call.inputs[1], 2);
   changed.inputs[2] = shortened(call.inputs[2], 2);
   return oracle::reference_kernel(changed).run;
+}
+
+// One kernel for all of attention, whose causal mask hides each query's own key.
+Run shifted_mask(const Call& call, const Run& run) {
+  return call.name() == "attention" && call.attributes.boolean("causal") ? lost_last_key(call, run)
+                                                                         : Run();
 }
 
 // Runs a kernel as if an input of any type were zero in the middle of one axis.
@@ -365,6 +371,7 @@ PB_PLUGIN("planted", "1.0", engine::backend<Planted<edge_tile>>("edge_tile", "")
           engine::backend<WithoutAttention<Planted<dirty_workspace>, true>>("no_attention_gradient",
                                                                             ""),
           engine::backend<Planted<lost_value>>("lost_value", ""),
+          engine::backend<Planted<lost_last_key>>("lost_last_key", ""),
           engine::backend<Planted<lost_query>>("lost_query", ""),
           engine::backend<Planted<stale_dropout>>("stale_dropout", ""),
           engine::backend<Planted<shifted_mask, true>>("shifted_mask", ""),

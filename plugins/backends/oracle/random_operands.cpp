@@ -4,6 +4,7 @@
 
 #include "plugins/backends/device/allocation.hpp"
 #include "plugins/backends/graph/op.hpp"
+#include "plugins/backends/ops/attention.hpp"
 #include "plugins/backends/oracle/made_up_values.hpp"
 
 namespace oracle {
@@ -112,16 +113,40 @@ class RandomFrame {
   std::vector<engine::Allocation> held_;
 };
 
-void check_again(CheckedCall& call, const std::set<void*>& fields, Audit& audit) {
+Evidence inspect_on(const RandomFrame& random, const KernelCall& call, Audit& audit) {
   try {
-    const RandomFrame random(call, fields, audit);
     Inspection inspection(audit, *call.kernel, random.frame);
     inspect(*call.step, inspection);
-    const ResultNames blind = inspection.evidence.blind();
-    std::erase_if(call.unproven, [&](const std::string& name) { return !blind.contains(name); });
+    return std::move(inspection.evidence);
   } catch (const pb::Error& error) {
     throw in_step(*call.step,
                   pb::Error(std::string(error.what()) + ", on random operands", error.status()));
+  }
+}
+
+void check_again(CheckedCall& call, const std::set<void*>& fields, Audit& audit) {
+  const ResultNames blind = inspect_on(RandomFrame(call, fields, audit), call, audit).blind();
+  std::erase_if(call.unproven, [&](const std::string& name) { return !blind.contains(name); });
+}
+
+// The last key that exists, and in a cache the one after it, get values that outweigh all others.
+void enlarge_last_values(const engine::Attention& op, const engine::Frame& frame,
+                         engine::Device& device) {
+  const int64_t keys = op.v.shape[2];
+  const int64_t existing = op.key_count ? keys - 1 : keys;
+  if (op.key_count) {
+    device.copy_in(frame.at(op.key_count), &existing, sizeof(existing));
+  }
+  if (op.mask) {
+    fill_with({1}, op.mask, frame, device);
+  }
+  const Floats large{16 * std::sqrt(static_cast<float>(keys))};
+  const pb::Shape strides = op.v.strides();
+  for (int64_t head = 0; head < op.v.shape[0] * op.v.shape[1]; ++head) {
+    const int64_t first = engine::offset_of(head, {op.v.shape[0], op.v.shape[1]}, strides);
+    for (int64_t key = existing - 1; key < keys; ++key) {
+      fill_with(large, op.v.viewed({op.v.shape[3]}, {1}, first + key * strides[2]), frame, device);
+    }
   }
 }
 
@@ -155,6 +180,21 @@ void check_on_random_operands(std::vector<CheckedCall>& calls, const std::set<vo
       if (made > 0 || is_due(call)) {
         check_again(call, fields, audit);
       }
+    }
+  }
+}
+
+void check_last_keys(const std::vector<CheckedCall>& calls, const std::set<void*>& fields,
+                     Audit& audit) {
+  // Calls of one signature have one kernel.
+  std::set<std::string> signatures;
+  for (const CheckedCall& each : calls) {
+    const auto* call = std::get_if<engine::Call>(&each.step->work);
+    if (call != nullptr && call->name() == "attention" &&
+        signatures.insert(call->signature()).second) {
+      const RandomFrame random(each, fields, audit);
+      enlarge_last_values(engine::Attention::of(*call), random.frame, audit.device);
+      inspect_on(random, each, audit);
     }
   }
 }

@@ -140,6 +140,7 @@ void VerifiedModel::verify(const PbStep& step, const pb::Report& report) {
     fields.insert(step.fields[i].data);
   }
   check_on_random_operands(standard, fields, audit);
+  check_last_keys(standard, fields, audit);
   for (const CheckedCall& call : standard) {
     conclude(call.step->layer, name_of(call.step->pass), 1,
              call.unproven.empty() ? "" : blindness_text(call.unproven));
