@@ -157,7 +157,8 @@ class Folder:
             return self.model(**arguments, labels=fields["target"]).loss
         # The library would shift the labels, and plugbench takes them already shifted.
         logits = self.model(**arguments).logits
-        return torch.nn.functional.cross_entropy(logits.transpose(1, 2), fields["target"])
+        # Along another axis than the last, PyTorch's softmax is too coarse for a real vocabulary.
+        return torch.nn.functional.cross_entropy(logits.flatten(0, 1), fields["target"].flatten())
 
     def train(self, padded: bool) -> Check:
         """Changes the library's model, so it comes last."""
