@@ -106,8 +106,9 @@ class StepRecorder {
 
   void mark_kernel(int64_t kernel, bool ends) {
     Runs& runs = next_.runs[kernel];
-    if ((ends ? runs.all++ : runs.all) <
-        std::llround(static_cast<double>(runs.marked) * spacing_)) {
+    const bool is_due = runs.all >= std::llround(static_cast<double>(runs.marked) * spacing_);
+    runs.all += ends ? 1 : 0;
+    if (!is_due) {
       return;
     }
     const Mark begin = std::exchange(last_kernel_mark_, mark());

@@ -39,7 +39,7 @@ struct FusedAttention::State {
     std::optional<cudnn::Plan> plan;
     std::string refusal;
 
-    const cudnn::Plan& built(cudnnHandle_t handle) {
+    const cudnn::Plan& built(cudnnHandle_t library) {
       if (!engine.failure.empty()) {
         throw pb::Error(engine.failure);
       }
@@ -47,7 +47,7 @@ struct FusedAttention::State {
         throw pb::Unsupported(refusal);
       }
       try {
-        return plan ? *plan : plan.emplace(handle, engine.configuration);
+        return plan ? *plan : plan.emplace(library, engine.configuration);
       } catch (const pb::Error& error) {
         refusal = error.status() == PB_UNSUPPORTED ? error.what() : "";
         throw;
