@@ -171,8 +171,8 @@ TEST_CASE("a request counts each weight once, and the work of all its rounds") {
   CHECK(info.outputs[0].shape == pb::Shape{3, 4});
   CHECK(info.outputs[0].flags == PB_TENSOR_INTEGER);
   // Three rounds see 6, 7 and 8 keys.
-  constexpr int64_t decoding_macs = 2 * 8 * (6 + 7 + 8);
-  CHECK(info.forward_macs == 2 * 8 * 5 * 5 + decoding_macs + 4 * 8 * 11);
+  constexpr int64_t decoding_macs = int64_t{2} * 8 * (6 + 7 + 8);
+  CHECK(info.forward_macs == int64_t{2} * 8 * 5 * 5 + decoding_macs + int64_t{4} * 8 * 11);
 
   std::map<std::string, double> bytes;
   double attention_flops = 0;
@@ -182,7 +182,7 @@ TEST_CASE("a request counts each weight once, and the work of all its rounds") {
     attention_flops += kernel.pass == "decode" && kernel.layer == "attention" ? kernel.flops : 0;
   }
   constexpr double token_bytes = 3 * 8 * 4;  // of the batch's embeddings, or keys
-  CHECK(attention_flops == 2 * 3 * decoding_macs);
+  CHECK(attention_flops == 2 * decoding_macs * 3);
   CHECK(bytes["prefill attention cache"] == 2 * 2 * 5 * token_bytes);
   CHECK(bytes["decode attention cache"] == 2 * 2 * 3 * token_bytes);
   CHECK(bytes["decode embedding"] == 3 * (2 * token_bytes + 3 * 8));
