@@ -38,7 +38,7 @@ struct AttentionCase {
     }
     const pb::Node is_kept = g.greater(noise(g, {heads, queries, keys}), g.scalar(-0.25));
     return mask == scattered ? is_kept
-                             : g.where(is_kept, noise(g, {queries, keys}), g.scalar(-INFINITY));
+                             : g.where(is_kept, noise(g, {queries, keys}), g.scalar(-HUGE_VAL));
   }
 
   void describe(pb::Graph& g) const {

@@ -132,7 +132,7 @@ Values reduce(const Record& operation, const Shape& shape, const Read& read) {
   const Operand x(operation.part(CUDNN_ATTR_OPERATION_REDUCTION_XDESC));
   const Values terms = read(x);
   const Shape places = places_in(shape, x.dimensions);
-  Values results(pb::element_count(shape), kind == CUDNN_REDUCE_TENSOR_ADD ? 0 : -INFINITY);
+  Values results(pb::element_count(shape), kind == CUDNN_REDUCE_TENSOR_ADD ? 0 : -HUGE_VAL);
   for (size_t i = 0; i < terms.size(); ++i) {
     double& result = results[places[i]];
     result = kind == CUDNN_REDUCE_TENSOR_ADD ? result + terms[i] : std::max(result, terms[i]);
