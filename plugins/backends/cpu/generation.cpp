@@ -26,7 +26,9 @@ int64_t place_of_largest(const T* row, int64_t columns) {
   pb::vectorized([&] {
     for (int64_t first = 0; first < columns; first += block) {
       int32_t largest = INT32_MIN;
-      for (int64_t i = first, end = std::min(first + block, columns); i < end; ++i) {
+      const int64_t end = std::min(first + block, columns);
+#pragma omp simd reduction(max : largest)
+      for (int64_t i = first; i < end; ++i) {
         largest = std::max(largest, rank_of(static_cast<float>(row[i])));
       }
       place = largest > most ? first : place;

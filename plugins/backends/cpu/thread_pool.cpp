@@ -30,6 +30,14 @@ void parallel_for(void* /*pool*/, int64_t count, PbTask task, void* closure) {
     }
     return;
   }
+  // With nothing to balance, the threads need not share a counter, which shows in short kernels.
+  if (count <= omp_get_max_threads()) {
+#pragma omp parallel for schedule(static)
+    for (int64_t i = 0; i < count; ++i) {
+      task(closure, i, omp_get_thread_num());
+    }
+    return;
+  }
 #pragma omp parallel for schedule(guided)
   for (int64_t i = 0; i < count; ++i) {
     task(closure, i, omp_get_thread_num());

@@ -29,6 +29,7 @@ HWY_INLINE Vector add_all(const Vector* vectors) {
 
 // Keys whose sums are in registers together, for each query.
 constexpr int keys_together = tile_vectors;
+constexpr int64_t keys_ahead = 24;  // of the one being multiplied, to be prefetched
 
 // Each vector of `products` gets one query's products with keys_together keys, in an equal share of
 // the lanes for each. The last key stands for any later ones.
@@ -117,10 +118,24 @@ HWY_INLINE void add_values(const LoneQuery* queries, const float* weights, const
   }
 }
 
+// The weights have pushed the keys and values out of the processor's caches. The rows may lie in a
+// later chunk, or past the end, where a prefetch does no harm.
+HWY_INLINE void prefetch_rows(const TokenRows& rows, int64_t first) {
+  constexpr int64_t line_bytes = line_floats * sizeof(float);
+  const int64_t row_bytes = rows.width * (rows.narrow ? 2 : 4);
+  for (int64_t row = first; row < first + keys_together; ++row) {
+    for (int64_t byte = 0; byte < row_bytes; byte += line_bytes) {
+      __builtin_prefetch(rows.row(row) + byte);
+    }
+  }
+}
+
 template <bool Narrow, int Count>
 void attend_together(const LoneQuery* queries, TokenRows keys, TokenRows values) {
   Vector products[Count][chunk_keys / keys_together];
   for (int64_t key = 0; key < round_up(keys.count, lanes); key += keys_together) {
+    prefetch_rows(keys, key + keys_ahead);
+    prefetch_rows(values, key);
     Vector found[Count];
     multiply_keys<Narrow>(queries, keys, key, found);
     for (int query = 0; query < Count; ++query) {

@@ -20,12 +20,20 @@ namespace {
 constexpr int streams = 4;
 constexpr int most_rows = HWY_REGISTERS >= 32 ? 4 : 2;
 
+// The hardware's prefetchers start late in a short stream, and stop at the end of each page.
+HWY_INLINE void prefetch_after(const void* address) {
+  constexpr uintptr_t ahead_bytes = 1024;
+  __builtin_prefetch(static_cast<const char*>(address) + ahead_bytes);
+}
+
 HWY_INLINE Vector weights_at(const float* from, int64_t count) {
+  prefetch_after(from);
   return load_up_to(Tag(), from, count);
 }
 
 // A bf16 is the upper half of a float.
 HWY_INLINE Vector weights_at(const uint16_t* from, int64_t count) {
+  prefetch_after(from);
   const auto halves = load_up_to(hn::Rebind<uint16_t, Tag>(), from, count);
   return hn::BitCast(Tag(), hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<Tag>(), halves)));
 }
