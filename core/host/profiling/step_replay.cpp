@@ -148,7 +148,7 @@ class StepReplay {
 
 // Adds the device's peak FLOP/s and memory bandwidth, or the reason that they are not known.
 void add_roof(const CaseSetup& setup, Repeat& repeat) {
-  // Measuring takes about half a second, which would be most of a shorter repeat.
+  // Measuring takes about a second, which would be most of a shorter repeat.
   constexpr double shortest_repeat_seconds = 0.25;
   const Device& device = setup.device;
   if (setup.job.roof) {

@@ -56,8 +56,8 @@ void add_stages(Profile& profile, const CaseResult& result) {
           std::max(profile.peak_bytes_per_second, profile.peak_read_bytes_per_second);
       share(highest) > roof_tolerance) {
     profile.notes.emplace_back(
-        "decoding ran faster than memory allows, so much of the model stayed in a cache; these "
-        "shares say nothing of a larger one");
+        "decoding ran faster than memory was measured to allow: much of the model stayed in a "
+        "cache, or other work slowed that measurement. These shares say nothing of a larger model");
   }
 }
 

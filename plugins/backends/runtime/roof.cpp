@@ -1,5 +1,7 @@
 #include "plugins/backends/runtime/roof.hpp"
 
+#include <chrono>
+
 #include "plugins/backends/device/program.hpp"
 #include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
@@ -13,13 +15,33 @@ namespace {
 // The sizes grow until a run takes this long, so that a slow device is not held up.
 constexpr double long_enough_seconds = 0.02;
 
+// After a pause, as for filling the operands, a virtual machine's cores can get half the bandwidth
+// for some tenths of a second. So several threads on operands beyond any cache try for that long.
+double fastest_seconds(const Device& device, Scratch& scratch, const Call& call,
+                       const Kernel& kernel) {
+  constexpr uint64_t uncached_bytes = uint64_t{1} << 27;
+  constexpr std::chrono::milliseconds settling_time{600};
+  const bool may_settle = device.context().device.type == PB_DEVICE_CPU &&
+                          device.context().thread_count > 1 &&
+                          std::ranges::any_of(call.inputs, [](const Tensor& input) {
+                            return input && input.bytes() >= uncached_bytes;
+                          });
+  const auto end = std::chrono::steady_clock::now() + settling_time;
+  double seconds = scratch.seconds_of(kernel);
+  while (may_settle && std::chrono::steady_clock::now() < end) {
+    seconds = std::min(seconds, scratch.seconds_of(kernel));
+  }
+  return seconds;
+}
+
 double seconds_of(Device& device, const Call& call, int32_t precision) {
   Scratch scratch(device, call.operands());
   Attempts attempts(device);
   double seconds = 0;
   for (const Candidate& candidate : device.candidates(call, {PB_PHASE_INFER, precision})) {
-    if (attempts.attempt(candidate.name,
-                         [&] { seconds = scratch.seconds_of(candidate.build()); })) {
+    if (attempts.attempt(candidate.name, [&] {
+          seconds = fastest_seconds(device, scratch, call, candidate.build());
+        })) {
       return seconds;
     }
   }

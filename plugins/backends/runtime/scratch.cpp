@@ -30,11 +30,11 @@ Scratch::Scratch(Device& device, const Tensors& operands)
     std::byte* memory = held_.emplace_back(allocate(device, whole.bytes())).get();
     addresses_.resize(entry.first);
     addresses_.push_back(memory);
-    if (!is_real(whole.type)) {
-      device.zero(memory, whole.bytes());
-      continue;
+    // All of a CPU's threads do this, so the pages come sooner, and lie as a model's do.
+    device.zero(memory, whole.bytes());
+    if (is_real(whole.type)) {
+      pb::dispatch_real(whole.type, [&]<class T>(T) { fill<T>(memory, whole.count()); });
     }
-    pb::dispatch_real(whole.type, [&]<class T>(T) { fill<T>(memory, whole.count()); });
   }
 }
 

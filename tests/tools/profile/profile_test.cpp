@@ -96,7 +96,7 @@ TEST_CASE("decoding is blamed on a cache only where it passes both roofs of memo
   CHECK(occurrences(profiles_text({streamed}), "cache") == 0);
   const Profile cached = at_rate(6e10);
   CHECK(cached.layers.at(0).bound == "cache");
-  CHECK(occurrences(profiles_text({cached}), "faster than memory allows") == 1);
+  CHECK(occurrences(profiles_text({cached}), "faster than memory was") == 1);
 }
 
 TEST_CASE("a note that several profiles share is shown once, with their names") {
