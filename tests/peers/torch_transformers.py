@@ -54,7 +54,8 @@ def compiled(function: Step, mode: str, args: argparse.Namespace) -> Step:
         return function
     # Decoding updates its inputs in place, for which the compiler makes no graphs of its own.
     own_graphs = args.device != "cpu" and mode == "compile" and args.phase != "decode"
-    return torch.compile(function, mode="reduce-overhead" if own_graphs else None)
+    step: Step = torch.compile(function, mode="reduce-overhead" if own_graphs else None)
+    return step
 
 
 def time_training(args: argparse.Namespace, mode: str) -> float:
@@ -120,7 +121,7 @@ def time_generation(args: argparse.Namespace, mode: str) -> float:
         for _ in range(args.new_tokens - 1):
             step()
         token.cpu()
-        return (time.perf_counter() - start) / (args.new_tokens - 1)
+        return (time.perf_counter() - start) / float(args.new_tokens - 1)
 
     seconds_per_token()
     end = time.perf_counter() + args.seconds
