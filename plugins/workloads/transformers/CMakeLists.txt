@@ -4,4 +4,6 @@ plugbench_add_plugin(transformers ${sources})
 target_link_libraries(transformers PRIVATE base_formats core_flags)
 plugbench_use_precompiled_header(transformers core_precompiled)
 plugbench_compile_together(transformers)
-target_compile_options(transformers PRIVATE -fmath-errno) # as the precompiled header has it
+if(NOT PLUGBENCH_SANITIZE)
+  target_compile_options(transformers PRIVATE -fmath-errno) # as the precompiled header has it
+endif()
