@@ -50,9 +50,7 @@ HWY_INLINE Vector load_row(const std::byte* row, bool narrow, int64_t column, in
   if (!narrow) {
     return load_up_to(Tag(), reinterpret_cast<const float*>(row) + column, end - column);
   }
-  const auto halves = load_up_to(hn::Rebind<uint16_t, Tag>(),
-                                 reinterpret_cast<const uint16_t*>(row) + column, end - column);
-  return hn::BitCast(Tag(), hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<Tag>(), halves)));
+  return load_bf16_up_to(reinterpret_cast<const uint16_t*>(row) + column, end - column);
 }
 
 HWY_INLINE void store_row(Vector values, std::byte* row, bool narrow, int64_t column, int64_t end) {

@@ -16,18 +16,6 @@ constexpr int64_t mask_bytes = divide_up(lanes, 8);
 // The processor's own prefetching stops at each page, and is slow to start again.
 constexpr int64_t floats_ahead = 512;
 
-// Calls body(first, count) for each vector, where `count` is a constant for all but the last.
-template <class Body>
-HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
-  int64_t i = 0;
-  for (; i + lanes <= count; i += lanes) {
-    body(i, lanes);
-  }
-  if (i < count) {
-    body(i, count - i);
-  }
-}
-
 HWY_INLINE Vector load_run(const float* from, int64_t count) {
   __builtin_prefetch(from + floats_ahead);
   return load_up_to(Tag(), from, count);

@@ -31,11 +31,9 @@ HWY_INLINE Vector weights_at(const float* from, int64_t count) {
   return load_up_to(Tag(), from, count);
 }
 
-// A bf16 is the upper half of a float.
 HWY_INLINE Vector weights_at(const uint16_t* from, int64_t count) {
   prefetch_after(from);
-  const auto halves = load_up_to(hn::Rebind<uint16_t, Tag>(), from, count);
-  return hn::BitCast(Tag(), hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<Tag>(), halves)));
+  return load_bf16_up_to(from, count);
 }
 
 // The stored rows that the streams are at. One that is past the end repeats the last.
@@ -45,18 +43,6 @@ struct Heads {
   int64_t indices[streams];
   int count;  // of those that are not past the end
 };
-
-// Calls body(i, count) for each vector's worth of a run, so that only the last is a partial one.
-template <class Body>
-HWY_INLINE void for_each_vector(int64_t length, const Body& body) {
-  int64_t i = 0;
-  for (; i + lanes <= length; i += lanes) {
-    body(i, lanes);
-  }
-  if (i < length) {
-    body(i, length - i);
-  }
-}
 
 // Each stored row gives one column of the result.
 template <int Rows, class Weight>

@@ -42,6 +42,24 @@ HWY_INLINE void store_up_to(hn::Vec<D> values, D tag, hn::TFromD<D>* to, int64_t
   }
 }
 
+// A bf16 is the upper half of a float.
+HWY_INLINE Vector load_bf16_up_to(const uint16_t* from, int64_t count) {
+  const auto halves = load_up_to(hn::Rebind<uint16_t, Tag>(), from, count);
+  return hn::BitCast(Tag(), hn::ShiftLeft<16>(hn::PromoteTo(hn::RebindToUnsigned<Tag>(), halves)));
+}
+
+// Calls body(first, count) for each vector, where `count` is a constant for all but the last.
+template <class Body>
+HWY_INLINE void for_each_vector(int64_t count, const Body& body) {
+  int64_t i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    body(i, lanes);
+  }
+  if (i < count) {
+    body(i, count - i);
+  }
+}
+
 }  // namespace cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
