@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include "tests/backends/agreement.hpp"
+#include "tests/backends/argmax_cases.hpp"
 #include "tests/backends/tiny_decoder.hpp"
 #include "tests/gpu/device/attention_cases.hpp"
 #include "tests/gpu/emulated/emulated_gpu.hpp"
@@ -122,23 +123,8 @@ TEST_CASE("each decoded token is one graph, with no launch or copy or wait betwe
 }
 
 TEST_CASE("the GPU's argmax takes the first of equal maxima, and a NaN before any number") {
-  constexpr int64_t columns = 1100;
-  std::vector<double> values(5 * columns, -1);
-  values[1099] = -0.5;
-  values[columns + 600] = values[columns + 1050] = 3;
-  values[2 * columns + 7] = -0.0;
-  values[2 * columns + 8] = 0;
-  values[3 * columns + 2] = INFINITY;
-  values[3 * columns + 513] = -NAN;
-  values[3 * columns + 1030] = NAN;
-  std::fill_n(&values[4 * columns], columns, -INFINITY);
-  const Network network{{{"input", pb::float32, {columns}}},
-                        [](pb::Graph& g) { g.output("y", g.op("argmax", {g.input("input")})); },
-                        5};
   Backend gpu = emulated_gpu();
-  Session session(gpu, network, {.phase = PB_PHASE_INFER});
-  session.set_field(0, values);
-  CHECK(session.infer().at("y") == std::vector<float>{1099, 600, 7, 513, 0});
+  CHECK(argmax_of_edge_cases(gpu) == std::vector<float>{1099, 600, 7, 513, 0});
 }
 
 TEST_CASE("the products of an odd vocabulary are also offered on padded copies") {
