@@ -45,6 +45,11 @@ struct Kernel {
   std::string warning;  // for the user, if this is a slow stand-in for a proper kernel
   // For an algorithm that does other arithmetic than the direct one.
   double executed_flops = 0;
+  // An operand that `run` never reads, and that `restore` writes back from the cache, bit for bit.
+  // If it is `replaceable`, the model then holds the cache alone. `refresh` and `restore` use no
+  // other operand and no workspace.
+  Tensor cached;
+  std::function<void(const Frame&)> restore;
 };
 
 // One way to compute a call. `build` throws pb::Unsupported if it turns out not to apply.

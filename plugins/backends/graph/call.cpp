@@ -29,7 +29,7 @@ std::string operand_text(const Tensor& tensor) {
   return pb::to_string(tensor.type) + pb::to_string(tensor.shape) +
          (tensor.layout == Layout::planar ? "" : ":" + pb::to_string(tensor.strides())) +
          (unaligned ? "+" + std::to_string(tensor.offset % alignment_bytes) : "") +
-         (tensor.constant ? " constant" : "");
+         (tensor.constant ? " constant" : "") + (tensor.replaceable ? " replaceable" : "");
 }
 
 }  // namespace

@@ -67,6 +67,8 @@ struct Tensor {
   int64_t offset = 0;     // in elements, from the start of the buffer
   Shape view_strides;     // only where the layout is `strided`; read them through strides()
   bool constant = false;  // it keeps its values until the kernels are next refreshed
+  // All of a weight that no other step reads, so that a kernel's cache may take its place.
+  bool replaceable = false;
 
   // False for an operand that is absent.
   explicit operator bool() const { return buffer >= 0; }
