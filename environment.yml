@@ -26,6 +26,8 @@ dependencies:
   - openexr=3
   - ffmpeg=8.*=lgpl_*
   - libcurl=8
+  - libprotobuf
+  - onnx=1.21  # for its schema, and for the node tests of the standard
   - openmpi=5
   - cuda-nvml-dev  # nvml.h alone; the library comes with the driver
   - doctest=2.5

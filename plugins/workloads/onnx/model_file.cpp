@@ -1,0 +1,125 @@
+#include "plugins/workloads/onnx/model_file.hpp"
+
+#include <fcntl.h>
+#include <malloc.h>
+
+#include <boost/interprocess/file_mapping.hpp>
+#include <boost/interprocess/mapped_region.hpp>
+#include <cstring>
+#include <format>
+
+#include "core/base/system/files/io.hpp"
+#include "core/base/system/machine/free_memory.hpp"
+#include "core/base/text/printable.hpp"
+#include "core/base/text/units.hpp"
+
+namespace onnx_model {
+
+bool is_standard_domain(std::string_view domain) {
+  return domain.empty() || domain == "ai.onnx";
+}
+
+int64_t standard_opset(const Opsets& opsets) {
+  const auto found = std::ranges::find_if(
+      opsets, [](const onnx::OperatorSetIdProto& set) { return is_standard_domain(set.domain()); });
+  return found != opsets.end() ? found->version() : 0;
+}
+
+ModelFile::ModelFile(std::filesystem::path file) : path_(std::move(file)) {
+  parse();
+  for (const onnx::FunctionProto& function : model_.functions()) {
+    functions_[{function.domain(), function.name(), function.overload()}] = &function;
+  }
+  store_initializers();
+}
+
+void ModelFile::parse() {
+  std::error_code error;
+  const std::filesystem::file_status status = std::filesystem::status(path_, error);
+  if (error || !std::filesystem::is_regular_file(status)) {
+    throw pb::Error(error ? "it cannot be read: " + error.message() : "it is not a regular file");
+  }
+  const uint64_t bytes = std::filesystem::file_size(path_);
+  if (bytes == 0) {
+    throw pb::Error("it is empty");
+  }
+  if (const std::string other = other_format_of(path_); !other.empty()) {
+    throw pb::Error("it is not an ONNX file: " + other);
+  }
+  if (bytes > INT32_MAX) {
+    throw pb::Error(
+        "it is not an ONNX file: one of 2 GiB or more keeps its weights in a data file");
+  }
+  if (const uint64_t free = plugbench::free_memory_bytes(); bytes > free) {
+    throw pb::Error(std::format("reading it needs {} of memory, but only {} is free",
+                                plugbench::bytes_text(bytes), plugbench::bytes_text(free)),
+                    PB_OUT_OF_MEMORY);
+  }
+  const bool parsed = model_.ParseFromFileDescriptor(plugbench::open_file(path_, O_RDONLY).get());
+  if (parsed && model_.has_graph() && !model_.opset_import().empty()) {
+    return;
+  }
+  // Every writer starts with the field ir_version, whose tag is this byte.
+  throw pb::Error(plugbench::read_if_present(path_, 1).starts_with('\x08')
+                      ? "it is cut short or damaged; download or export it again"
+                      : "it is not an ONNX file");
+}
+
+// Protobuf copies each weight that the file itself holds, and does not say from where. The weights
+// are found again by their bytes, in one pass, so that they need not be in memory twice.
+void ModelFile::store_initializers() {
+  constexpr size_t least_bytes = 4096;
+  namespace mapping = boost::interprocess;
+  mapping::mapped_region region(mapping::file_mapping(path_.c_str(), mapping::read_only),
+                                mapping::read_only);
+  const auto* const start = static_cast<const char*>(region.get_address());
+  size_t searched = 0;
+  for (onnx::TensorProto& tensor : *model_.mutable_graph()->mutable_initializer()) {
+    try {
+      stored(tensor);
+    } catch (const pb::Error& error) {
+      if (error.status() != PB_UNSUPPORTED) {
+        throw;
+      }
+      continue;
+    }
+    const std::unique_ptr<const std::string> bytes(tensor.release_raw_data());
+    if (!bytes || bytes->size() < least_bytes ||
+        tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+      continue;
+    }
+    if (const void* found =
+            memmem(start + searched, region.get_size() - searched, bytes->data(), bytes->size())) {
+      const size_t offset = static_cast<const char*>(found) - start;
+      tensors_.at(&tensor)->read_from(path_, offset);
+      searched = offset + bytes->size();
+    }
+  }
+  malloc_trim(0);
+}
+
+const onnx::FunctionProto* ModelFile::function_of(const onnx::NodeProto& node) const {
+  const auto found = functions_.find({node.domain(), node.op_type(), node.overload()});
+  return found != functions_.end() ? found->second : nullptr;
+}
+
+std::vector<std::string> ModelFile::data_files() const {
+  std::set<std::string> files;
+  for (const auto& [tensor, kept] : tensors_) {
+    if (kept && tensor->data_location() == onnx::TensorProto::EXTERNAL) {
+      files.insert(kept->file());
+    }
+  }
+  return {files.begin(), files.end()};
+}
+
+std::shared_ptr<const StoredTensor> ModelFile::stored(const onnx::TensorProto& tensor) {
+  std::shared_ptr<StoredTensor>& kept = tensors_[&tensor];
+  if (!kept) {
+    kept = naming([&] { return "the tensor " + plugbench::in_quotes(tensor.name()); },
+                  [&] { return std::make_shared<StoredTensor>(tensor, path_); });
+  }
+  return kept;
+}
+
+}  // namespace onnx_model
