@@ -23,7 +23,7 @@ struct Relay {
 
 void describe_through(Relay relay, const std::function<void(pb::Graph&)>& describe) {
   const PbGraph raw{
-      PB_GRAPH_SIZE,
+      PB_SIZE_THROUGH(PbGraph, load_weight),
       &relay,
       [](void* self, const char* op, const char* name, const PbNode* inputs, int64_t count,
          const PbValues* attributes, PbNode* result, const PbError* error) {

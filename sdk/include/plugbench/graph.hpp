@@ -111,6 +111,22 @@ class Graph {
     call(raw_->shape, raw_->self, node.id, &rank, &lengths);
     return {lengths, lengths + rank};
   }
+  // A floating-point type for reals, int64 for integers and uint8 for booleans.
+  [[nodiscard]] PbType type(Node node) const {
+    require(PB_HAS(PbGraph, raw_, type), "tells no network its values' types");
+    PbType found{};
+    call(raw_->type, raw_->self, node.id, &found);
+    return found;
+  }
+  // The elements of a value that depends only on constants and on weights with given values, such
+  // as a shape that was computed. Nothing for any other.
+  [[nodiscard]] std::optional<std::vector<double>> evaluate(Node node) const {
+    require(PB_HAS(PbGraph, raw_, evaluate), "evaluates nothing while a network is described");
+    const int64_t count = element_count(shape(node));
+    const double* values = nullptr;
+    call(raw_->evaluate, raw_->self, node.id, &values);
+    return values == nullptr ? std::nullopt : std::optional(std::vector(values, values + count));
+  }
 
   // A field of the dataset.
   Node input(const std::string& field) { return op("input", {}, Spec().set("field", field)); }
@@ -151,9 +167,7 @@ class Graph {
   // from the row-major index `first` on. `read` is kept, and called while the model is prepared.
   template <class Read>
   void load_weight(const std::string& name, Read read) {
-    if (!PB_HAS(PbGraph, raw_, load_weight)) {
-      throw Unsupported("this plugbench lets no network load its weights; use a newer one");
-    }
+    require(PB_HAS(PbGraph, raw_, load_weight), "lets no network load its weights");
     const PbWeightSource source{
         PB_WEIGHT_SOURCE_SIZE, std::make_unique<Read>(std::move(read)).release(),
         [](void* self) { delete static_cast<Read*>(self); },
@@ -396,6 +410,11 @@ class Graph {
   Node mean_loss(Node x) { return op("mean_loss", {x}); }
 
  private:
+  static void require(bool offered, const std::string& lack) {
+    if (!offered) {
+      throw Unsupported("this plugbench " + lack + "; use a newer one");
+    }
+  }
   Node reduce(const char* type, Node x, Shape axes, Spec spec) {
     if (!axes.empty()) {
       spec.set("axes", std::move(axes));

@@ -185,6 +185,12 @@ PbGraph GraphProxy::table() {
                    const PbError* error) {
     return of(self).inner.shape(of(self).inner.self, node, rank, shape, error);
   };
+  outer.type = [](void* self, PbNode node, PbType* type, const PbError* error) {
+    return of(self).inner.type(of(self).inner.self, node, type, error);
+  };
+  outer.evaluate = [](void* self, PbNode node, const double** values, const PbError* error) {
+    return of(self).inner.evaluate(of(self).inner.self, node, values, error);
+  };
   outer.phase = inner.phase;
   outer.load_weight = [](void* self, const char* name, const PbWeightSource* source,
                          const PbError* error) {

@@ -43,8 +43,13 @@ typedef struct PbGraph {
    * owns its `self` from this call on, even if the call fails. */
   PbStatus (*load_weight)(void* self, const char* name, const PbWeightSource* source,
                           const PbError* error);
+  /* A floating-point type for reals, int64 for integers and uint8 for booleans. */
+  PbStatus (*type)(void* self, PbNode node, PbType* type, const PbError* error);
+  /* Computes now, in row-major order, a value that depends only on constants and on weights with
+   * given values. For any other it sets `*values` to null. They are valid until the next call. */
+  PbStatus (*evaluate)(void* self, PbNode node, const double** values, const PbError* error);
 } PbGraph;
-#define PB_GRAPH_SIZE PB_SIZE_THROUGH(PbGraph, load_weight)
+#define PB_GRAPH_SIZE PB_SIZE_THROUGH(PbGraph, evaluate)
 
 typedef struct PbNetworkInterface {
   uint64_t size;
