@@ -52,29 +52,13 @@ Descriptor open_to_read(const std::filesystem::path& path) {
   return file;
 }
 
-void read_exactly(const std::filesystem::path& path, const Descriptor& file, int64_t offset,
-                  std::span<std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = pread(file.get(), bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) {
-      continue;
-    }
-    if (count <= 0) {
-      throw count < 0 ? system_failure(path)
-                      : pb::Error(path.string() + ": the file has shrunk since it was opened");
-    }
-    bytes = bytes.subspan(static_cast<size_t>(count));
-    offset += count;
-  }
-}
-
 template <class Stored>
 void read_as(const std::filesystem::path& path, int64_t offset, std::span<int64_t> ids) {
   const Descriptor file = open_to_read(path);
   std::array<Stored, 8192> buffer;
   while (!ids.empty()) {
     const std::span<Stored> piece(buffer.data(), std::min(buffer.size(), ids.size()));
-    read_exactly(path, file, offset, std::as_writable_bytes(piece));
+    read_exactly(file, offset, std::as_writable_bytes(piece), path);
     std::ranges::copy(piece, ids.begin());
     ids = ids.subspan(piece.size());
     offset += static_cast<int64_t>(piece.size_bytes());
@@ -93,7 +77,7 @@ TokenFile::TokenFile(std::filesystem::path path) : path_(std::move(path)) {
     refuse("it is not a regular file");
   }
   std::string start(static_cast<size_t>(std::min(state.st_size, inspected_bytes)), '\0');
-  read_exactly(path_, file, 0, std::as_writable_bytes(std::span(start)));
+  read_exactly(file, 0, std::as_writable_bytes(std::span(start)), path_);
   read_header(start, state.st_size);
 }
 

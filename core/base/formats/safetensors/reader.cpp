@@ -19,20 +19,6 @@ std::string system_reason() {
   return std::generic_category().message(errno);
 }
 
-void read_exactly(const Descriptor& file, uint64_t offset, std::span<std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = pread(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) {
-      continue;
-    }
-    if (count <= 0) {
-      throw pb::Error(count < 0 ? system_reason() : "the file has shrunk since it was opened");
-    }
-    bytes = bytes.subspan(static_cast<size_t>(count));
-    offset += static_cast<uint64_t>(count);
-  }
-}
-
 uint64_t size_in_bytes(const Descriptor& file) {
   struct stat status{};
   if (fstat(file.get(), &status) != 0) {
@@ -78,7 +64,7 @@ std::map<std::string, Entry> read_header(const Descriptor& file) {
 }
 
 template <class Stored, class Value>
-void read_as(const Descriptor& file, uint64_t offset, std::span<Value> values) {
+void read_as(const Descriptor& file, int64_t offset, std::span<Value> values) {
   if constexpr (std::is_same_v<Stored, Value>) {
     read_exactly(file, offset, std::as_writable_bytes(values));
   } else {
@@ -94,7 +80,7 @@ void read_as(const Descriptor& file, uint64_t offset, std::span<Value> values) {
       }
       std::ranges::transform(chunk, values.begin(), [](Stored x) { return static_cast<Value>(x); });
       values = values.subspan(chunk.size());
-      offset += chunk.size_bytes();
+      offset += static_cast<int64_t>(chunk.size_bytes());
     }
   }
 }
@@ -114,7 +100,7 @@ struct Reader::State {
         throw pb::Error(std::to_string(values.size()) + " elements from " + std::to_string(first) +
                         " on are outside its shape " + pb::to_string(entry.shape));
       }
-      const uint64_t offset = entry.offset + static_cast<uint64_t>(first * pb::size_of(entry.type));
+      const int64_t offset = static_cast<int64_t>(entry.offset) + first * pb::size_of(entry.type);
       if (sizeof...(Reals) == 0 && !is_integer(entry.type)) {
         throw pb::Error("it holds " + pb::to_string(entry.type) + " where integers are needed");
       }

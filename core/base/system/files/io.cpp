@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <plugbench/error.hpp>
 #include <random>
 #include <system_error>
 
@@ -65,6 +66,21 @@ std::string read_file(const std::filesystem::path& file) {
     throw_errno("cannot read", file);
   }
   return bytes;
+}
+
+void read_exactly(const Descriptor& file, int64_t offset, std::span<std::byte> bytes,
+                  const std::filesystem::path& name) {
+  while (!bytes.empty()) {
+    const ssize_t count = pread(file.get(), bytes.data(), bytes.size(), offset);
+    if (count > 0) {
+      bytes = bytes.subspan(static_cast<size_t>(count));
+      offset += count;
+    } else if (count == 0 || errno != EINTR) {
+      const std::string cause = count == 0 ? "the file has shrunk since it was opened"
+                                           : std::generic_category().message(errno);
+      throw pb::Error(name.empty() ? cause : name.string() + ": " + cause);
+    }
+  }
 }
 
 bool write_all(int descriptor, std::string_view bytes) noexcept {

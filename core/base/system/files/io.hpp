@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -47,6 +48,11 @@ std::string read_if_present(const std::filesystem::path& file, size_t limit_byte
 
 // The whole file, of any size.
 std::string read_file(const std::filesystem::path& file);
+
+// Fills `bytes` from `offset` on, and may be called from several threads at once. Throws pb::Error,
+// which starts with `name` if one is given.
+void read_exactly(const Descriptor& file, int64_t offset, std::span<std::byte> bytes,
+                  const std::filesystem::path& name = {});
 
 // Returns false, with errno set, on failure. Safe in a signal handler.
 [[nodiscard]] bool write_all(int descriptor, std::string_view bytes) noexcept;
