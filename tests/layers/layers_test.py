@@ -37,14 +37,14 @@ class Layers(unittest.TestCase):
         }
         for file, header in planted.items():
             (self.root / file).write_text(f'#include "{header}"\n')
-        (self.root / "core/host/stats/planted.cpp").write_text('#include "../../cli/command.hpp"\n')
-        planted["core/host/stats/planted.cpp"] = "core/cli/command.hpp"
+        (self.root / "core/base/stats/planted.cpp").write_text('#include "../../cli/command.hpp"\n')
+        planted["core/base/stats/planted.cpp"] = "core/cli/command.hpp"
         found = dict(re.findall(r"(\S+) must not include (\S+):", self.complaints()))
         self.assertEqual(found, planted)
 
     def test_a_link_to_a_higher_layer_or_in_a_cycle_stops_the_build(self):
         rules = self.uses.read_text()
-        for part, used in [("host/stats", "tools/fetch"), ("base/text", "base/formats")]:
+        for part, used in [("base/stats", "tools/fetch"), ("base/text", "base/formats")]:
             self.uses.write_text(f"{rules}list(APPEND uses_{part} {used})\n")
             self.assertIn("arrows point one way", self.complaints())
 

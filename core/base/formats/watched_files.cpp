@@ -15,9 +15,12 @@ std::string entry_name(size_t group, const std::string& key) {
 
 }  // namespace
 
-WatchedFiles::WatchedFiles(std::vector<std::vector<File>> groups, const char* skip_marker,
-                           const Signals& signals)
-    : groups_(std::move(groups)), skip_marker_(skip_marker), signals_(signals) {
+WatchedFiles::WatchedFiles(std::vector<std::vector<File>> groups, Companions companions,
+                           const char* skip_marker, const Signals& signals)
+    : groups_(std::move(groups)),
+      companions_(std::move(companions)),
+      skip_marker_(skip_marker),
+      signals_(signals) {
   for (const std::vector<File>& files : groups_) {
     for (const File& file : files) {
       if (!states_.contains(file.path)) {
@@ -27,8 +30,25 @@ WatchedFiles::WatchedFiles(std::vector<std::vector<File>> groups, const char* sk
   }
 }
 
+template <class Digest>
+std::string WatchedFiles::with_companions(const std::filesystem::path& path,
+                                          const Digest& digest) const {
+  std::string all = digest(path);
+  const auto others = companions_.find(path);
+  if (all.empty() || others == companions_.end()) {
+    return all;
+  }
+  for (const std::filesystem::path& other : others->second) {
+    all.append("/").append(digest(other));
+  }
+  return sha256_of_text(all);
+}
+
 WatchedFiles::State WatchedFiles::read_state(const std::filesystem::path& path) const {
-  return {file_stamp(path), local_data_hash(path, skip_marker_, signals_)};
+  const auto hash = [this](const auto& one) {
+    return local_data_hash(one, skip_marker_, signals_);
+  };
+  return {with_companions(path, file_stamp), with_companions(path, hash)};
 }
 
 WatchedFiles::Hashes WatchedFiles::hashes() const {
@@ -50,8 +70,9 @@ std::vector<std::string> WatchedFiles::resume(const Hashes& earlier) {
       std::string& now = states_.at(file.path).hash;
       const auto before = earlier.find(entry_name(group, file.key));
       if (before != earlier.end() && before->second != now) {
-        changes.insert(std::format("{} ({}) {}", file.path.string(), file.key,
-                                   now.empty() ? "is gone" : "has changed"));
+        changes.insert(std::format(
+            "{} ({}) {}{}", file.path.string(), file.key, now.empty() ? "is gone" : "has changed",
+            companions_.contains(file.path) ? ", or a file that goes with it has" : ""));
       } else if (before == earlier.end() && !file.required) {
         now.clear();
       }
@@ -64,7 +85,7 @@ WatchedFiles::Check WatchedFiles::check(size_t group) {
   Check found;
   for (const File& file : groups_.at(group)) {
     State& state = states_.at(file.path);
-    if (state.hash.empty() || file_stamp(file.path) == state.stamp) {
+    if (state.hash.empty() || with_companions(file.path, file_stamp) == state.stamp) {
       continue;
     }
     const State now = read_state(file.path);
@@ -88,7 +109,9 @@ WatchedFiles::Hashes WatchedFiles::portable_hashes(size_t group, bool (*wanted)(
     State& state = states_.at(file.path);
     if (wanted(file) && !state.hash.empty()) {
       if (state.portable_hash.empty()) {
-        state.portable_hash = portable_data_hash(file.path, skip_marker_, signals_);
+        state.portable_hash = with_companions(file.path, [this](const auto& one) {
+          return portable_data_hash(one, skip_marker_, signals_);
+        });
       }
       all[file.key] = state.portable_hash;
     }

@@ -20,9 +20,12 @@ class WatchedFiles {
     bool required = false;  // any other may be an output, and is then no longer watched
   };
 
+  // By a file's path, others that count as part of it.
+  using Companions = std::map<std::filesystem::path, std::vector<std::filesystem::path>>;
+
   // Reads them. `skip_marker` is as in data_hash.hpp.
-  WatchedFiles(std::vector<std::vector<File>> groups, const char* skip_marker,
-               const Signals& signals);
+  WatchedFiles(std::vector<std::vector<File>> groups, Companions companions,
+               const char* skip_marker, const Signals& signals);
 
   // By group and key. It holds no path, since a path may hold a secret.
   [[nodiscard]] Hashes hashes() const;
@@ -47,8 +50,13 @@ class WatchedFiles {
   };
 
   [[nodiscard]] State read_state(const std::filesystem::path& path) const;
+  // What `digest` gives for the file, and for one that has companions a hash of what all give.
+  template <class Digest>
+  [[nodiscard]] std::string with_companions(const std::filesystem::path& path,
+                                            const Digest& digest) const;
 
   std::vector<std::vector<File>> groups_;
+  Companions companions_;
   const char* skip_marker_;
   const Signals& signals_;
   std::map<std::filesystem::path, State> states_;

@@ -1,24 +1,21 @@
-// Dotted names that hold the number of a repeated block, such as "h.11.mlp".
+// Names of layers that hold the number of a repeated block, such as "h.11.mlp" and
+// "/encoder/layer.3/MatMul".
 #pragma once
 
-#include "core/base/text/units.hpp"
+#include <cstdint>
+#include <string>
 
 namespace plugbench {
 
-// With a star for the first part that is a number. A number at the end is a layer's, not a block's.
-inline std::string without_block_number(std::string name) {
-  for (size_t start = 0, dot = 0; (dot = name.find('.', start)) != std::string::npos;
-       start = dot + 1) {
-    if (dot > start && name.find_first_not_of("0123456789", start) == dot) {
-      return name.replace(start, dot - start, "*");
-    }
-  }
-  return name;
-}
+// With a star for the block's number: the first part that is a number, or else the first number
+// that ends a folder, as in "/layers/layer_3/Add". A number at the end is a layer's, not a block's.
+std::string without_block_number(std::string name);
 
 // For several together: "h.*.mlp (12 blocks)".
-inline std::string name_of_blocks(const std::string& name, int64_t count) {
-  return without_block_number(name) + " (" + counted(count, "block") + ")";
-}
+std::string name_of_blocks(const std::string& name, int64_t count);
+
+// For a name that tells only a kind of layer and its count, as "node_linear_7" does:
+// "node_linear*". The first of a kind may have no count, so any other name gets the star too.
+std::string without_layer_count(const std::string& name);
 
 }  // namespace plugbench

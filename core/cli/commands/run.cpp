@@ -6,7 +6,7 @@
 #include "core/base/text/refusal.hpp"
 #include "core/cli/experiment_options.hpp"
 #include "core/cli/progress_view.hpp"
-#include "core/tools/load_experiment/implied_experiment.hpp"
+#include "core/tools/load_experiment/file_questions.hpp"
 #include "core/tools/load_experiment/load_experiment.hpp"
 #include "core/tools/views/results_table.hpp"
 #include "core/tools/views/views.hpp"
@@ -21,7 +21,7 @@ class RunCommand final : public Command {
             .operands = "FILE",
             .purpose =
                 "Run the experiment in a YAML file, a bundled one such as quickstart, or the one "
-                "that a model's folder or hub name stands for.",
+                "that a model's file, folder or hub name stands for.",
             .position = 10};
   }
 
@@ -58,9 +58,9 @@ class RunCommand final : public Command {
 
   // Also for the other commands that take a model's folder.
   [[nodiscard]] std::optional<int> run_as_child(const Words& words) const override {
-    if (words.size() == 5 && words[0] == open_command) {
+    if (words.size() == 3 && words[0] == open_command) {
       die_with_parent(std::stoi(words[1]));
-      open_main(words[2], words[3], words[4]);
+      open_main(words[2]);
     }
     return std::nullopt;
   }

@@ -2,10 +2,7 @@
 
 #include <format>
 
-#include "core/base/formats/safetensors/checkpoint.hpp"
-#include "core/base/system/machine/free_memory.hpp"
 #include "core/base/system/time/stopwatch.hpp"
-#include "core/base/text/units.hpp"
 
 namespace plugbench {
 namespace {
@@ -56,74 +53,6 @@ bool target_needs_evaluator(const Measure& measure) {
   return measure.until && measure.until->metric != "loss";
 }
 
-double gibibytes(uint64_t bytes) {
-  return static_cast<double>(bytes) / (1 << 30);
-}
-
-void require_room(uint64_t needed, uint64_t available, const char* memory,
-                  const std::string& remedy) {
-  if (needed > available) {
-    throw pb::Error(
-        std::format("needs {}{} bytes ({:.2f} GiB) of {}, and {} ({:.2f} GiB) are available; {}",
-                    needed == too_many_bytes ? "over " : "", needed, gibibytes(needed), memory,
-                    available, gibibytes(available), remedy),
-        PB_OUT_OF_MEMORY);
-  }
-}
-
-// Empty unless the parameters would not fit with any batch. Their gradients need not all be held.
-std::string blame_parameters(const CaseSetup& setup, uint64_t available) {
-  const int32_t precision = setup.config.precision;
-  const bool halves =
-      !setup.trains() && (precision == PB_PRECISION_BF16 || precision == PB_PRECISION_FP16);
-  const int64_t states =
-      setup.trains() ? setup.optimizer_table.state_count(setup.optimizer.get()) : 0;
-  const int64_t parameters = setup.model->info().parameters;
-  const uint64_t least = multiply_bytes(multiply_bytes(halves ? 2 : 4, 1 + states), parameters);
-  return least <= available
-             ? ""
-             : std::format(
-                   "the {} parameters {} take {:.2f} GiB or more, so choose a smaller model",
-                   count_text(parameters), states > 0 ? "and the optimizer's state" : "alone",
-                   gibibytes(least));
-}
-
-void check_outputs_can_be_saved(const Case& config, const Model& model) {
-  if (config.phase == PB_PHASE_TRAIN) {
-    throw pb::Error(
-        "outputs.save: a step of training keeps no outputs; use 'phase: infer', with the file of "
-        "weights.save as weights.load for a trained model");
-  }
-  if (config.outputs.save == config.weights.save) {
-    throw pb::Error("outputs.save: weights.save names the same file; give each its own");
-  }
-  if (model.info().outputs.empty()) {
-    throw pb::Error("outputs.save: " + model.name() + " has no outputs; leave the key out");
-  }
-  model.require_read();
-}
-
-// What reading or writing these one at a time takes on the host.
-MemoryNeed memory_for_largest(const std::vector<pb::TensorInfo>& tensors) {
-  int64_t largest = 0;
-  for (const pb::TensorInfo& tensor : tensors) {
-    largest = std::max(largest, pb::element_count(tensor.shape));
-  }
-  return {0, multiply_bytes(sizeof(float), largest)};
-}
-
-std::filesystem::path file_in(const std::filesystem::path& folder, const std::string& name) {
-  std::filesystem::create_directories(folder);
-  return folder / name;
-}
-
-// `what` is PB_READ_WEIGHT or PB_READ_OUTPUT.
-void save(const Model& model, int32_t what, const std::filesystem::path& file) {
-  safetensors::write(
-      file, what == PB_READ_WEIGHT ? model.info().weights : model.info().outputs,
-      [&](size_t index, std::span<float> to) { model.read(what, index, to.data()); });
-}
-
 }  // namespace
 
 CaseSetup::CaseSetup(const WorkerContext& worker)
@@ -164,16 +93,7 @@ CaseSetup::CaseSetup(const WorkerContext& worker)
     // Only now is it known that the memory which this model plans for evaluation would go unused.
     create_model(false);
   }
-  if (config.weights.load) {
-    model->require_write();
-    const safetensors::Checkpoint fits(*config.weights.load, model->info().weights, model->name());
-  }
-  if (config.weights.save) {
-    model->require_read();
-  }
-  if (config.outputs.save) {
-    check_outputs_can_be_saved(config, *model);
-  }
+  check_files_fit_model();
 }
 
 bool CaseSetup::asks_for_evaluation() const {
@@ -274,21 +194,6 @@ DataLoader CaseSetup::loader_in_file_order() const {
       device, *data, context, {.mode = LoadMode::direct}, config.batch_size, LoaderUse::evaluation};
 }
 
-MemoryNeed CaseSetup::memory() const {
-  MemoryNeed need = loader.memory();
-  need += {model->info().memory_bytes, 0};
-  need += evaluator ? evaluator->memory() : MemoryNeed{};
-  if (config.weights.load || config.weights.save) {
-    need += memory_for_largest(model->info().weights);
-  }
-  if (config.outputs.save) {
-    need += loader_in_file_order().memory();
-    need += memory_for_largest(model->info().outputs);
-  }
-  // A device that works in the host's memory has one pool for both.
-  return device.asynchronous() ? need : MemoryNeed{add_bytes(need.device_bytes, need.host_bytes)};
-}
-
 Plan CaseSetup::plan() const {
   Plan plan{model_choice, splits.dataset_for(*data), model->info().parameters,
             model->info().forward_macs};
@@ -301,43 +206,17 @@ Plan CaseSetup::plan() const {
   plan.kernels = model->info().kernels;
   plan.sample_tokens = model->info().sample_tokens;
   plan.new_tokens = generates() ? model->info().new_tokens : 0;
+  plan.outputs = model->info().outputs;
   return plan;
 }
 
 void CaseSetup::check_ahead() const {
-  const MemoryNeed need = memory();
-  const std::string smaller_step = model->info().sample_tokens > 0
-                                       ? "lower batch_size or the length of a sequence"
-                                       : "lower batch_size";
-  const std::string remedy =
-      smaller_step + (loader.queue_length() > 0 ? ", or pipeline.depth and pipeline.workers" : "");
-  const uint64_t host_bytes = free_memory_bytes() / replicas.local_count();
-  const bool apart = device.asynchronous();
-  const uint64_t device_bytes = std::min(device.available_bytes(), apart ? UINT64_MAX : host_bytes);
-  const std::string too_large = blame_parameters(*this, device_bytes);
-  require_room(need.device_bytes, device_bytes, apart ? "device memory" : "memory",
-               !too_large.empty() ? too_large
-               : apart            ? smaller_step
-                                  : remedy);
-  require_room(need.host_bytes, host_bytes, "host memory", remedy);
+  check_memory();
   if (evaluator && config.measure.until && target_needs_evaluator(config.measure)) {
     heartbeat.enter("checking the target", components.model.name);
     evaluator->check_target(*config.measure.until);
   }
-  const std::vector<pb::TensorInfo>& weights = model->info().weights;
-  if (config.weights.load && job.task == Task::plan) {
-    heartbeat.enter("checking the weights", components.model.name);
-    const safetensors::Checkpoint checkpoint(*config.weights.load, weights, model->name());
-    for (const pb::TensorInfo& weight : weights) {
-      static_cast<void>(checkpoint.read(weight));
-    }
-  }
-  for (const auto& [file, tensors] :
-       {std::pair{config.weights.save, &weights}, {config.outputs.save, &model->info().outputs}}) {
-    if (file && job.artifact_folder) {
-      safetensors::check_writing(file_in(*job.artifact_folder, *file), *tensors);
-    }
-  }
+  check_files_ahead();
 }
 
 Tuned CaseSetup::tune() const {
@@ -361,13 +240,7 @@ void CaseSetup::prepare() {
   model->call(model->table().prepare);
   device.synchronize();
   compilation_seconds += stopwatch.seconds();
-  if (const std::vector<pb::TensorInfo>& weights = model->info().weights; config.weights.load) {
-    heartbeat.enter("loading weights", components.model.name);
-    const safetensors::Checkpoint checkpoint(*config.weights.load, weights, model->name());
-    for (size_t index = 0; index < weights.size(); ++index) {
-      model->write(index, checkpoint.read(weights[index]));
-    }
-  }
+  load_weights();
   // A network's weights follow from the seed or the file alone.
   if (averager && !model->is_network() && model->table().read != nullptr) {
     replicas.share_weights(*model);
@@ -380,32 +253,6 @@ void CaseSetup::prepare() {
     evaluator->prepare();
   }
   data_seconds += loading.seconds();
-}
-
-void CaseSetup::finish_weights(Repeat& repeat) const {
-  if (averager) {
-    heartbeat.enter("comparing the replicas' weights", components.model.name);
-    replicas.check_same_weights(*model, repeat);
-  }
-  if (config.weights.save && job.artifact_folder) {
-    heartbeat.enter("saving weights", components.model.name);
-    save(*model, PB_READ_WEIGHT, file_in(*job.artifact_folder, *config.weights.save));
-    repeat.artifacts["weights"] = *config.weights.save;
-  }
-}
-
-void CaseSetup::save_outputs(Repeat& repeat) const {
-  if (!config.outputs.save || !job.artifact_folder) {
-    return;
-  }
-  heartbeat.enter("saving outputs", components.dataset.name);
-  DataLoader first = loader_in_file_order();
-  first.prepare();
-  const PbTensor* fields = first.next();
-  heartbeat.blame(components.step_culprit);
-  model->step({PB_STEP_SIZE, config.phase, 0, fields, 1});
-  save(*model, PB_READ_OUTPUT, file_in(*job.artifact_folder, *config.outputs.save));
-  repeat.artifacts["outputs"] = *config.outputs.save;
 }
 
 void CaseSetup::conclude(Repeat& repeat) {

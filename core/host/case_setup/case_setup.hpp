@@ -75,6 +75,10 @@ struct CaseSetup : WorkerContext {
   const Dataset* data_to_evaluate();
   [[nodiscard]] DataLoader loader_in_file_order() const;
   [[nodiscard]] MemoryNeed memory() const;
+  void check_memory() const;
+  void check_files_fit_model() const;
+  void check_files_ahead() const;
+  void load_weights() const;
 };
 
 }  // namespace plugbench

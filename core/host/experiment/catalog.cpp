@@ -77,8 +77,7 @@ Defaults read_defaults(const ComponentInfo& component) {
     } else if (entry.key == "when") {
       defaults.branches = read_branches(*entry.value, component);
     } else {
-      add_default(defaults.always, entry, {"batch_size", "phase", "dataset", "optimizer"},
-                  "a model");
+      add_model_default(defaults.always, entry);
     }
   }
   return defaults;
@@ -150,6 +149,10 @@ std::vector<std::string> Catalog::names(const std::string& kind,
     }
   }
   return first;
+}
+
+void add_model_default(Layer& layer, const Entry& entry) {
+  add_default(layer, entry, {"batch_size", "phase", "dataset", "optimizer"}, "a model");
 }
 
 Place place_of_defaults(const ComponentInfo& component) {

@@ -46,6 +46,9 @@ class Catalog {
   std::map<const ComponentInfo*, Defaults> defaults_;
 };
 
+// Refuses a key that a model's defaults cannot have.
+void add_model_default(Layer& layer, const Entry& entry);
+
 // Where a refusal points when a plugin's own default is at fault.
 Place place_of_defaults(const ComponentInfo& component);
 

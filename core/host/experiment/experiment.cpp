@@ -199,11 +199,12 @@ Experiment read_experiment(const std::filesystem::path& file, const Overrides& o
   const Outline outline = read_outline(file, overrides);
   const std::string stem = file.stem().string();
   Experiment experiment{.name = outline.name.value_or(is_utf8(stem) ? stem : printable(stem))};
-  Resolver resolver(components, [&](int64_t replicas) {
+  const auto default_threads = [&](int64_t replicas) {
     const int64_t shares =
         overrides.replicas_share_threads ? replicas_per_machine(replicas, overrides.machines) : 1;
     return std::max<int64_t>(1, overrides.default_threads / shares);
-  });
+  };
+  Resolver resolver(components, default_threads, overrides.file_defaults);
   Selection selection(overrides.only);
   std::vector<Layer> gpus;  // asked for at most once
   std::map<std::string, const CaseEntry*> ids;

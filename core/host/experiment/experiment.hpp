@@ -9,6 +9,10 @@
 
 namespace plugbench {
 
+struct Resolved;
+// The defaults that depend on the model's file, for a case of which only the model is resolved.
+using FileDefaults = std::function<Layer(const Resolved&)>;
+
 struct Overrides {
   std::vector<std::string> set;   // key.path=value
   std::vector<std::string> only;  // key=value
@@ -21,6 +25,7 @@ struct Overrides {
   // Names the GPUs, as in "cuda:0", for `device: all`. With none, such a case keeps that device.
   std::function<std::vector<std::string>()> gpus;
   NodePointer implied;  // stands for the file's content, where the path is a model's own
+  FileDefaults file_defaults;
 };
 
 struct Experiment {

@@ -267,8 +267,11 @@ Case Resolved::to_case() const {
   return config;
 }
 
-Resolver::Resolver(std::span<const ComponentInfo> components, DefaultThreads default_threads)
-    : catalog_(components), default_threads_(std::move(default_threads)) {
+Resolver::Resolver(std::span<const ComponentInfo> components, DefaultThreads default_threads,
+                   FileDefaults file_defaults)
+    : catalog_(components),
+      default_threads_(std::move(default_threads)),
+      file_defaults_(std::move(file_defaults)) {
   const Place place = place_in({"the built-in defaults"});
   const auto add = [&](const std::string& key, const std::string& text) {
     add_entry(host_defaults_, {key, place, parse_value(text, place)});
@@ -297,6 +300,8 @@ Resolved Resolver::resolve(Layers layers, const Place& place) {
     resolved = {};
     resolve_component(resolved, catalog_, "model", layers, place);
   }
+  const Layer of_file = file_defaults_ ? file_defaults_(resolved) : Layer();
+  layers.insert(layers.end() - std::ssize(given), &of_file);
   layers.insert(layers.begin(), {&host_defaults_, &defaults.always});
   const ComponentInfo& dataset = *resolve_component(resolved, catalog_, "dataset", layers, place);
   resolve_component(resolved, catalog_, "optimizer", names_own_optimizer(given) ? given : layers,

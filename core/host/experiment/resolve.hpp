@@ -1,10 +1,7 @@
 // Stacks layers of settings on the defaults, to give each key of one case its value.
 #pragma once
 
-#include <functional>
-
-#include "core/host/experiment/catalog.hpp"
-#include "core/host/experiment_schema/case.hpp"
+#include "core/host/experiment/experiment.hpp"
 
 namespace plugbench {
 
@@ -25,7 +22,8 @@ struct Resolved {
 class Resolver {
  public:
   using DefaultThreads = std::function<int64_t(int64_t replicas)>;
-  Resolver(std::span<const ComponentInfo> components, DefaultThreads default_threads);
+  Resolver(std::span<const ComponentInfo> components, DefaultThreads default_threads,
+           FileDefaults file_defaults = {});
 
   // `place` is the case's own, for what no layer gives.
   Resolved resolve(Layers layers, const Place& place);
@@ -40,6 +38,7 @@ class Resolver {
   Catalog catalog_;
   Layer host_defaults_;
   DefaultThreads default_threads_;
+  FileDefaults file_defaults_;  // may be empty
 };
 
 }  // namespace plugbench

@@ -33,6 +33,8 @@ struct Registry {
   std::vector<ComponentInfo> components;
   std::map<std::string, std::string> clashes;  // by title: a sentence that names the files
   std::vector<std::string> notes;
+  // By a model's file: the others that it reads along with that one, once it has been asked.
+  std::map<std::filesystem::path, std::vector<std::filesystem::path>> companions;
 
   // The first of that name, or null.
   [[nodiscard]] const ComponentInfo* find(std::string_view kind, std::string_view name) const;

@@ -1,1 +1,1 @@
-plugbench_add_part(USES base/formats base/numeric host/experiment_schema host/stats)
+plugbench_add_part(USES base/formats base/numeric host/experiment_schema base/stats)

@@ -6,9 +6,9 @@
 #include <plugbench/model.hpp>
 
 #include "core/base/numeric/durations.hpp"
+#include "core/base/stats/stats.hpp"
 #include "core/base/system/machine/counters.hpp"
 #include "core/host/experiment_schema/case.hpp"
-#include "core/host/stats/stats.hpp"
 
 namespace plugbench {
 
@@ -23,6 +23,9 @@ inline constexpr const char* prefill_rate_key = "prefill_tokens_per_second";
 inline constexpr const char* decode_rate_key = "decode_tokens_per_second";
 inline constexpr const char* first_token_p99_key = "first_token_p99_seconds";
 inline constexpr const char* output_token_p99_key = "output_token_p99_seconds";
+// Of a step of inference, in seconds.
+inline constexpr const char* p50_latency_key = "p50_latency";
+inline constexpr const char* p99_latency_key = "p99_latency";
 
 BOOST_DEFINE_ENUM_CLASS(Status, ok, pending, unsupported, failed, diverged, missed_target, wrong,
                         oom, crashed, timeout)
@@ -118,6 +121,7 @@ struct Plan {
   std::vector<pb::KernelInfo> kernels;
   int64_t sample_tokens = 0;
   int64_t new_tokens = 0;  // 0 unless the case generates
+  std::vector<pb::TensorInfo> outputs;
 };
 
 struct Tuned {
@@ -181,7 +185,7 @@ struct CaseResult {
   std::optional<Roof> roof;
   PeakMemory peak_memory_bytes;
   Metrics metrics;
-  std::map<std::string, std::array<double, 2>> metrics_ci95;  // of those that count tokens
+  std::map<std::string, std::array<double, 2>> metrics_ci95;  // of latencies and token rates
   Properties unmeasured;
   Metrics setup_seconds;
   Metrics load_seconds;

@@ -210,17 +210,46 @@ void add_token_metrics(CaseResult& result) {
   }
 }
 
+// Of the steps of all these repeats together. Exact as long as they list every step.
+double step_quantile(std::span<const Repeat> repeats, double share) {
+  const std::vector<double> listed = listed_step_seconds(repeats);
+  if (std::ssize(listed) == total_steps(repeats)) {
+    return quantile(listed, share);
+  }
+  Histogram histogram;
+  for (const Repeat& repeat : repeats) {
+    add_counts(histogram, repeat.step_histogram);
+  }
+  return quantile(histogram, share);
+}
+
+// Gives each repeat its own, and the case those of all steps.
+void add_latencies(CaseResult& result) {
+  for (const auto& [name, share] : {std::pair{p50_latency_key, 0.5}, {p99_latency_key, 0.99}}) {
+    std::vector<double> own;
+    for (Repeat& repeat : result.repeats) {
+      own.push_back(repeat.metrics[name] = step_quantile({&repeat, 1}, share));
+    }
+    result.metrics[name] = step_quantile(result.repeats, share);
+    if (const auto ci95 = interval_around(result.metrics[name], own).ci95) {
+      result.metrics_ci95[name] = *ci95;
+    }
+  }
+  if (const int64_t steps = total_steps(result.repeats); steps < 100) {
+    result.notes.push_back("the p99 latency is little more than the slowest of " +
+                           counted(steps, "step") + "; raise measure.steps for a real one");
+  }
+}
+
 // What only a case that is ok has.
 void add_rates(CaseResult& result) {
   const Repeats& repeats = result.repeats;
   std::vector<double> rates;
   std::vector<double> layer_seconds(result.layers.size());
   double seconds = 0;
-  Histogram histogram;
   for (const Repeat& repeat : repeats) {
     rates.push_back(static_cast<double>(repeat.samples) / repeat.seconds);
     seconds += repeat.seconds;
-    add_counts(histogram, repeat.step_histogram);
     if (repeat.layer_seconds.size() != layer_seconds.size()) {
       layer_seconds.clear();
     }
@@ -228,12 +257,8 @@ void add_rates(CaseResult& result) {
       layer_seconds[i] += repeat.layer_seconds[i] / static_cast<double>(repeats.size());
     }
   }
-  const std::vector<double> listed = listed_step_seconds(repeats);
-  const int64_t steps = total_steps(repeats);
-  const auto at = [&](double share) {
-    return std::ssize(listed) == steps ? quantile(listed, share) : quantile(histogram, share);
-  };
-  const double step_seconds = seconds / static_cast<double>(steps);
+  const auto at = [&](double share) { return step_quantile(repeats, share); };
+  const double step_seconds = seconds / static_cast<double>(total_steps(repeats));
   const Interval rate = mean_interval(rates);
   result.samples_per_second = rate;
   result.step_seconds = {step_seconds, at(0.5), at(0.95), at(0.99)};
@@ -246,6 +271,9 @@ void add_rates(CaseResult& result) {
   add_achieved_flops(result, check_flop_counts(result, layer_seconds, step_seconds), rate.mean);
   if (result.sample_tokens || result.new_tokens) {
     add_token_metrics(result);
+  }
+  if (result.config.phase == PB_PHASE_INFER) {
+    add_latencies(result);
   }
 }
 
@@ -354,7 +382,7 @@ const Repeat& reported_repeat(const Repeats& repeats) {
   return *std::find_if_not(repeats.begin(), repeats.end() - 1, missed_target);
 }
 
-std::vector<double> listed_step_seconds(const Repeats& repeats) {
+std::vector<double> listed_step_seconds(std::span<const Repeat> repeats) {
   std::vector<double> all;
   for (const Repeat& repeat : repeats) {
     all.insert(all.end(), repeat.step_seconds.begin(), repeat.step_seconds.end());
@@ -362,7 +390,7 @@ std::vector<double> listed_step_seconds(const Repeats& repeats) {
   return all;
 }
 
-int64_t total_steps(const Repeats& repeats) {
+int64_t total_steps(std::span<const Repeat> repeats) {
   return std::transform_reduce(repeats.begin(), repeats.end(), int64_t{0}, std::plus(),
                                std::mem_fn(&Repeat::steps));
 }

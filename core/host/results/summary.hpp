@@ -5,7 +5,8 @@
 
 namespace plugbench {
 
-// Computes the members that follow `repeats`. Call it again whenever one of the others changes.
+// Computes the members that follow `repeats`, and each repeat's latencies. Call it again whenever
+// one of the others changes.
 void summarize(CaseResult& result, const Machine& machine);
 // Sets the metric "scaling_efficiency" of each summarised case that has a twin with one replica.
 // `summarize` drops that metric, so call this after it.
@@ -26,8 +27,8 @@ bool missed_target(const Repeat& repeat);
 const Repeat& reported_repeat(const std::vector<Repeat>& repeats);
 
 // The times that the repeats list, one repeat after another, and the number of all their steps.
-std::vector<double> listed_step_seconds(const std::vector<Repeat>& repeats);
-int64_t total_steps(const std::vector<Repeat>& repeats);
+std::vector<double> listed_step_seconds(std::span<const Repeat> repeats);
+int64_t total_steps(std::span<const Repeat> repeats);
 
 // A plugin counts its own arithmetic, so the counts are checked against what the device can do.
 struct FlopCounts {

@@ -140,7 +140,8 @@ std::string changed_plugin(const Job& job, const Registry& registry) {
 
 // A run that was written into a dataset's folder is no part of the data.
 InputFiles::InputFiles(const Results& results, const RunContext& context)
-    : WatchedFiles(inputs_by_case(results, context.registry), "results.json", context.signals) {}
+    : WatchedFiles(inputs_by_case(results, context.registry), context.registry.companions,
+                   "results.json", context.signals) {}
 
 Properties InputFiles::data_fingerprints(size_t index) {
   // A model's optional paths may be where it writes.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/base/text/block_names.hpp"
+#include "core/base/text/units.hpp"
 #include "core/tools/compare/pairing.hpp"
 
 namespace plugbench {
@@ -151,13 +152,18 @@ std::vector<LayerChange> find_causes(std::vector<KernelGroup>& groups, const Ker
   return causes;
 }
 
-// A kernel that is slower in each of many equal blocks stands out only in their sum. Leaves out the
-// layers of which some block is `named` already.
+// A kernel that is slower in each of many equal blocks, or of many layers that are numbered
+// through, stands out only in their sum. Leaves out the layers of which some block is `named`
+// already.
 std::vector<KernelGroup> sum_blocks(const std::vector<KernelGroup>& groups,
                                     const std::vector<LayerChange>& named) {
-  const auto kind = [](const LayerChange& change) {
-    return std::array{without_block_number(change.name), change.pass,
-                      change.baseline_implementation, change.candidate_implementation};
+  const auto in_block = [](const std::string& name) { return without_block_number(name) != name; };
+  const auto shared_name = [&](const std::string& name) {
+    return in_block(name) ? without_block_number(name) : without_layer_count(name);
+  };
+  const auto kind = [&](const LayerChange& change) {
+    return std::array{shared_name(change.name), change.pass, change.baseline_implementation,
+                      change.candidate_implementation};
   };
   std::map<std::array<std::string, 4>, std::vector<const KernelGroup*>> blocks;
   for (const KernelGroup& group : groups) {
@@ -172,9 +178,13 @@ std::vector<KernelGroup> sum_blocks(const std::vector<KernelGroup>& groups,
       continue;
     }
     KernelGroup& sum = sums.emplace_back(KernelGroup{members[0]->change});
-    sum.change.name = name_of_blocks(sum.change.name, std::ssize(members));
+    const bool blocks_named = in_block(sum.change.name);
+    sum.change.name = blocks_named ? name_of_blocks(sum.change.name, std::ssize(members))
+                                   : shared[0] + " (" + counted(std::ssize(members), "layer") + ")";
     std::ranges::transform(sum.change.fused_with, sum.change.fused_with.begin(),
-                           without_block_number);
+                           [&](const std::string& name) {
+                             return blocks_named ? without_block_number(name) : shared_name(name);
+                           });
     for (const KernelGroup* member : members) {
       for (const size_t side : {0, 1}) {
         std::ranges::copy(member->kernels.at(side), std::back_inserter(sum.kernels.at(side)));

@@ -3,13 +3,68 @@
 #include <chrono>
 #include <format>
 
+#include "core/host/experiment/resolve.hpp"
+#include "core/host/experiment_schema/redaction.hpp"
 #include "core/host/results/results_file.hpp"
 #include "core/host/supervisor/devices.hpp"
 #include "core/host/supervisor/supervisor.hpp"
+#include "core/tools/load_experiment/file_questions.hpp"
 #include "core/tools/load_experiment/implied_experiment.hpp"
 #include "core/tools/load_experiment/pins.hpp"
 
 namespace plugbench {
+namespace {
+
+// Asks each model once about each of its files, and enters their companions in the registry.
+class FileInspector {
+ public:
+  FileInspector(Registry& registry, const Search& search)
+      : registry_(&registry), search_(&search) {}
+
+  Layer operator()(const Resolved& resolved) {
+    const ComponentInfo& model = *resolved.components.at(PB_KIND_MODEL);
+    const auto pin = resolved.values.find("model.sha256");
+    if (pin != resolved.values.end() && value_to_text(pin->second) != model.sha256) {
+      return {};  // the case is about to be refused, and its model must not run
+    }
+    const ModelPaths paths = paths_of(model, resolved.values, "model.");
+    const auto [known, is_new] = defaults_.try_emplace({model.name, paths});
+    if (is_new) {
+      known->second = inspect(model, paths, resolved);
+    }
+    return known->second;
+  }
+
+ private:
+  // A file that is unusable gives no defaults. Its cases then fail as their workers open it.
+  Layer inspect(const ComponentInfo& model, const ModelPaths& paths, const Resolved& resolved) {
+    const FileAnswer answer = ask_model(FileQuestion::inspect, model, paths, *search_);
+    if (answer.kind == FileAnswer::Kind::broken) {
+      const Redactor redactor(Case{.written_paths = resolved.written_paths});
+      registry_->notes.push_back("the defaults that depend on a model's file are not applied: " +
+                                 redactor.redacted(answer.failure()));
+    }
+    Layer defaults;
+    if (answer.kind != FileAnswer::Kind::taken) {
+      return defaults;
+    }
+    if (!answer.companions.empty()) {
+      registry_->companions[paths.at(answer.option)].assign(answer.companions.begin(),
+                                                            answer.companions.end());
+    }
+    const NodePointer keys = answer.keys(*registry_);
+    for (const Entry& entry : keys->entries) {
+      add_model_default(defaults, entry);
+    }
+    return defaults;
+  }
+
+  Registry* registry_;
+  const Search* search_;
+  std::map<std::pair<std::string, ModelPaths>, Layer> defaults_;
+};
+
+}  // namespace
 
 LoadedExperiment load_experiment(const std::filesystem::path& file, Overrides overrides,
                                  const Search& search) {
@@ -26,6 +81,7 @@ LoadedExperiment load_experiment(const std::filesystem::path& file, Overrides ov
   if (is_implied) {
     overrides.implied = implied_experiment(file, loaded.registry, search);
   }
+  overrides.file_defaults = FileInspector(loaded.registry, search);
   overrides.default_threads = default_threads(loaded.machine);
   overrides.replicas_share_threads = !loaded.machine.variables.contains("OMP_NUM_THREADS");
   overrides.gpus = [&] {

@@ -20,6 +20,11 @@ std::optional<double> input_wait(const CaseResult& one) {
   return one.load_seconds.empty() ? std::nullopt : number_at(one.metrics, "input_wait_fraction");
 }
 
+std::optional<double> latency_of(const CaseResult& one, double StepSeconds::* percentile) {
+  const double seconds = one.step_seconds.value_or(StepSeconds()).*percentile;
+  return one.config.phase == PB_PHASE_INFER && seconds > 0 ? std::optional(seconds) : std::nullopt;
+}
+
 std::string billions_text(double amount) {
   return number_text(amount / 1e9);
 }
@@ -89,6 +94,14 @@ std::string success_text(int64_t total, int64_t verified) {
          (verified == 0 ? ", not verified." : "; " + count_text(verified) + " of them verified.");
 }
 
+std::optional<double> p50_latency(const CaseResult& result) {
+  return latency_of(result, &StepSeconds::p50);
+}
+
+std::optional<double> p99_latency(const CaseResult& result) {
+  return latency_of(result, &StepSeconds::p99);
+}
+
 Properties shared_settings(std::span<const Results> runs) {
   Properties shared = runs[0].cases.at(0).settings;
   for (const Results& run : runs) {
@@ -150,6 +163,16 @@ std::vector<ResultColumn> result_columns(std::span<const Results> runs) {
        {"GFLOP/s", billions_text},
        {"compute", [](double rate) { return prefixed_text(rate, "FLOP/s"); }}},
       {speed, metric("scaling_efficiency"), {"scaling", percent_text}},
+      {latency,
+       p50_latency,
+       {"p50 latency", duration_text},
+       {"p50 latency", time_text},
+       p50_latency_key},
+      {latency,
+       p99_latency,
+       {"p99 latency", duration_text},
+       {"p99 latency", time_text},
+       p99_latency_key},
       {cost, metric("communication_seconds"), {"exchange", duration_text}, {"exchange", time_text}},
       {cost, metric("communication_hidden_fraction"), {"hidden", percent_text}},
       {cost,

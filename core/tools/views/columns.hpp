@@ -21,6 +21,10 @@ std::string margin_text(const CaseResult& result, const std::string& metric);
 std::string prefixed_text(double amount, const std::string& unit);  // 53.72 GFLOP/s
 std::string success_text(int64_t total, int64_t verified);  // "Both cases ran and were verified."
 
+// In inference, which results of any age can say from their step times.
+std::optional<double> p50_latency(const CaseResult& result);
+std::optional<double> p99_latency(const CaseResult& result);
+
 // The settings that have one value in all cases.
 Properties shared_settings(std::span<const Results> runs);
 
@@ -30,7 +34,7 @@ struct ResultColumn {
     std::string heading;
     std::string (*text)(double) = nullptr;
   };
-  enum class Topic { tokens, speed, cost, quality };
+  enum class Topic { tokens, speed, latency, cost, quality };
 
   Topic topic = Topic::speed;
   std::function<std::optional<double>(const CaseResult&)> value;

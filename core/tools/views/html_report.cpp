@@ -236,8 +236,12 @@ class Page {
       }
     }
     const CaseResult& result = *best->result;
-    return html("<div><h2>{}</h2><p><b>{}</b> {}</p><p>{}</p></div>",
-                {group.name, figure, unit,
+    Html latency;
+    if (const auto p50 = p50_latency(result), p99 = p99_latency(result); p50 && p99) {
+      latency.add("<p>latency: p50 {}, p99 {}</p>", {time_text(*p50), time_text(*p99)});
+    }
+    return html("<div><h2>{}</h2><p><b>{}</b> {}</p>{}<p>{}</p></div>",
+                {group.name, figure, unit, latency,
                  ranked.size() > 1
                      ? "best of " + count_text(std::ssize(ranked)) + ": " + best->name
                      : "batch " + count_text(result.config.batch_size * result.config.replicas)});

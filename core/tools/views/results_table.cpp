@@ -223,7 +223,8 @@ std::string results_table(const Results& results) {
   // A topic that has no room goes into a further table, whole, unless it is the first to show.
   std::string text = title_text(results, shared);
   bool shows_any = false;
-  for (const Topic topic : {Topic::tokens, Topic::speed, Topic::cost, Topic::quality}) {
+  for (const Topic topic :
+       {Topic::tokens, Topic::speed, Topic::latency, Topic::cost, Topic::quality}) {
     const CaseTable wider = with_topic(table, topic);
     const bool adds = wider.width() > table.width();
     const bool stays = wider.fits() || !adds || !shows_any;

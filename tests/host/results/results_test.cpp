@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 
 #include "core/host/results/disturbance.hpp"
 #include "core/host/results/results_file.hpp"
@@ -114,6 +115,30 @@ TEST_CASE("generation's percentiles pool the repeats, and its figures come back 
   CHECK(read.metrics.at("first_token_p99_seconds") == doctest::Approx(198.01).epsilon(0.001));
   CHECK(read.metrics_ci95.at(prefill_rate_key)[0] == doctest::Approx(72.938));
   CHECK_FALSE(read.unmeasured.contains(utilization_key));
+}
+
+TEST_CASE("latencies pool the steps of inference, with intervals from the repeats' own") {
+  CaseResult result = case_of(2);
+  result.config = {.id = "a", .model = {"net"}, .batch_size = 4, .phase = PB_PHASE_INFER};
+  CHECK(mentions(summarized(result), "the slowest of 20 steps"));
+  for (size_t index = 0; index < 2; ++index) {
+    Repeat& repeat = result.repeats[index];
+    repeat.steps = 101;
+    repeat.step_seconds.resize(101);
+    std::iota(repeat.step_seconds.begin(), repeat.step_seconds.end(), index == 0 ? 100 : 201);
+  }
+  testing::TemporaryFolder folder;
+  const std::string text = results_text({.cases = {summarized(result)}});
+  const CaseResult read = read_results(folder.write("results.json", text)).cases.at(0);
+  CHECK_FALSE(mentions(read, "the slowest"));
+  CHECK(read.metrics.at("p50_latency") == 200.5);
+  CHECK(read.metrics.at("p99_latency") == doctest::Approx(298.99));
+  CHECK(read.repeats.at(0).metrics.at("p99_latency") == doctest::Approx(199));
+  CHECK(read.repeats.at(1).metrics.at("p50_latency") == 251);
+  // Student's t for one degree of freedom, times the root of (99.99^2 + 1.01^2) / 2.
+  CHECK(read.metrics_ci95.at("p99_latency")[1] == doctest::Approx(298.99 + 12.7062 * 70.7072));
+  result.config.phase = PB_PHASE_TRAIN;
+  CHECK_FALSE(summarized(result).metrics.contains("p50_latency"));
 }
 
 TEST_CASE("FLOPs that the device cannot have done are not published") {

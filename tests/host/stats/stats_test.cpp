@@ -1,4 +1,4 @@
-#include "core/host/stats/stats.hpp"
+#include "core/base/stats/stats.hpp"
 
 #include <doctest/doctest.h>
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <random>
 
-#include "core/host/stats/stats.hpp"
+#include "core/base/stats/stats.hpp"
 #include "tests/tools/compare/made_up.hpp"
 
 using namespace testing;

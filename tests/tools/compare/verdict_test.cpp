@@ -317,6 +317,21 @@ TEST_CASE("a kernel that is slower in every block is blamed as their sum, and in
   CHECK(blamed(blocks(0.01, 0.01), blocks(0.01, 0.2)) == "h.7.attn forward");
 }
 
+TEST_CASE("layers that an exporter numbered through are blamed as their sum, or one by its name") {
+  const auto layers = [](double each_seconds, double seventh_seconds) {
+    std::vector<Kernel> kernels;
+    for (int count = 0; count < 30; ++count) {
+      const std::string ending = count == 0 ? "" : "_" + std::to_string(count);
+      kernels.push_back(
+          {"node_conv2d" + ending, "forward", count == 7 ? seventh_seconds : each_seconds});
+      kernels.push_back({"node_linear" + ending, "forward", 0.01});
+    }
+    return profiled(kernels);
+  };
+  CHECK(blamed(layers(0.01, 0.01), layers(0.02, 0.02)) == "node_conv2d* (30 layers) forward");
+  CHECK(blamed(layers(0.01, 0.01), layers(0.01, 0.2)) == "node_conv2d_7 forward");
+}
+
 namespace {
 
 // A batch of 8 prompts of 100 tokens, and 11 new tokens for each. Each stage is one kernel.

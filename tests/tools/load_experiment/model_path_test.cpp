@@ -151,5 +151,92 @@ sweep: {model.source: [me/x@v1, me/here, ./x, ../x, ~/y, /absent/x, "${PART}/x",
                          home / "sub/me/z/"});
 }
 
+TEST_CASE_FIXTURE(Takers,
+                  "a file's defaults yield to all that the user wrote, and are asked once") {
+  program.home.write("a.bin", "defaults: {batch_size: 7, phase: infer}");
+  program.home.write("b.bin", "");
+  program.home.write("bad.bin", "defaults: fail\ndescribe: fail");
+  program.home.write("all.yaml", R"(
+model: first
+cases: [{label: plain}, {label: own, batch_size: 2}]
+sweep: {model.source: [a.bin, b.bin, bad.bin]}
+)");
+  CHECK(call("run", "all.yaml", {"--out", "out"}).exit_code == 3);
+  CHECK(plugbench::read_file(home / "asked.txt") == "a.bin b.bin bad.bin ");
+  const Json results = Json::parse(plugbench::read_file(home / "out/results.json"));
+  std::string found;
+  for (const Json& one : results["cases"]) {
+    found += one["status"] == "ok"
+                 ? one["config"]["batch_size"].dump() + one["config"]["phase"].dump()
+                 : one["error"].dump();
+  }
+  const std::string failure = R"("model 'first': its weights are missing")";
+  CHECK(found == R"(7"infer"32"train")" + failure + R"(2"infer"2"train")" + failure);
+
+  program.home.write("one.yaml", "model: {type: first, source: b.bin}");
+  CHECK(run("one.yaml", {"--set", "model.source=a.bin"})["cases"][0]["config"]["batch_size"] == 7);
+  program.home.write("b.bin", "defaults: crash");
+  CHECK(contains(run("one.yaml")["notes"].dump(), "file are not applied: model 'first' could not"));
+  program.home.write("b.bin", "defaults: {precision: bf16}");
+  CHECK(contains(refusal("one.yaml"), "a model cannot set 'precision'"));
+}
+
+TEST_CASE_FIXTURE(Takers, "a file that goes with the model's counts as part of it") {
+  program.home.write("sub/net.bin", "\x04\nfirst: {}\ncompanion: net.data");
+  const auto fingerprint = [&](const std::string& weights) {
+    program.home.write("sub/net.data", weights);
+    return run("sub/net.bin")["cases"][0]["data"]["fingerprints"].at("model.source");
+  };
+  const Json old = fingerprint("old");
+  CHECK(call("run", "sub/net.bin", {"--resume", "--out", "out-1"}).exit_code == 0);
+  CHECK(fingerprint("new") != old);
+  CHECK(contains(refusal("sub/net.bin", {"--resume", "--out", "out-1"}),
+                 "(model.source) has changed, or a file that goes with it has"));
+}
+
+TEST_CASE_FIXTURE(Takers, "describe shows what a file holds as plain text, and then its plan") {
+  const std::string start = "\x04\nfirst: {phase: infer}\ndefaults: {batch_size: 7}\n";
+  program.home.write("net.bin", start + "row: \x1b[2J\xff " + std::string(100'000, 'w'));
+  const Finished shown = call("describe", "net.bin", {"--out", "out"});
+  CHECK(shown.exit_code == 0);
+  for (const char* part :
+       {"read by model 'first'", "Facts\n", R"(\x1b[2J\xff)", "w...", "input [7, 6]"}) {
+    CHECK_MESSAGE(contains(shown.out, part), shown.out);
+  }
+  CHECK(shown.out.size() < 1000);
+  const Json plan = Json::parse(plugbench::read_file(home / "out/description.json"))["plan"];
+  CHECK(plan["parameters"] == 6 * 3 + 3);
+  CHECK(plan["flops_per_sample"] == 2 * 6 * 3);
+  CHECK(contains(call("describe", "net.bin", {"--set", "batch_size=2"}).out, "input [2, 6]"));
+
+  for (const auto& [line, reason] : std::map<std::string, std::string>{
+           {"objection: it has a Frobnicate", "It cannot run: it has a Frobnicate"},
+           {"describe: fail", "It cannot run: model 'first': its weights are missing"}}) {
+    program.home.write("net.bin", start + line);
+    const Finished refused = call("describe", "net.bin");
+    CHECK(refused.exit_code == 3);
+    CHECK(contains(refused.out, "Facts"));
+    CHECK(contains(refused.out, reason));
+  }
+  program.home.write("it/takers", "second: {}");
+  CHECK(contains(call("describe", "it").out, "Planned: train on reference"));
+}
+
+TEST_CASE_FIXTURE(Takers, "describe takes a word for a component unless a model takes that path") {
+  const auto describe = [&](const std::string& name) {
+    const Finished finished = program.call({"describe", name, "--plugin-dir", TAKING_DIR});
+    return finished.out + finished.err;
+  };
+  program.home.write("sgd/results.json", "");
+  CHECK(contains(describe("sgd"), "optimizer 'sgd'"));
+  program.home.write("sgd/takers", "second: {}");
+  CHECK(contains(describe("sgd"), "read by model 'second'"));
+  CHECK(contains(describe("frist"), "did you mean 'first'?"));
+  CHECK(contains(describe("./absent.bin"), "no such file"));
+  program.home.write("a.yaml", "model: first");
+  CHECK(contains(describe("a.yaml"), "--dry-run"));
+  CHECK(contains(call("describe", "first").err, "'first' is a component"));
+}
+
 }  // namespace
 }  // namespace testing

@@ -1,5 +1,6 @@
 // Two models that take files. Each reads a line about itself from the file, or from a folder's
 // `takers` file, as in "first: {batch_size: 3}". In place of keys it may say fail, crash or hang.
+// The first also reads the lines "defaults", "companion", "row" and "objection".
 #include <unistd.h>
 
 #include <cstdio>
@@ -50,7 +51,24 @@ std::optional<std::string> open_second(const std::string& path) {
   return answer_of("second", path);
 }
 
+std::string defaults(const std::string& path) {
+  std::ofstream("asked.txt", std::ios::app)
+      << std::filesystem::path(path).filename().string() << ' ';
+  return answer_of("defaults", path).value_or("{}");
+}
+
+pb::FileSummary summarize(const std::string& path) {
+  return {{{"Facts", {{"name", answer_of("row", path).value_or("none")}, {"count", "12"}}}},
+          answer_of("objection", path).value_or("")};
+}
+
+std::vector<std::string> companions(const std::string& path) {
+  const std::optional<std::string> name = answer_of("companion", path);
+  return name ? std::vector{*name} : std::vector<std::string>();
+}
+
 void describe(pb::Graph& g, const pb::Options& options) {
+  answer_of("describe", options.text("source"));
   print_environment();
   g.note("the worker got " + options.text("source"));
   g.minimize(g.softmax_cross_entropy(g.dense(g.input("input"), 3), g.input("target")));
@@ -66,5 +84,6 @@ pb::Component taker(const char* name, PbInterface files) {
 
 }  // namespace
 
-PB_PLUGIN("taking", "1.0", taker("first", pb::files<open_first>("source")),
+PB_PLUGIN("taking", "1.0",
+          taker("first", pb::files<open_first, defaults, summarize, companions>("source")),
           taker("second", pb::files<open_second>("source")))

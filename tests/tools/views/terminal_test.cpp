@@ -68,6 +68,21 @@ TEST_CASE("the usual run is one table within 80 columns") {
   CHECK(lines_with(text, "All 3 cases ran and were verified.") == 1);
 }
 
+TEST_CASE("inference has its latencies with their intervals") {
+  Results results = plain_sweep();
+  CHECK(lines_with(results_table(results), "latency") == 0);
+  for (CaseResult& one : results.cases) {
+    one.config.phase = PB_PHASE_INFER;
+    summarize(one, {.allowed_cpus = {0}});
+  }
+  const std::string text = results_table(results);
+  CAPTURE(text);
+  check_fits(text);
+  CHECK(lines_with(text, "p50 latency  95% CI  p99 latency  95% CI") == 1);
+  CHECK(lines_with(text, "±1.1%     177.5 ms   ±1.5%") == 3);
+  CHECK(lines_with(text, "every case: the p99 latency is little more than the slowest") == 1);
+}
+
 TEST_CASE("columns that have no room go into a second table, and long notes are wrapped") {
   const std::string text = results_table(sweep([](Repeat& repeat, int index) {
     repeat.verified = index > 0;

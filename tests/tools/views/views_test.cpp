@@ -147,6 +147,19 @@ TEST_CASE("extreme and absent numbers never reach a coordinate") {
   }
 }
 
+TEST_CASE("inference shows its latencies in every view, also from a file with no such metrics") {
+  Json one = stored("a", 100);
+  one["step_seconds"]["p99"] = 0.003;
+  CHECK_FALSE(contains(view(results_of({one}), "--markdown"), "latency"));
+  one["config"]["phase"] = "infer";
+  CHECK(contains(view(results_of({one})), "latency: p50 2.000 ms, p99 3.000 ms"));
+  one["metrics"] = {{"p50_latency", 0.002}, {"p99_latency", 0.003}};
+  one["metrics_ci95"] = {{"p99_latency", {0.0027, 0.0033}}};
+  CHECK(contains(section(view(results_of({one})), "rates"), R"("p99 latency">3.000 ms ±10.0%)"));
+  CHECK(contains(view(results_of({one}), "--markdown"), "3.000 ms ±10.0%"));
+  CHECK(contains(view(results_of({one}), "--csv"), ",metrics.p99_latency.ci95_low,"));
+}
+
 TEST_CASE("names stay text in every view") {
   const std::string name = "=cmd(\"<blink>\");@x | [a](b) & \x1b[31m\n# {}";
   Json one = stored(name + " batch_size=1", 1);

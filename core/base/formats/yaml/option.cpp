@@ -86,7 +86,9 @@ class ValueReader {
       case PB_VALUE_TEXT: return schema_.choices.empty() ? text(node) : choice(node);
       case PB_VALUE_PATH: return path(node);
       case PB_VALUE_INTEGERS: return numbers(node, parse_integer);
-      case PB_VALUE_REALS: return numbers(node, parse_real);
+      case PB_VALUE_REALS:
+        return node.is_scalar() && parse_real(node.text) ? std::vector{number(node, parse_real)}
+                                                         : numbers(node, parse_real);
       default: refuse(node.place, in_quotes(key_) + " has a type that needs a newer plugbench");
     }
   }

@@ -1,4 +1,4 @@
-#include "core/host/stats/stats.hpp"
+#include "core/base/stats/stats.hpp"
 
 #include <algorithm>
 #include <boost/math/distributions/students_t.hpp>
@@ -12,18 +12,22 @@ Interval mean_interval(std::span<const double> observations) {
   if (observations.empty()) {
     throw std::invalid_argument("an empty sample has no mean");
   }
-  const auto count = static_cast<double>(observations.size());
-  const double mean = std::accumulate(observations.begin(), observations.end(), 0.0) / count;
-  if (observations.size() == 1) {
-    return {mean, std::nullopt};
+  const double sum = std::accumulate(observations.begin(), observations.end(), 0.0);
+  return interval_around(sum / static_cast<double>(observations.size()), observations);
+}
+
+Interval interval_around(double estimate, std::span<const double> observations) {
+  if (observations.size() < 2) {
+    return {estimate, std::nullopt};
   }
+  const auto count = static_cast<double>(observations.size());
   double squares = 0;
   for (const double value : observations) {
-    squares += (value - mean) * (value - mean);
+    squares += (value - estimate) * (value - estimate);
   }
   const double half_width = boost::math::quantile(boost::math::students_t(count - 1), 0.975) *
                             std::sqrt(squares / (count - 1) / count);
-  return {mean, std::array{mean - half_width, mean + half_width}};
+  return {estimate, std::array{estimate - half_width, estimate + half_width}};
 }
 
 double quantile(std::vector<double> sample, double share) {

@@ -1,4 +1,5 @@
-// Means, confidence intervals and quantiles. Each throws std::invalid_argument on an empty sample.
+// Means, confidence intervals and quantiles. The mean or a quantile of nothing throws
+// std::invalid_argument.
 #pragma once
 
 #include <array>
@@ -15,6 +16,10 @@ struct Interval {
 
 // The observations must be independent: one for each process, never one for each step.
 Interval mean_interval(std::span<const double> observations);
+
+// For an estimate from all processes' data together, such as a quantile: its interval, from how far
+// each process's own estimate lies from it. This is known as sectioning.
+Interval interval_around(double estimate, std::span<const double> observations);
 
 // Interpolates linearly between the two nearest ranks, as NumPy does. `share` is in [0, 1].
 double quantile(std::vector<double> sample, double share);
