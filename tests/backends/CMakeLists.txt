@@ -28,9 +28,12 @@ if(TARGET cpu)
     cpu_test.cpp custom_layer_test.cpp generation_test.cpp
     head_blocks_test.cpp random_graph_test.cpp verification_test.cpp
     LIBRARIES test_backends $<LINK_LIBRARY:WHOLE_ARCHIVE,engine> PLUGINS cpu own_bf16 planted)
+  plugbench_add_test(passes preparation_test.cpp spelled_attention_test.cpp spelled_layers_test.cpp
+    LIBRARIES test_backends PLUGINS cpu)
   plugbench_add_test(wrong_status wrong_status_test.cpp
     LIBRARIES test_program PLUGINS cpu example_mobilenet_v2 planted sgd synthetic)
   plugbench_add_test(cpu_kernels
-    attention_kernels_test.cpp attention_test.cpp own_kernels_test.cpp real_layers_test.cpp winograd_test.cpp
+    attention_kernels_test.cpp attention_test.cpp own_kernels_test.cpp packed_weights_test.cpp
+    real_layers_test.cpp winograd_test.cpp
     LIBRARIES test_backends cpu_device cpu_vectors PLUGINS cpu own_bf16 planted)
 endif()

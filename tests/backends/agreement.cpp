@@ -197,7 +197,7 @@ std::string compare_step(Backend& backend, const Network& network, const Setup& 
     both.check("the gradient of ", &Session::gradients);
   }
   both.check("", &Session::weights);
-  both.check("the output ", &Session::infer);
+  both.check("the output ", [](Session& session) { return session.infer(); });
   return both.failures + complaints_of(both.actual);
 }
 
@@ -225,7 +225,7 @@ std::string compare_training(Backend& backend, const Network& network, const Set
         both.expected.write(name, values);
       }
     }
-    both.check("the output ", &Session::infer);
+    both.check("the output ", [](Session& session) { return session.infer(); });
   }
   return both.failures + complaints_of(both.actual);
 }

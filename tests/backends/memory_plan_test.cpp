@@ -4,6 +4,8 @@
 
 #include <plugbench/random.hpp>
 
+#include "plugins/backends/passes/occupancy.hpp"
+
 namespace engine {
 
 TEST_CASE("no buffer is overwritten while a later step still reads it") {
@@ -59,6 +61,35 @@ TEST_CASE("no buffer is overwritten while a later step still reads it") {
     }
     INFO("seed ", seed);
     CHECK((sound && intact(program.outputs[0])));
+  }
+}
+
+TEST_CASE("a buffer takes the lowest gap that is free for its whole life") {
+  constexpr size_t steps = 37;
+  const pb::Random random(1);
+  int64_t draws = 0;
+  Occupancy occupancy(steps);
+  std::vector<std::vector<bool>> taken(steps, std::vector<bool>(2000));
+  for (int i = 0; i < 200; ++i) {
+    const size_t first = random.below(steps, draws++);
+    const size_t last =
+        std::min<size_t>(first + random.below(i % 2 == 0 ? 4 : 30, draws++), steps - 1);
+    const uint64_t bytes = 1 + random.below(9, draws++);
+    uint64_t lowest = 0;
+    for (uint64_t byte = 0; byte < lowest + bytes; ++byte) {
+      for (size_t step = first; step <= last; ++step) {
+        lowest = taken[step][byte] ? byte + 1 : lowest;
+      }
+    }
+    REQUIRE(occupancy.free_offset(first, last, bytes, SIZE_MAX) == lowest);
+    // A search that gives up early wastes memory, but shares none.
+    const uint64_t offset = occupancy.free_offset(first, last, bytes, i % 5 == 0 ? 1 : SIZE_MAX);
+    occupancy.take(first, last, offset, offset + bytes);
+    for (size_t step = first; step <= last; ++step) {
+      const auto begin = taken[step].begin() + static_cast<int64_t>(offset);
+      REQUIRE(std::count(begin, begin + static_cast<int64_t>(bytes), true) == 0);
+      std::fill_n(begin, bytes, true);
+    }
   }
 }
 

@@ -271,8 +271,8 @@ double Session::train(int64_t step, const PbHook* hook) {
   return *state_->loss;
 }
 
-Tensors Session::infer() {
-  state_->step(PB_PHASE_INFER, 0, nullptr);
+Tensors Session::infer(const PbHook* hook) {
+  state_->step(PB_PHASE_INFER, 0, hook);
   return state_->read(PB_READ_OUTPUT, info().outputs);
 }
 

@@ -85,7 +85,7 @@ class Session {
 
   // Returns the loss.
   double train(int64_t step = 0, const PbHook* hook = nullptr);
-  Tensors infer();
+  Tensors infer(const PbHook* hook = nullptr);
   // `first_token` is called between the prompt and the first round of decoding.
   Tensors generate(const PbHook* hook = nullptr, std::function<void()> first_token = {});
   Tensors weights();

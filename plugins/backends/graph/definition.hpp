@@ -15,6 +15,7 @@ struct Generation;
 struct Description {
   Graph graph;
   std::map<std::string, Value> parameters;  // by their weights' names
+  std::set<std::string> output_names;
   // For each loss, what inference computes in its place, which may be one of its own results.
   std::map<NodeId, Value> predictions;
   Pass pass = Pass::forward;               // of the nodes that come next

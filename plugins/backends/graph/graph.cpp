@@ -42,8 +42,8 @@ const Op& op_named(std::string_view name) {
 }
 
 const char* name_of(Pass pass) {
-  constexpr std::array names{"forward",  "backward", "backward_data", "backward_weights",
-                             "exchange", "update",   "decode",        "prefill"};
+  constexpr std::array names{"forward", "backward", "backward_data", "backward_weights", "exchange",
+                             "update",  "decode",   "prefill",       "prepare"};
   return names.at(static_cast<size_t>(pass));
 }
 

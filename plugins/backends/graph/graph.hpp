@@ -34,7 +34,8 @@ struct ValueType {
 };
 
 // In generation the nodes of `forward` read the prompt, and their steps are the `prefill`. `decode`
-// comes after them, and is repeated.
+// comes after them, and is repeated. In inference, `prepare` depends on weights and constants
+// alone, and runs only when those have changed.
 enum class Pass {
   forward,
   backward,
@@ -43,7 +44,8 @@ enum class Pass {
   exchange,
   update,
   decode,
-  prefill
+  prefill,
+  prepare
 };
 const char* name_of(Pass pass);
 
@@ -83,6 +85,7 @@ struct Output {
   std::string name;
   Shape shape;
   bool whole_numbers = false;
+  bool finite = true;  // a case whose output then holds NaN or infinity has diverged
 };
 
 // The nodes "parameter", "input" and "output" have an `index` into these lists.

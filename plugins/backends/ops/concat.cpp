@@ -30,13 +30,15 @@ Meaning concat_meaning(const Operands& operands) {
   const Shape& shape = operands.results[0].shape;
   const int64_t axis = operands.attributes.integer("axis");
   const int64_t inner = row_major_strides(shape)[axis];
-  return [&operands, axis, inner, run = shape[axis] * inner](size_t /*result*/, int64_t index) {
-    int64_t place = index % run;
-    auto part = operands.inputs.begin();
-    for (; place >= part->shape[axis] * inner; ++part) {
-      place -= part->shape[axis] * inner;
-    }
-    return (*part)[index / run * part->shape[axis] * inner + place];
+  std::vector<int64_t> starts{0};  // of each part, within one run of them all
+  for (const Operand& part : operands.inputs) {
+    starts.push_back(starts.back() + part.shape[axis] * inner);
+  }
+  return [&operands, starts](size_t /*result*/, int64_t index) {
+    const int64_t place = index % starts.back();
+    const auto part = std::ranges::upper_bound(starts, place) - starts.begin() - 1;
+    const int64_t length = starts[part + 1] - starts[part];
+    return operands.inputs[part][index / starts.back() * length + place - starts[part]];
   };
 }
 

@@ -72,6 +72,7 @@ Values define_minimize(Definition& definition) {
 Values define_output(Definition& definition) {
   definition.expect_inputs(1);
   add_output(definition, definition.text("name"), definition.inputs[0]);
+  definition.graph.outputs.back().finite = definition.boolean("finite", true);
   return {};
 }
 
@@ -115,7 +116,7 @@ const Registration endpoints_registration(endpoint_ops);
 
 void add_output(Definition& definition, const std::string& name, Value value) {
   std::vector<Output>& outputs = definition.graph.outputs;
-  if (std::ranges::find(outputs, name, &Output::name) != outputs.end()) {
+  if (!definition.description.output_names.insert(name).second) {
     throw pb::Error("two outputs are named '" + name + "'");
   }
   if (definition.graph.producer(value).is_loss()) {

@@ -35,6 +35,8 @@ struct Audit {
   uint64_t seed = 0;
   // Custom layers that claim more multiply-adds than their expansions have.
   int64_t miscounted_layers = 0;
+  // One copy of the model's addresses, in which a check may replace those of the fields.
+  std::vector<void*> addresses;
 };
 
 class Inspection {

@@ -62,7 +62,13 @@ std::map<engine::BufferId, Range> ranges_of(const engine::Step& step) {
 class RandomFrame {
  public:
   RandomFrame(const KernelCall& call, const std::set<void*>& fields, Audit& audit)
-      : frame(call.frame), addresses_(frame.addresses.begin(), frame.addresses.end()) {
+      : frame(call.frame), addresses_(audit.addresses) {
+    if (addresses_.empty()) {
+      addresses_.assign(frame.addresses.begin(), frame.addresses.end());
+    }
+    for (const Tensor& operand : call.step->operands) {
+      addresses_[operand.buffer] = frame.addresses[operand.buffer];
+    }
     frame.addresses = addresses_;
     std::map<engine::BufferId, Range> ranges = ranges_of(*call.step);
     // Each operand has a period of its own, so that the terms of a long sum do not repeat.
@@ -109,7 +115,7 @@ class RandomFrame {
   engine::Frame frame;
 
  private:
-  std::vector<void*> addresses_;
+  std::vector<void*>& addresses_;
   std::vector<engine::Allocation> held_;
 };
 
@@ -165,8 +171,11 @@ void check_on_random_operands(std::vector<CheckedCall>& calls, const std::set<vo
     }
     std::set<engine::BufferId> needed_indices;
     for (const CheckedCall& call : calls) {
+      if (!is_due(call)) {
+        continue;
+      }
       for (const auto& [buffer, range] : ranges_of(*call.step)) {
-        if (is_due(call) && range.kept) {
+        if (range.kept) {
           needed_indices.insert(buffer);
         }
       }

@@ -142,7 +142,9 @@ void VerifiedModel::verify(const PbStep& step, const pb::Report& report) {
   check_on_random_operands(standard, fields, audit);
   check_last_keys(standard, fields, audit);
   for (const CheckedCall& call : standard) {
-    conclude(call.step->layer, name_of(call.step->pass), 1,
+    // The count is of the kernels that were timed.
+    conclude(call.step->layer, name_of(call.step->pass),
+             call.step->pass == engine::Pass::prepare ? 0 : 1,
              call.unproven.empty() ? "" : blindness_text(call.unproven));
   }
   for (const KernelCall& call : counters) {

@@ -53,7 +53,7 @@ class Differentiation final : public Backward {
 
   void give_slice(size_t index, Value part, size_t axis, int64_t first) override {
     if (part && wants(index)) {
-      gradients_[input(index)].slices.push_back({axis, first, part});
+      gradients_[input(index)].slices.insert({axis, first, part});
     }
   }
 
@@ -69,7 +69,7 @@ class Differentiation final : public Backward {
   // because padding each of n with zeros would cost n times as much as joining them.
   struct Contributions {
     Value total;
-    std::vector<Slice> slices;
+    std::multiset<Slice> slices;
   };
 
   [[nodiscard]] bool is_wanted(Value value) const {
@@ -81,10 +81,9 @@ class Differentiation final : public Backward {
   }
 
   // Takes out slices of one axis that do not overlap, and joins them with zeros between.
-  Value join_slices(std::vector<Slice>& slices, const Shape& whole) {
-    std::ranges::sort(slices);
-    const size_t axis = slices[0].axis;
-    const Value model = slices[0].gradient;
+  Value join_slices(std::multiset<Slice>& slices, const Shape& whole) {
+    const size_t axis = slices.begin()->axis;
+    const Value model = slices.begin()->gradient;
     Values parts;
     int64_t filled = 0;
     const auto fill_up_to = [&](int64_t end) {
@@ -92,18 +91,14 @@ class Differentiation final : public Backward {
         parts.push_back(filled_like(*this, model, axis, end - filled, 0));
       }
     };
-    std::vector<Slice> left;
-    for (const Slice& each : slices) {
-      if (each.axis != axis || each.first < filled) {
-        left.push_back(each);
-        continue;
-      }
+    for (auto next = slices.begin(); next != slices.end() && next->axis == axis;
+         next = slices.lower_bound({axis, filled})) {
+      const Slice each = slices.extract(next).value();
       fill_up_to(each.first);
       parts.push_back(each.gradient);
       filled = each.first + shape(each.gradient)[axis];
     }
     fill_up_to(whole[axis]);
-    slices = std::move(left);
     return concat(*this, parts, axis);
   }
 

@@ -73,7 +73,7 @@ bool try_chain(Rewriter& nodes, const std::vector<NodeId>& parts) {
   Values kept;
   for (const NodeId part : std::vector(parts.rbegin(), parts.rend())) {
     for (int32_t result = 0; result < std::ssize(nodes[part].results); ++result) {
-      if (part == last || !std::ranges::all_of(nodes.readers({part, result}), is_part)) {
+      if (part == last || nodes.is_read_outside({part, result}, parts)) {
         kept.push_back({part, result});
         chain.results.push_back(registers[kept.back()]);
         joined.results.push_back(nodes[part].results[result]);
@@ -100,7 +100,7 @@ bool try_chain(Rewriter& nodes, const std::vector<NodeId>& parts) {
 bool join_a_producer(Rewriter& nodes, NodeId id) {
   for (const Value input : Values(nodes[id].inputs)) {
     const Node& before = nodes[input.node];
-    bool fits = can_chain(nodes.graph, before) && in_same_direction(before, nodes[id]) &&
+    bool fits = can_chain(nodes.graph, before) && run_together(before, nodes[id]) &&
                 before.results[0].shape == nodes[id].results[0].shape;
     for (int32_t result = 0; fits && result < std::ssize(before.results); ++result) {
       fits = nodes.can_wait_until({input.node, result}, id);

@@ -17,6 +17,12 @@ bool is_worth_folding(const Call& call) {
          (call.op->macs == nullptr || call.op->macs(call) <= most_macs);
 }
 
+// With no copy, since many nodes may each read a little of one long constant.
+Operand operand_of(const Node& constant) {
+  const auto& values = std::get<std::vector<double>>(constant.attributes.all().at("values"));
+  return {constant.results[0].shape, [&values](int64_t index) { return Estimate{values[index]}; }};
+}
+
 }  // namespace
 
 Graph fold_constants(Graph graph, const Formats& formats) {
@@ -34,9 +40,7 @@ Graph fold_constants(Graph graph, const Formats& formats) {
     }
     std::vector<Operand> inputs;
     for (const Value input : node.inputs) {
-      inputs.push_back(input ? Operand(graph.type_of(input).shape,
-                                       graph.producer(input).attributes.reals("values"))
-                             : Operand());
+      inputs.push_back(input ? operand_of(graph.producer(input)) : Operand());
     }
     Evaluator evaluator(call, std::move(inputs), Precision(PB_PRECISION_FP64, false), {});
     ValueType result = node.results[0];

@@ -8,6 +8,9 @@
 namespace engine {
 namespace {
 
+// The terms of a long sum share one gradient, whose readers are not searched again for each.
+constexpr size_t most_searched_readers = 64;
+
 // Of a "function" node. Any other gives one that matches nothing.
 Instruction instruction_in(const Node& node) {
   return node.is("function") ? Chain::of(node.attributes).instructions[0] : Instruction{};
@@ -32,7 +35,8 @@ bool is_plain_pool_gradient(const Node& node) {
 
 // The depth of a window that can be a FoldedPool's, or 0.
 int64_t foldable_planes(const Window& pool) {
-  const bool tiles = pool.stride == pool.size && pool.before == Shape(pool.size.size());
+  const bool tiles = pool.stride == pool.size && pool.before == Shape(pool.size.size()) &&
+                     pool.after == pool.before;
   if (tiles && (pool.size == Shape{2, 2} || pool.size == Shape{1, 2, 2})) {
     return 1;
   }
@@ -45,12 +49,15 @@ void fold_activation(Rewriter& nodes, NodeId id) {
     return;
   }
   const Value x = nodes[id].inputs[0];
-  Node fused = nodes[x.node];
-  if (!can_end_in_activation(fused) || x.result != 0 || !nodes.is_read_once(x) ||
-      fused.results[0].type != nodes[id].results[0].type || !in_same_direction(fused, nodes[id]) ||
-      !(is_simple_activation(function) || fused.is("matmul"))) {
+  const Node& before = nodes[x.node];
+  // A pool may come before or after a simple activation, but not any other.
+  const bool takes_any = !before.is("batch_norm") && !before.attributes.has("pool_planes");
+  if (!can_end_in_activation(before) || x.result != 0 || !nodes.is_read_once(x) ||
+      before.results[0].type != nodes[id].results[0].type || !run_together(before, nodes[id]) ||
+      !(is_simple_activation(function) || takes_any)) {
     return;
   }
+  Node fused = before;
   set_activation(fused.attributes, {function, parameter});
   if (!nodes.has_kernel(fused)) {
     return;
@@ -78,11 +85,14 @@ void fold_addend(Rewriter& nodes, NodeId id) {
     return given.shape == sum.shape && given.type == sum.type && !nodes[value.node].is("broadcast");
   };
   for (const auto& [term, addend] : {std::pair(later, earlier), std::pair(earlier, later)}) {
-    Node fused = nodes[term.node];
-    bool fits = (can_end_in_activation(fused) || fused.is("conv_data_gradient") ||
-                 fused.is("scatter_add")) &&
-                term.result == 0 && !fused.inputs.back() && nodes.is_read_once(term) &&
-                is_whole(term) && is_whole(addend) && in_same_direction(fused, nodes[id]) &&
+    const Node& before = nodes[term.node];
+    if (!can_end_in_activation(before) && !before.is("conv_data_gradient") &&
+        !before.is("scatter_add")) {
+      continue;
+    }
+    Node fused = before;
+    bool fits = term.result == 0 && !fused.inputs.back() && nodes.is_read_once(term) &&
+                is_whole(term) && is_whole(addend) && run_together(fused, nodes[id]) &&
                 !(fused.is("conv") && fused.attributes.has("pool_planes"));
     for (int32_t result = 1; fits && result < std::ssize(fused.results); ++result) {
       fits = nodes.can_wait_until({term.node, result}, id + 1);
@@ -113,10 +123,10 @@ void move_gradient_before_pool(Rewriter& nodes, NodeId id) {
   }
   Node moved = nodes[id];
   const Value spread = moved.inputs[1];
-  Node unpool = nodes[spread.node];
-  if (!is_plain_pool_gradient(unpool)) {
+  if (!is_plain_pool_gradient(nodes[spread.node])) {
     return;
   }
+  Node unpool = nodes[spread.node];
   moved.inputs[1] = unpool.inputs[0];
   if (is_bias) {
     nodes.replace(id, std::move(moved));
@@ -157,12 +167,14 @@ void fold_pool(Rewriter& nodes, NodeId id) {
     return;
   }
   const Value x = nodes[id].inputs[0];
-  Node fused = nodes[x.node];
+  const Node& conv = nodes[x.node];
   const int64_t planes = foldable_planes(window_of(nodes[id].attributes));
-  if (planes == 0 || !fused.is("conv") || fused.attributes.has("pool_planes") ||
-      fused.inputs.back() || !nodes.is_read_once(x)) {
+  if (planes == 0 || !conv.is("conv") || conv.attributes.has("pool_planes") || conv.inputs.back() ||
+      !nodes.is_read_once(x) || !is_simple_activation(activation_of(conv.attributes).kind) ||
+      !run_together(conv, nodes[id])) {
     return;
   }
+  Node fused = conv;
   fused.attributes.set("pool_planes", planes);
   fused.results = nodes[id].results;
   if (nodes.has_kernel(fused)) {
@@ -188,16 +200,16 @@ GradientEpilogue epilogue_before(const Rewriter& nodes, Value value,
   };
   const Node& before = nodes[value.node];
   GradientEpilogue found{.dy = value};
-  if (nodes.readers(value) == users && is_of_channels(before) && value.result == 0) {
+  if (nodes.has_readers(value, users) && is_of_channels(before) && value.result == 0) {
     found = {value.node,
              activation_of(before.attributes),
              before.inputs[0],
              before.inputs[1],
              {value.node, 1}};
   } else if (const Activation activation = slope_in(nodes.graph, before);
-             activation && nodes.readers(value) == users) {
+             activation && nodes.has_readers(value, users)) {
     found = {value.node, activation, before.inputs[0], before.inputs[1]};
-  } else {
+  } else if (nodes.reader_count(value) <= most_searched_readers) {
     for (const NodeId reader : nodes.readers(value)) {
       if (is_of_channels(nodes[reader]) && !nodes[reader].inputs[0]) {
         found = {reader, {}, {}, value, {reader, 1}};
@@ -221,6 +233,9 @@ void fold_into_conv_gradients(Rewriter& nodes, NodeId id) {
     return;
   }
   const Value dy = nodes[id].inputs[0];
+  if (nodes.reader_count(dy) > most_searched_readers) {
+    return;
+  }
   std::vector<NodeId> gradients = nodes.readers(dy);
   std::erase_if(gradients, [&](NodeId reader) {
     const Node& node = nodes[reader];
@@ -230,7 +245,7 @@ void fold_into_conv_gradients(Rewriter& nodes, NodeId id) {
     return reader != id && !is_sibling;
   });
   const Node& before = nodes[dy.node];
-  const int64_t planes = is_plain_pool_gradient(before) && nodes.readers(dy) == gradients
+  const int64_t planes = is_plain_pool_gradient(before) && nodes.has_readers(dy, gradients)
                              ? foldable_planes(window_of(before.attributes))
                              : 0;
   const GradientEpilogue epilogue = planes > 0
@@ -305,10 +320,10 @@ void fold_into_batch_norm_gradient(Rewriter& nodes, NodeId id) {
 
 Graph fuse_epilogues(Graph graph, const HasKernel& has_kernel) {
   Rewriter nodes(graph, has_kernel);
-  using Rule = void (*)(Rewriter&, NodeId);
-  const auto sweep = [&nodes](std::initializer_list<Rule> rules) {
+  using Fusion = void (*)(Rewriter&, NodeId);
+  const auto sweep = [&nodes](std::initializer_list<Fusion> rules) {
     for (NodeId id = 0; id < nodes.size(); ++id) {
-      for (const Rule rule : rules) {
+      for (const Fusion rule : rules) {
         rule(nodes, id);
       }
     }

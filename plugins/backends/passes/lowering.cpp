@@ -76,7 +76,12 @@ Call preview_call(const Graph& graph, const Node& node, const Formats& formats) 
 
 Lowering::Lowering(const Graph& graph, const Formats& chosen, ModelTensors& shared, Device& target,
                    const Settings& asked)
-    : Placement(chosen), tensors(shared), device(target), settings(asked), graph_(graph) {
+    : Placement(chosen),
+      tensors(shared),
+      device(target),
+      settings(asked),
+      graph_(graph),
+      prepares_(std::ranges::count(graph.nodes, Pass::prepare, &Node::pass) > 0) {
   program_.phase = settings.phase;
   program_.outputs.resize(settings.phase == PB_PHASE_TRAIN ? 0 : graph.outputs.size());
 }
@@ -192,7 +197,7 @@ Tensor Lowering::dense(size_t input, PbType type, Layout layout) {
                             pb::to_string(type) + std::to_string(static_cast<int>(layout));
     Tensor& copied = copies_[key];
     if (!copied) {
-      copied = fresh(given.shape, type, layout);
+      copied = fresh_copy(given, type, layout);
       emit_copy(given, copied);
     }
     found = copied;
@@ -220,21 +225,24 @@ Tensor Lowering::retyped(const Tensor& tensor, PbType type) {
     kept = kept ? kept : tensors.buffers.add(Storage::persistent, whole.shape, type, whole.layout);
     converted.buffer = kept.buffer;
     wholes_[kept.buffer] = kept;
+    wholes_[kept.buffer].constant = tensor.constant;
     return converted;
   }
   Tensor& copied = copies_[contents_of(tensor.buffer) + " " + pb::to_string(type)];
   if (!copied) {
-    copied = fresh(whole.shape, type, whole.layout);
+    copied = fresh_copy(whole, type, whole.layout);
     copied.view_strides = wholes_[copied.buffer].view_strides = whole.view_strides;
     emit_copy(whole, copied);
   }
   converted.buffer = copied.buffer;
-  converted.constant = false;
+  converted.constant = copied.constant;
   return converted;
 }
 
-Tensor Lowering::fresh(const Shape& shape, PbType type, Layout layout) {
-  const Tensor tensor = tensors.buffers.add(Storage::arena, shape, type, layout);
+Tensor Lowering::fresh_copy(const Tensor& source, PbType type, Layout layout) {
+  Tensor tensor = tensors.buffers.add(Storage::arena, source.shape, type, layout);
+  const bool repeats = source.bytes() < source.count() * 1ULL * pb::size_of(source.type);
+  tensor.constant = prepares_ && source.constant && (!repeats || node().pass == Pass::prepare);
   return wholes_[tensor.buffer] = tensor;
 }
 
@@ -255,6 +263,7 @@ Tensor Lowering::result(size_t index, const std::vector<size_t>& order) {
   tensor.buffer = target != targets_.end() && is_same_view(tensor, target->second)
                       ? target->second.buffer
                       : tensors.buffers.add(Storage::arena, shape, type).buffer;
+  tensor.constant = node().pass == Pass::prepare;
   wholes_[tensor.buffer] = tensor;
   alias(index, tensor);
   return tensor;
@@ -287,6 +296,10 @@ void Lowering::emit(Call call, const std::vector<size_t>& overwritable) {
       ++version->second;
     }
   }
+  // A kernel that runs once gains nothing by packing its operands.
+  for (Tensor& input : call.inputs) {
+    input.constant = input.constant && node().pass != Pass::prepare;
+  }
   program_.steps.push_back(step_of(node().layer, node().pass, std::move(call)));
   program_.steps.back().overwritable = std::move(pairs);
 }
@@ -297,7 +310,7 @@ void Lowering::copy(size_t input, const Tensor& target) {
 
 void Lowering::emit_copy(const Tensor& source, const Tensor& target) {
   const bool goes_forward = node().pass == Pass::forward || node().pass == Pass::decode;
-  const Pass pass = goes_forward ? node().pass : Pass::backward;
+  const Pass pass = target.constant ? Pass::prepare : (goes_forward ? node().pass : Pass::backward);
   program_.steps.push_back(
       step_of(node().layer, pass, Convert{pending_scale(source), source, target}.call()));
 }

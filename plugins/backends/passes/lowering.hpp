@@ -51,12 +51,14 @@ class Lowering final : public Placement {
   void begin_decoding();
   // What tells the present contents of a buffer from its earlier ones.
   [[nodiscard]] std::string contents_of(BufferId buffer) const;
-  Tensor fresh(const Shape& shape, PbType type, Layout layout);
+  // Memory for a copy of `source`, which is constant if that can be made once.
+  Tensor fresh_copy(const Tensor& source, PbType type, Layout layout);
   Tensor retyped(const Tensor& tensor, PbType type);
   void emit_copy(const Tensor& source, const Tensor& target);
   [[nodiscard]] double pending_scale(const Tensor& tensor) const;
 
   const Graph& graph_;
+  const bool prepares_;  // whether copies of constant tensors are made once
   NodeId id_ = 0;
   Program program_;
   std::map<Value, Tensor> values_;

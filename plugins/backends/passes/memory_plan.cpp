@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "plugins/backends/passes/occupancy.hpp"
+
 namespace engine {
 namespace {
 
@@ -12,7 +14,6 @@ struct Tenancy {
   size_t first_step;
   size_t last_step;
   std::vector<BufferId> buffers;
-  uint64_t offset = 0;
 };
 
 // Sizes that overflow stay huge, so that they are refused.
@@ -75,24 +76,19 @@ std::vector<Tenancy> find_tenancies(const Program& program, Buffers& buffers) {
 uint64_t plan_arena(const Program& program, Buffers& buffers) {
   std::vector<Tenancy> tenancies = find_tenancies(program, buffers);
   std::ranges::stable_sort(tenancies, std::greater<>(), &Tenancy::bytes);
-  std::vector<const Tenancy*> placed;  // by offset
+  Occupancy occupancy(program.steps.size() + 1);
+  // Every gap is tried for up to 2,048 tenancies. Beyond, all searches share a fixed effort.
+  const size_t most_tries = std::max<size_t>(16, (size_t{1} << 22U) / (tenancies.size() + 1));
   uint64_t total = 0;
   // Largest first, each into the lowest gap among those that are alive with it.
-  for (Tenancy& next : tenancies) {
-    for (const Tenancy* other : placed) {
-      if (other->last_step < next.first_step || next.last_step < other->first_step) {
-        continue;
-      }
-      if (end_of(next.offset, next.bytes) <= other->offset) {
-        break;
-      }
-      next.offset = std::max(next.offset, end_of(other->offset, other->bytes));
+  for (const auto& [bytes, first_step, last_step, ids] : tenancies) {
+    const uint64_t offset =
+        occupancy.free_offset(first_step, last_step, end_of(0, bytes), most_tries);
+    occupancy.take(first_step, last_step, offset, end_of(offset, bytes));
+    for (const BufferId id : ids) {
+      buffers[id].offset = offset;
     }
-    placed.insert(std::ranges::upper_bound(placed, next.offset, {}, &Tenancy::offset), &next);
-    for (const BufferId id : next.buffers) {
-      buffers[id].offset = next.offset;
-    }
-    total = std::max(total, end_of(next.offset, next.bytes));
+    total = std::max(total, end_of(offset, bytes));
   }
   return total;
 }

@@ -7,6 +7,14 @@ namespace engine {
 
 using HasKernel = std::function<bool(const Graph&, const Node&)>;
 
+// Whether the result is only another way to see the first input.
+inline bool is_view(const Node& node) {
+  return node.is("reshape") || node.is("transpose") || node.is("slice") || node.is("broadcast") ||
+         node.is("stop_gradient");
+}
+// Whether a node depends on weights and constants alone, given the same of each node before it.
+bool keeps_its_value(const Node& node, const std::vector<bool>& earlier);
+
 // No step computes a layer that leads to no loss, nor in inference to an output. So its weights
 // count as not trained, though they are still loaded and saved, and a note names it.
 Graph discount_dead_branches(Graph graph, int32_t phase);
@@ -19,6 +27,11 @@ double count_macs(const Graph& graph, int32_t phase, const Formats& formats);
 
 // Computes now what depends on constants alone.
 Graph fold_constants(Graph graph, const Formats& formats);
+// Replaces norms, activations, attention and the like, where they are spelled out, by their own
+// ops, and folds biases, scales and batch norms into the products before them.
+Graph recognize(Graph graph, const Formats& formats, const HasKernel& has_kernel, bool training);
+// Keeps in fp32 what is computed from a constant that is too large for 16 bits.
+Graph widen_masks(Graph graph, const Formats& formats, const HasKernel& has_kernel);
 // Expands the compound nodes that the device has no kernel for, with a note, and with `training`
 // those that have no backward rule. Throws pb::Unsupported for a primitive that it lacks.
 Graph expand_missing(Graph graph, const Formats& formats, const HasKernel& has_kernel,
@@ -28,6 +41,9 @@ Graph add_backward(Graph graph, const Formats& formats);
 // add_backward, but a head whose logits for each position go only into a loss is taken with that
 // loss and their gradients in blocks of at most so many rows. Only one block's logits then exist.
 Graph add_backward_in_blocks(Graph graph, const Formats& formats, int64_t most_rows);
+// For inference: gives the pass `prepare` to what depends on weights and constants alone, as far as
+// its results are worth their memory.
+Graph mark_prepared(Graph graph);
 // Folds activations, sums and pools into the kernels beside them, wherever the device has the
 // kernel that results.
 Graph fuse_epilogues(Graph graph, const HasKernel& has_kernel);
@@ -35,7 +51,9 @@ Graph fuse_epilogues(Graph graph, const HasKernel& has_kernel);
 Graph recompute_cheap_values(Graph graph);
 // Joins elementwise functions into chains, each of which is one pass over memory.
 Graph fuse_chains(Graph graph, const HasKernel& has_kernel);
-// Drops the nodes, and the optional results, that no loss, output or weight's gradient needs.
+// Drops the nodes that no loss, output or weight's gradient needs.
+Graph drop_unneeded(Graph graph);
+// The same, and the optional results that nothing reads. A backward pass may need those.
 Graph prune(Graph graph);
 
 // After lowering: adds each weight's update, or its exchange between replicas, as soon as its

@@ -48,10 +48,11 @@ bool is_endpoint(const Node& node) {
   return is_minimised(node) || node.is("output") || node.is("weight_gradient");
 }
 
-void add_once(std::vector<std::string>& names, const std::string& name) {
-  if (std::ranges::find(names, name) == names.end()) {
-    names.push_back(name);
-  }
+// The first of each name, in their order.
+std::vector<std::string> without_repeats(std::vector<std::string> names) {
+  std::set<std::string> seen;
+  std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
+  return names;
 }
 
 }  // namespace
@@ -70,11 +71,11 @@ Graph discount_dead_branches(Graph graph, int32_t phase) {
     }
     if (node.is("parameter") ||
         (node.op->macs != nullptr && node.op->macs(graph.call_of(node, {})) > 0)) {
-      add_once(layers, node.layer);
+      layers.push_back(node.layer);
     }
   }
   std::string names;
-  for (const std::string& layer : layers) {
+  for (const std::string& layer : without_repeats(std::move(layers))) {
     names += (names.empty() ? "'" : ", '") + layer + "'";
   }
   if (!names.empty()) {
@@ -90,10 +91,10 @@ std::vector<std::string> unused_layers(const Graph& graph) {
   std::vector<std::string> layers;
   for (size_t id = 0; id < needed.size(); ++id) {
     if (!needed[id] && graph.nodes[id].is("parameter")) {
-      add_once(layers, graph.nodes[id].layer);
+      layers.push_back(graph.nodes[id].layer);
     }
   }
-  return layers;
+  return without_repeats(std::move(layers));
 }
 
 Graph select_phase(Graph graph, int32_t phase) {
@@ -120,8 +121,12 @@ double count_macs(const Graph& graph, int32_t phase, const Formats& formats) {
   return macs;
 }
 
+Graph drop_unneeded(Graph graph) {
+  return keep_needed(std::move(graph), is_endpoint);
+}
+
 Graph prune(Graph graph) {
-  graph = keep_needed(std::move(graph), is_endpoint);
+  graph = drop_unneeded(std::move(graph));
   std::set<Value> read;
   for (const Node& node : graph.nodes) {
     read.insert(node.inputs.begin(), node.inputs.end());

@@ -13,7 +13,12 @@ constexpr int64_t least_recomputed_elements = int64_t{1} << 16;
 
 class Recomputation {
  public:
-  explicit Recomputation(const Graph& given) : given_(given) {}
+  explicit Recomputation(const Graph& given) : given_(given) {
+    for (const Node& node : given.nodes) {
+      behind_views_.push_back(is_view(node) && !node.is("stop_gradient") ? viewed(node.inputs[0])
+                                                                         : Value{});
+    }
+  }
 
   std::deque<Node> rebuilt_nodes() {
     choose_values();
@@ -29,10 +34,8 @@ class Recomputation {
  private:
   // The value itself, or the one that it is a view of.
   [[nodiscard]] Value viewed(Value value) const {
-    while (&given_.producer(value) != &given_.behind_views(value)) {
-      value = given_.producer(value).inputs[0];
-    }
-    return value;
+    const Value behind = behind_views_[value.node];
+    return behind ? behind : value;
   }
 
   void choose_values() {
@@ -50,7 +53,8 @@ class Recomputation {
       }
     }
     const auto is_at_hand = [&](Value input) {
-      return !input || needed.contains(viewed(input)) || given_.behind_views(input).inputs.empty();
+      return !input || needed.contains(viewed(input)) ||
+             given_.producer(viewed(input)).inputs.empty();
     };
     for (const Value value : needed) {
       const Node& node = given_.producer(value);
@@ -67,22 +71,34 @@ class Recomputation {
     return value ? Value{moved_[value.node], value.result} : value;
   }
 
-  // Adds a second node for a chosen value, and for the forward pass's views of one.
+  [[nodiscard]] bool is_made_again(Value value) const {
+    return value && given_.producer(value).pass == Pass::forward && chosen_.contains(viewed(value));
+  }
+
+  // Adds a second node for a chosen value, and for the forward pass's views of one. It does not
+  // recurse, since a run of chosen values may be as long as the graph.
   Value for_backward(Value value) {
-    if (!value || given_.producer(value).pass != Pass::forward ||
-        !chosen_.contains(viewed(value))) {
-      return moved(value);
-    }
-    if (!again_.contains(value)) {
-      Node node = given_.producer(value);
+    const auto is_missing = [&](Value each) {
+      return is_made_again(each) && !again_.contains(each);
+    };
+    const auto newest = [&](Value each) {
+      return is_made_again(each) ? again_.at(each) : moved(each);
+    };
+    for (Values waiting(is_missing(value) ? 1 : 0, value); !waiting.empty();) {
+      const Node& original = given_.producer(waiting.back());
+      if (const auto next = std::ranges::find_if(original.inputs, is_missing);
+          next != original.inputs.end()) {
+        waiting.push_back(*next);
+        continue;
+      }
+      Node node = original;
       node.pass = Pass::backward;
       std::fill(node.results.begin() + 1, node.results.end(), ValueType{});
-      for (Value& input : node.inputs) {
-        input = for_backward(input);
-      }
-      again_[value] = {append(std::move(node)), 0};
+      std::ranges::transform(node.inputs, node.inputs.begin(), newest);
+      again_[waiting.back()] = {append(std::move(node)), 0};
+      waiting.pop_back();
     }
-    return again_[value];
+    return newest(value);
   }
 
   NodeId append(Node node) {
@@ -91,6 +107,7 @@ class Recomputation {
   }
 
   const Graph& given_;
+  Values behind_views_;  // for each node that is a view
   std::set<Value> chosen_;
   std::map<Value, Value> again_;
   std::vector<NodeId> moved_;

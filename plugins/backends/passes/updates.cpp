@@ -71,6 +71,11 @@ class UpdateSchedule {
     const auto last_use = [&](const Tensor& tensor) {
       return uses[tensor.buffer].empty() ? 0 : uses[tensor.buffer].back();
     };
+    std::vector<size_t> last_of_layer(steps.size());
+    for (size_t i = steps.size(); i-- > 0;) {
+      const bool goes_on = i + 1 < steps.size() && steps[i + 1].layer == steps[i].layer;
+      last_of_layer[i] = goes_on ? last_of_layer[i + 1] : i;
+    }
     std::vector<std::vector<WeightId>> ready(steps.size());
     for (const WeightId id : layers_ | std::views::keys) {
       const WeightTensors& weight = tensors_.weights[id];
@@ -80,11 +85,7 @@ class UpdateSchedule {
           fold_update(steps[written], id, has_kernel)) {
         continue;
       }
-      size_t last = std::max(read, written);
-      while (last + 1 < steps.size() && steps[last + 1].layer == steps[last].layer) {
-        ++last;
-      }
-      ready[last].push_back(id);
+      ready[last_of_layer[std::max(read, written)]].push_back(id);
     }
     return ready;
   }

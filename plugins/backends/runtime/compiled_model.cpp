@@ -20,6 +20,10 @@ Graph run_passes(Graph graph, const Formats& formats, const Device& device,
   };
   const bool training = settings.phase == PB_PHASE_TRAIN;
   graph = fold_constants(std::move(graph), formats);
+  if (fuses) {
+    graph = recognize(drop_unneeded(std::move(graph)), formats, has_kernel, training);
+  }
+  graph = widen_masks(std::move(graph), formats, has_kernel);
   if (training) {
     // Enough rows to keep the device busy, and to dwarf each block's passes over the weight.
     const int64_t head_rows = device.context().device.type == PB_DEVICE_CPU ? 512 : 8192;
@@ -31,7 +35,7 @@ Graph run_passes(Graph graph, const Formats& formats, const Device& device,
   if (!fuses) {
     return graph;
   }
-  graph = fuse_epilogues(std::move(graph), has_kernel);
+  graph = fuse_epilogues(training ? std::move(graph) : mark_prepared(std::move(graph)), has_kernel);
   return fuse_chains(training ? recompute_cheap_values(std::move(graph)) : std::move(graph),
                      has_kernel);
 }
@@ -72,8 +76,14 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
   if (needed_bytes > static_cast<double>(device.available_bytes())) {
     return;
   }
+  std::vector<Program*> programs;
+  for (Plan& plan : plans_) {
+    programs.push_back(&plan.program);
+  }
+  mark_replaceable(programs, tensors_);
   for (Plan& plan : plans_) {
     compile(plan, choices);
+    keep_prepared_values(plan);
   }
   plan_memory();
 }
@@ -98,7 +108,7 @@ void CompiledModel::add_plans(const PbModelRequest& request) {
   if (context_.phase == PB_PHASE_GENERATE) {
     Program& request_steps = plans_.front().program;
     for (Step& step : std::span(request_steps.steps).first(request_steps.first_decode_step())) {
-      step.pass = Pass::prefill;
+      step.pass = step.pass == Pass::prepare ? step.pass : Pass::prefill;
     }
   }
   if (context_.phase != PB_PHASE_TRAIN) {
@@ -155,19 +165,44 @@ void CompiledModel::plan_memory() {
 }
 
 void CompiledModel::compile(Plan& plan, Choices& choices) {
+  Choices untimed;
+  int64_t timed_steps = 0;
   for (Step& step : plan.program.steps) {
+    const bool is_timed = step.pass != Pass::prepare;
+    plan.places.push_back(is_timed ? timed_steps++ : -1);
     try {
       const auto* call = std::get_if<Call>(&step.work);
-      plan.kernels.push_back(call != nullptr
-                                 ? choose(device_, *call, settings_of(plan.phase), choices)
-                                 : std::get<Kernel>(step.work));
+      plan.kernels.push_back(call != nullptr ? choose(device_, *call, settings_of(plan.phase),
+                                                      is_timed ? choices : untimed)
+                                             : std::get<Kernel>(step.work));
     } catch (const pb::Error& error) {
       throw in_step(step, error);
     }
     step.workspace =
         tensors_.buffers.add_bytes(Storage::arena, plan.kernels.back().workspace_bytes);
     step.cache = tensors_.buffers.add_bytes(Storage::persistent, plan.kernels.back().cache_bytes);
+    packed_.add(step, plan.kernels.back(), tensors_.buffers);
   }
+}
+
+// Any other is needed only until the next is made from it, or a kernel has packed it.
+void CompiledModel::keep_prepared_values(const Plan& plan) {
+  const auto keep = [&](const Tensor& tensor) {
+    if (tensor.constant) {
+      tensors_.buffers[tensor.buffer].storage = Storage::persistent;
+    }
+  };
+  for (size_t i = 0; i < plan.kernels.size(); ++i) {
+    if (const Step& step = plan.program.steps[i]; step.pass != Pass::prepare) {
+      for (const Tensor& operand : step.operands) {
+        if (operand.buffer != plan.kernels[i].cached.buffer ||
+            std::ranges::count(step.operands, operand.buffer, &Tensor::buffer) > 1) {
+          keep(operand);
+        }
+      }
+    }
+  }
+  std::ranges::for_each(plan.program.outputs, keep);
 }
 
 pb::ModelInfo CompiledModel::info() const {
@@ -187,6 +222,9 @@ pb::ModelInfo CompiledModel::info() const {
   const Plan& plan = plans_.front();
   for (size_t i = 0; i < plan.kernels.size(); ++i) {
     const Step& step = plan.program.steps[i];
+    if (step.pass == Pass::prepare) {
+      continue;
+    }
     const bool decodes = i >= plan.program.first_decode_step();
     const auto runs = static_cast<double>(decodes ? plan.program.decode_rounds : 1);
     info.kernels.push_back({step.layer, name_of(step.pass), plan.kernels[i].implementation,
@@ -231,7 +269,7 @@ void CompiledModel::initialize_weight(WeightId id) {
   // The source is let go, with whatever file or memory it holds.
   if (const WeightSource source = std::exchange(weight.source, {})) {
     try {
-      upload(device_, frame(), tensors_.weights[id], source);
+      set_weight(id, source);
     } catch (const pb::Error& error) {
       throw pb::Error("loading the weight '" + weight.name + "': " + error.what(), error.status());
     }
@@ -239,11 +277,17 @@ void CompiledModel::initialize_weight(WeightId id) {
     write(static_cast<int64_t>(id), weight.values.data());
   } else {
     const Initializer initializer(weight.init, context_.seed, weight.name);
-    upload(device_, frame(), tensors_.weights[id],
-           [&](int64_t first, int64_t count, float* values) {
-             initializer.fill(context_, first, count, values);
-           });
+    set_weight(id, [&](int64_t first, int64_t count, float* values) {
+      initializer.fill(context_, first, count, values);
+    });
   }
+}
+
+void CompiledModel::set_weight(WeightId id, const WeightSource& source) {
+  const WeightTensors& weight = tensors_.weights.at(id);
+  upload(device_, frame(), weight, source);
+  packed_.pack(weight.master, device_, frame());
+  caches_are_stale_ = true;
 }
 
 Frame CompiledModel::frame() const {
@@ -261,6 +305,7 @@ void CompiledModel::read(int32_t what, int64_t index, float* values) {
   float scale = 1;
   if (what == PB_READ_WEIGHT) {
     source = tensors_.weights.at(index).master;
+    packed_.unpack(source, device_, frame());
   } else if (what == PB_READ_OUTPUT && outputs_are_valid_) {
     source = plans_.back().program.outputs.at(index);
   } else if (what == PB_READ_GRADIENT) {
@@ -277,8 +322,7 @@ void CompiledModel::read(int32_t what, int64_t index, float* values) {
 }
 
 void CompiledModel::write(int64_t index, const float* values) {
-  upload(device_, frame(), tensors_.weights.at(index), source_of(values));
-  caches_are_stale_ = true;
+  set_weight(static_cast<WeightId>(index), source_of(values));
 }
 
 void CompiledModel::report(const pb::Report& report) {
@@ -303,7 +347,7 @@ void CompiledModel::report(const pb::Report& report) {
   }
   for (size_t i = 0; outputs_are_valid_ && i < graph_.outputs.size(); ++i) {
     download(device_, frame(), plans_.back().program.outputs[i], [&](int64_t, float value) {
-      if (!std::isfinite(value)) {
+      if (graph_.outputs[i].finite && !std::isfinite(value)) {
         const std::string output = "its output '" + graph_.outputs[i].name + "'";
         throw pb::Error(graph_.outputs[i].whole_numbers
                             ? "the logits behind " + output + " are not finite"

@@ -5,6 +5,7 @@
 
 #include "plugins/backends/device/allocation.hpp"
 #include "plugins/backends/passes/lowering.hpp"
+#include "plugins/backends/runtime/packed_weights.hpp"
 #include "plugins/backends/runtime/tuner.hpp"
 
 namespace engine {
@@ -39,21 +40,25 @@ class CompiledModel {
     int32_t phase;
     Program program;
     std::vector<Kernel> kernels;  // one for each step, or none if the model cannot fit
+    std::vector<int64_t> places;  // of each step among those that are timed
     // One recording for each set of field addresses, which a recording freezes.
     std::map<std::vector<void*>, Stages> replays;
   };
 
   void add_tensors(const PbModelRequest& request);
   void add_plans(const PbModelRequest& request);
+  void keep_prepared_values(const Plan& plan);
   void plan_memory();
   [[nodiscard]] Settings settings_of(int32_t phase) const;
   void compile(Plan& plan, Choices& choices);
   void initialize_weight(WeightId id);
+  void set_weight(WeightId id, const WeightSource& source);
   [[nodiscard]] Plan& plan_for(int32_t phase);
   [[nodiscard]] Frame frame() const;
+  void refresh(const Plan& plan);
   Plan& begin(const PbStep& step);
   static void run_stages(const Plan& plan, const PbStep& step, const Stages& stages);
-  // The steps from `first` up to, and without, `last`.
+  // The steps from `first` up to, and without, `last`. Only a runner is given those that prepare.
   void run_part(const Plan& plan, size_t first, size_t last, const Runner& runner = {},
                 const PbHook* hook = nullptr);
   // Both are empty on a device that cannot record.
@@ -69,6 +74,7 @@ class CompiledModel {
   std::vector<std::string> notes_;
   int64_t forward_macs_ = 0;
   ModelTensors tensors_;
+  PackedWeights packed_;
   Tensor block_;
   uint64_t persistent_bytes_ = 0;
   uint64_t arena_bytes_ = 0;

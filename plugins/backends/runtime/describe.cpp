@@ -5,6 +5,7 @@
 #include <format>
 #include <plugbench/growable.hpp>
 
+#include "plugins/backends/graph/known_values.hpp"
 #include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/custom.hpp"
 #include "plugins/backends/ops/endpoints.hpp"
@@ -93,6 +94,16 @@ class Describer {
                           const PbError* error) {
       return pb::guard(error, [&] { of(self).load_weight(text_of(name), owned_source(source)); });
     };
+    abi_.type = [](void* self, PbNode node, PbType* type, const PbError* error) {
+      return pb::guard(error,
+                       [&] { *type = of(self).graph_.type_of(of(self).value_of(node)).type; });
+    };
+    abi_.evaluate = [](void* self, PbNode node, const double** values, const PbError* error) {
+      return pb::guard(error, [&] {
+        const std::vector<double>* found = of(self).known_.of(of(self).value_of(node));
+        *values = found != nullptr ? found->data() : nullptr;
+      });
+    };
   }
   Describer(const Describer&) = delete;
   Describer& operator=(const Describer&) = delete;
@@ -102,9 +113,7 @@ class Describer {
       pb::call(network.describe, &abi_, request_.options);
     } catch (const pb::Error& error) {
       // Only the plugin is told that a field is not found, so that it can do without one.
-      const bool lacks_field =
-          error.status() == PB_NOT_FOUND && !absent_field_.empty() &&
-          std::string_view(error.what()).find(absent_field_) != std::string::npos;
+      const bool lacks_field = error.status() == PB_NOT_FOUND && latest_lacked_field_;
       throw pb::Error(error.what(), lacks_field ? PB_FAILED : error.status());
     }
     check_generation(description_, request_.context->phase);
@@ -176,6 +185,7 @@ class Describer {
   PbNode append(const std::string& op, const std::string& name, std::span<const PbNode> inputs,
                 const PbValues* attributes, const Define& define) {
     const std::string layer = scope_ + (name.empty() ? op + std::to_string(++counts_[op]) : name);
+    latest_lacked_field_ = false;
     try {
       Definition definition(description_, request_, formats_, layer, values_of(inputs),
                             pb::Options(attributes));
@@ -188,9 +198,7 @@ class Describer {
       }
       return hand_out(results);
     } catch (const pb::Error& error) {
-      if (op == "input" && error.status() == PB_NOT_FOUND) {
-        absent_field_ = error.what();
-      }
+      latest_lacked_field_ = op == "input" && error.status() == PB_NOT_FOUND;
       throw pb::Error(std::format("{} '{}': {}", op, layer, error.what()), error.status());
     }
   }
@@ -280,12 +288,13 @@ class Describer {
   PbGraph abi_{};
   Description description_;
   Graph& graph_ = description_.graph;
+  KnownValues known_{graph_, formats_};
   Values values_;  // by their ids in the plugin
   std::map<std::string, int> counts_;
   std::map<std::string, int> counts_before_generation_;
-  std::string absent_field_;         // the latest error about one
-  std::string scope_;                // the names of the custom layers that are being expanded
-  bool reads_other_tokens_ = false;  // or counts them, in any op so far
+  bool latest_lacked_field_ = false;  // of the ops that the plugin asked for
+  std::string scope_;                 // the names of the custom layers that are being expanded
+  bool reads_other_tokens_ = false;   // or counts them, in any op so far
   size_t layers_ = 0;
   std::optional<size_t> wanted_;
   CapturedLayer captured_;

@@ -29,12 +29,15 @@ void CompiledModel::run_part(const Plan& plan, size_t first, size_t last, const 
   current.context.phase = plan.program.phase;
   for (size_t i = first; i < last; ++i) {
     const Step& step = plan.program.steps[i];
+    if (step.pass == Pass::prepare && !runner) {
+      continue;
+    }
     const Kernel& kernel = plan.kernels[i];
     current.context.workspace = current.at(step.workspace);
     current.context.workspace_bytes = kernel.workspace_bytes;
     current.cache = current.at(step.cache);
     if (hook != nullptr) {
-      hook->before(hook->self, static_cast<int64_t>(i));
+      hook->before(hook->self, plan.places[i]);
     }
     try {
       runner ? runner(step, kernel, current) : kernel.run(current);
@@ -42,7 +45,7 @@ void CompiledModel::run_part(const Plan& plan, size_t first, size_t last, const 
       throw in_step(step, error);
     }
     if (hook != nullptr) {
-      hook->after(hook->self, static_cast<int64_t>(i));
+      hook->after(hook->self, plan.places[i]);
     }
   }
 }
@@ -78,6 +81,19 @@ CompiledModel::Stages CompiledModel::record(const Plan& plan) {
   return {std::move(once), [replay = std::move(round)](int64_t /*round*/) { replay(); }};
 }
 
+// In the order of the steps, so that a prepared value is packed while the arena still holds it.
+void CompiledModel::refresh(const Plan& plan) {
+  run_part(plan, 0, plan.kernels.size(),
+           [this](const Step& step, const Kernel& kernel, const Frame& current) {
+             if (kernel.refresh && !packed_.holds(kernel.cached)) {
+               kernel.refresh(current);
+             }
+             if (step.pass == Pass::prepare) {
+               kernel.run(current);
+             }
+           });
+}
+
 CompiledModel::Plan& CompiledModel::begin(const PbStep& step) {
   StepBlock* block = frame().block;
   Plan& plan = plan_for(step.phase);
@@ -87,12 +103,7 @@ CompiledModel::Plan& CompiledModel::begin(const PbStep& step) {
     addresses_[tensors_.fields[i].buffer] = step.fields[i].data;
   }
   if (!training && caches_are_stale_) {
-    run_part(plan, 0, plan.kernels.size(),
-             [](const Step& /*step*/, const Kernel& kernel, const Frame& current) {
-               if (kernel.refresh) {
-                 kernel.refresh(current);
-               }
-             });
+    refresh(plan);
   }
   caches_are_stale_ = training;
   outputs_are_valid_ = !training;
@@ -103,11 +114,17 @@ CompiledModel::Plan& CompiledModel::begin(const PbStep& step) {
 void CompiledModel::step_through(const PbStep& step, const Runner& runner) {
   const Plan& plan = begin(step);
   const size_t decode = plan.program.first_decode_step();
+  const Runner with_masters = [&](const Step& each, const Kernel& kernel, const Frame& current) {
+    packed_.unpack(kernel.cached, device_, current);
+    runner(each, kernel, current);
+  };
   const auto run_round = [&](int64_t round) {
     const bool watched = round == 0 || round == plan.program.decode_rounds - 1;
-    run_part(plan, decode, plan.kernels.size(), watched ? runner : Runner());
+    run_part(plan, decode, plan.kernels.size(), watched ? with_masters : Runner());
   };
-  run_stages(plan, step, {[&] { run_part(plan, 0, decode, runner); }, run_round});
+  run_stages(plan, step, {[&] { run_part(plan, 0, decode, with_masters); }, run_round});
+  // Verification goes on to give the kernels weights of its own.
+  packed_.forget_contents();
 }
 
 void CompiledModel::step(const PbStep& step) {

@@ -31,7 +31,9 @@ Scratch::Scratch(Device& device, const Tensors& operands)
     addresses_.resize(entry.first);
     addresses_.push_back(memory);
     // All of a CPU's threads do this, so the pages come sooner, and lie as a model's do.
-    device.zero(memory, whole.bytes());
+    if (!is_real(whole.type) || device.context().device.type == PB_DEVICE_CPU) {
+      device.zero(memory, whole.bytes());
+    }
     if (is_real(whole.type)) {
       pb::dispatch_real(whole.type, [&]<class T>(T) { fill<T>(memory, whole.count()); });
     }
