@@ -71,8 +71,9 @@ Node noise(Graph& g, const Shape& shape, double least, double most) {
 const std::vector<OpCase>& op_table() {
   static const std::vector<OpCase> table = [] {
     std::vector<OpCase> cases;
-    for (const auto family : {rows::products, rows::attention, rows::convolutions, rows::pools,
-                              rows::norms, rows::functions, rows::views, rows::losses}) {
+    for (const auto family :
+         {rows::products, rows::attention, rows::convolutions, rows::pools, rows::norms,
+          rows::functions, rows::views, rows::indexing, rows::losses}) {
       std::ranges::move(family(), std::back_inserter(cases));
     }
     return cases;

@@ -50,6 +50,14 @@ def pads(before, after):
     return [length for pair in zip(before[::-1], after[::-1], strict=True) for length in pair]
 
 
+def pool_arguments(x, attributes, fill):
+    """PyTorch's pools pad both sides alike, so other padding is done first."""
+    rest = {name: per_axis(x, lengths) for name, lengths in attributes.items()}
+    if "padding_after" in rest:
+        x = F.pad(x, pads(rest.pop("padding"), rest.pop("padding_after")), value=fill)
+    return x, rest
+
+
 class Ops:
     """One pass over a graph, as docs/plugins/ops.md defines it."""
 
@@ -144,12 +152,16 @@ class Ops:
         return spatial("conv_transpose", x)(x, weight, shift, **rest)
 
     def max_pool(self, x, window, round_up=False, **rest):
-        rest = {name: per_axis(x, lengths) for name, lengths in rest.items()}
+        x, rest = pool_arguments(x, rest, -math.inf)
         return spatial("max_pool", x)(x, per_axis(x, window), ceil_mode=round_up, **rest)
 
     def average_pool(self, x, window, round_up=False, **rest):
-        rest = {name: per_axis(x, lengths) for name, lengths in rest.items()}
+        x, rest = pool_arguments(x, rest, 0)
         return spatial("avg_pool", x)(x, per_axis(x, window), ceil_mode=round_up, **rest)
+
+    def resample(self, x, axis, taps, indices, weights):
+        terms = x.movedim(axis, -1)[..., indices] * torch.tensor(weights).double()
+        return terms.unflatten(-1, (-1, taps)).sum(-1).movedim(-1, axis)
 
     def resize(self, x, size=None, scale=None, mode="nearest", align_corners=None):
         if mode == "linear":
@@ -162,7 +174,9 @@ class Ops:
         padded = F.pad(rows, pads(before, after), mode, value)
         return padded.reshape(*x.shape[: -len(before)], *padded.shape[2:])
 
-    def batch_norm(self, x, epsilon=1e-5, momentum=0.1):
+    def batch_norm(self, x, *given, epsilon=1e-5, momentum=0.1, frozen=False):
+        if frozen:
+            return F.batch_norm(x, *given[2:], *given[:2], False, momentum, epsilon)
         running = self.own("running_mean", -1), self.own("running_var", -1)
         return F.batch_norm(x, *running, *self.affine((), -1), self.training, momentum, epsilon)
 
@@ -228,8 +242,21 @@ class Ops:
     def argmax(self, x, axis=-1, keep_axes=False):
         return x.argmax(axis, keep_axes)
 
-    def cumulative_sum(self, x):
-        return x.cumsum(-1)
+    def cumulative_sum(self, x, reverse=False):
+        return x.flip(-1).cumsum(-1).flip(-1) if reverse else x.cumsum(-1)
+
+    def quotient(self, a, b):
+        return a.div(b, rounding_mode="trunc")
+
+    def top_k(self, x, count):
+        return x.argsort(stable=True, descending=True)[..., :count]
+
+    def scatter(self, x, indices, updates, combine="none"):
+        rows, listed = list(x), updates.flatten(0, indices.dim() - 1)
+        for index, update in zip(indices.flatten(), listed, strict=True):
+            held = rows[index]
+            rows[index] = update if combine == "none" else getattr(torch, combine)(held, update)
+        return torch.stack(rows)
 
     def flatten(self, x):
         return x.flatten(1)

@@ -1,4 +1,4 @@
-// Gather, and its gradient. There each task owns a part of the result and goes through all the
+// Gather and the scatters. In those each task owns a part of the result and goes through all the
 // indices in order, so any thread count gives the same bits.
 #include <cstring>
 
@@ -34,6 +34,32 @@ void scatter(const Frame& frame, const engine::ScatterAdd& op, int64_t outer, in
       for (int64_t j = 0; j < inner; ++j) {
         y[row * inner + j] += static_cast<float>(x[i * inner + j]);
       }
+    }
+  }
+}
+
+template <class T>
+void combine_rows(const Frame& frame, const engine::Scatter& op, int64_t first, int64_t end) {
+  const int64_t width = op.y.shape[1];
+  const auto* indices = frame.at<int64_t>(op.indices);
+  const T* updates = frame.at<T>(op.updates);
+  T* y = frame.at<T>(op.y);
+  if (const T* x = frame.at<T>(op.x); x != y) {
+    std::copy(x + first * width, x + end * width, y + first * width);
+  }
+  for (int64_t i = 0; i < op.indices.shape[0]; ++i, updates += width) {
+    const int64_t row = engine::checked_index(indices[i], op.y.shape[0]);
+    if (row < first || row >= end) {
+      continue;
+    }
+    T* held = y + row * width;
+    if (op.combine == engine::Function::none) {
+      std::copy_n(updates, width, held);
+      continue;
+    }
+    for (int64_t j = 0; j < width; ++j) {
+      held[j] = static_cast<T>(engine::combined(op.combine, static_cast<double>(held[j]),
+                                                static_cast<double>(updates[j])));
     }
   }
 }
@@ -80,6 +106,18 @@ Kernel make_kernel(const engine::ScatterAdd& op, int32_t threads) {
     };
   });
   return kernel;
+}
+
+Kernel make_kernel(const engine::Scatter& op, int32_t threads) {
+  const int64_t length = op.y.shape[0];
+  const int64_t parts =
+      std::min({int64_t{threads}, length, divide_up(op.updates.count() + op.y.count(), grain)});
+  const auto combine = op.y.type == pb::int64 ? combine_rows<int64_t> : combine_rows<float>;
+  return {"scatter", [=](const Frame& frame) {
+            pb::parallel_ranges(frame.context, parts, 1, [&](int64_t begin, int64_t end) {
+              combine(frame, op, begin * length / parts, end * length / parts);
+            });
+          }};
 }
 
 }  // namespace cpu

@@ -1,7 +1,6 @@
 // The small kernels of generation: writes to a cache, the choice of a token, and positions.
 #include <bit>
 #include <cstring>
-#include <numeric>
 
 #include "plugins/backends/cpu/kernels.hpp"
 
@@ -39,6 +38,22 @@ int64_t place_of_largest(const T* row, int64_t columns) {
     ++place;
   }
   return place;
+}
+
+// Integers are summed as unsigned, so that an overflow wraps around.
+template <class T, class Total>
+void sum_along(const Frame& frame, const engine::CumulativeSum& op, int64_t begin, int64_t end) {
+  const int64_t columns = op.x.shape[1];
+  const T* x = frame.at<T>(op.x);
+  T* y = frame.at<T>(op.y);
+  for (int64_t row = begin; row < end; ++row) {
+    Total total = 0;
+    for (int64_t i = 0; i < columns; ++i) {
+      const int64_t at = row * columns + (op.reverse ? columns - 1 - i : i);
+      total += x[at];
+      y[at] = static_cast<T>(total);
+    }
+  }
 }
 
 }  // namespace
@@ -94,12 +109,11 @@ Kernel make_kernel(const engine::WriteSlice& op) {
 }
 
 Kernel make_kernel(const engine::CumulativeSum& op) {
-  const int64_t columns = op.x.shape[1];
+  const auto sum =
+      op.x.type == pb::int64 ? sum_along<uint64_t, uint64_t> : sum_along<float, double>;
   return {"cumulative sum", [=](const Frame& frame) {
-            const auto* x = frame.at<int64_t>(op.x);
-            for (int64_t first = 0, count = op.x.count(); first < count; first += columns) {
-              std::partial_sum(x + first, x + first + columns, frame.at<int64_t>(op.y) + first);
-            }
+            pb::parallel_ranges(frame.context, op.x.shape[0], grain / op.x.shape[1] + 1,
+                                [&](int64_t begin, int64_t end) { sum(frame, op, begin, end); });
           }};
 }
 

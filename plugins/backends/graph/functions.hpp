@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cmath>
+#include <cstdint>
 #include <plugbench/portable.hpp>
 #include <string>
 #include <type_traits>
@@ -15,9 +16,10 @@ enum class Function {
   none, relu, relu6, leaky_relu, elu, selu, sigmoid, tanh,
   // The others of one argument.
   gelu, gelu_tanh, silu, hard_swish, hard_sigmoid, softplus, exp, log, sqrt, rsqrt, reciprocal,
-  negate, abs, erf, sin, cos, floor, truncate, is_nan, logical_not,
+  negate, abs, erf, sin, cos, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh,
+  floor, round, truncate, is_nan, logical_not,
   // Of two, of three and of none.
-  add, subtract, multiply, divide, power, maximum, minimum,
+  add, subtract, multiply, divide, power, fmod, quotient, bitwise_and, maximum, minimum,
   equal, not_equal, less, less_equal, logical_and, logical_or,
   where, constant
 };
@@ -50,10 +52,14 @@ inline const FunctionInfo& info_of(Function function) {
       {"log", 1, real, input},         {"sqrt", 1, real, output},  {"rsqrt", 1, real, output},
       {"reciprocal", 1, real, output}, {"negate", 1, alike},       {"abs", 1, alike, input},
       {"erf", 1, real, input},         {"sin", 1, real, input},    {"cos", 1, real, input},
-      {"floor", 1, alike},             {"truncate", 1, Result::integer},
+      {"tan", 1, real, output},        {"asin", 1, real, input},   {"acos", 1, real, input},
+      {"atan", 1, real, input},        {"sinh", 1, real, input},   {"cosh", 1, real, input},
+      {"asinh", 1, real, input},       {"acosh", 1, real, input},  {"atanh", 1, real, input},
+      {"floor", 1, alike},             {"round", 1, alike},        {"truncate", 1, Result::integer},
       {"is_nan", 1, boolean},          {"logical_not", 1, boolean},
       {"add", 2, alike},               {"subtract", 2, alike},     {"multiply", 2, alike},
-      {"divide", 2},                   {"power", 2},               {"maximum", 2, alike},
+      {"divide", 2},                   {"power", 2},               {"fmod", 2},
+      {"quotient", 2, Result::integer}, {"bitwise_and", 2, Result::integer}, {"maximum", 2, alike},
       {"minimum", 2, alike},           {"equal", 2, boolean},      {"not_equal", 2, boolean},
       {"less", 2, boolean},            {"less_equal", 2, boolean}, {"logical_and", 2, boolean},
       {"logical_or", 2, boolean},      {"where", 3, alike},        {"constant", 0}}};
@@ -136,7 +142,17 @@ PB_HOST_DEVICE T evaluate(Function function, T parameter, T a, T b = 0, T c = 0)
     case Function::erf: return std::erf(a);
     case Function::sin: return std::sin(a);
     case Function::cos: return std::cos(a);
+    case Function::tan: return std::tan(a);
+    case Function::asin: return std::asin(a);
+    case Function::acos: return std::acos(a);
+    case Function::atan: return std::atan(a);
+    case Function::sinh: return std::sinh(a);
+    case Function::cosh: return std::cosh(a);
+    case Function::asinh: return std::asinh(a);
+    case Function::acosh: return std::acosh(a);
+    case Function::atanh: return std::atanh(a);
     case Function::floor: return std::floor(a);
+    case Function::round: return std::rint(a);
     case Function::truncate: return std::trunc(a);
     case Function::is_nan: return std::isnan(a) ? 1 : 0;
     case Function::logical_not: return a == 0 ? 1 : 0;
@@ -145,6 +161,9 @@ PB_HOST_DEVICE T evaluate(Function function, T parameter, T a, T b = 0, T c = 0)
     case Function::multiply: return a * b;
     case Function::divide: return a / b;
     case Function::power: return std::pow(a, b);
+    case Function::fmod: return std::fmod(a, b);
+    case Function::quotient: return b == 0 ? 0 : std::trunc(a / b);
+    case Function::bitwise_and: return T(static_cast<int64_t>(a) & static_cast<int64_t>(b));
     case Function::maximum: return a > b || std::isnan(a) ? a : b;
     case Function::minimum: return a < b || std::isnan(a) ? a : b;
     case Function::equal: return a == b ? 1 : 0;
@@ -187,6 +206,15 @@ PB_HOST_DEVICE T slope(Function function, T parameter, T v) {
     case Function::erf: return T(root_of_two_over_pi / root_of_half) * std::exp(-v * v);
     case Function::sin: return std::cos(v);
     case Function::cos: return -std::sin(v);
+    case Function::tan: return 1 + v * v;
+    case Function::asin: return 1 / std::sqrt((1 - v) * (1 + v));
+    case Function::acos: return -1 / std::sqrt((1 - v) * (1 + v));
+    case Function::atan: return 1 / (1 + v * v);
+    case Function::sinh: return std::cosh(v);
+    case Function::cosh: return std::sinh(v);
+    case Function::asinh: return 1 / std::sqrt(1 + v * v);
+    case Function::acosh: return 1 / std::sqrt((v - 1) * (v + 1));
+    case Function::atanh: return 1 / ((1 - v) * (1 + v));
     default: return slope_at_output(function, parameter, v);
   }
 }

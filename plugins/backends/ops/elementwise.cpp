@@ -107,6 +107,8 @@ Value argument_gradient(Backward& back, Function function, size_t argument) {
                  ? of(multiply, {of(multiply, {dy, b}), of(power, {a, of(subtract, {other, one})})})
                  : of(multiply, {of(multiply, {dy, back.result()}), of(log, {other})});
     }
+    case fmod:
+      return first ? dy : of(multiply, {dy, of(divide, {of(subtract, {back.result(), a}), b})});
     case maximum:
     case minimum: {
       // Equal arguments take half each.
@@ -200,9 +202,11 @@ void elementwise_ranges(const Call& call, std::vector<Range>& ranges) {
   using enum Function;
   for (const Instruction& instruction : Chain::of(call.attributes).instructions) {
     const Function function = instruction.function;
-    if (function == log || function == sqrt || function == rsqrt || function == power) {
+    if (function == log || function == sqrt || function == rsqrt || function == power ||
+        function == acosh) {
+      const Range of_reals = function == acosh ? Range{1.25, 2} : Range{0.25, 1};
       for (size_t i = 0; i < ranges.size(); ++i) {
-        ranges[i] = is_real(call.inputs[i].type) ? Range{0.25, 1} : Range{1, 2};
+        ranges[i] = is_real(call.inputs[i].type) ? of_reals : Range{1, 2};
       }
     }
   }
@@ -213,6 +217,10 @@ Values define_function(Definition& definition, Function function, bool swapped) 
   Values arguments;
   for (size_t i = 0; i < definition.inputs.size(); ++i) {
     arguments.insert(swapped ? arguments.begin() : arguments.end(), definition.input(i));
+    if (info_of(function).result == FunctionInfo::Result::integer &&
+        is_real(definition.type(definition.input(i)))) {
+      throw pb::Error("its inputs must be integers; cast them first");
+    }
   }
   // A negative parameter would hide the sign of the input from the backward pass.
   constexpr double largest = std::numeric_limits<float>::max();

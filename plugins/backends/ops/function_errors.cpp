@@ -45,6 +45,15 @@ double own_error(const Instruction& instruction, double a, double b, double valu
     case silu:
     case sin:
     case cos: return rounding + approximate * std::max(1.0, std::abs(a));
+    case tan:
+    case asin:
+    case acos:
+    case atan:
+    case sinh:
+    case cosh:
+    case asinh:
+    case acosh:
+    case atanh: return std::isinf(value) ? 0 : rounding;
     case exp: return value == 0 ? 0 : rounding * (1 + std::abs(a));
     case power: return value == 0 ? 0 : rounding * (4 + std::abs(std::log(std::abs(value))));
     default: return 0;

@@ -111,25 +111,6 @@ void place_indexed(Placement& to) {
           {2});
 }
 
-Value checked_indices(const Definition& definition, size_t input, int64_t length) {
-  const Value indices = definition.input(input);
-  if (definition.type(indices) != pb::int64) {
-    throw pb::Error("its indices '" + definition.graph.producer(indices).layer +
-                    "' must be integers, such as a field of integers with no scale");
-  }
-  if (const pb::Field* field = definition.field_behind(indices);
-      field != nullptr && field->classes > length) {
-    throw pb::Error(std::format("the field '{}' has {} classes, but there are only {} rows",
-                                field->name, field->classes, length));
-  }
-  if (const Node& node = definition.graph.producer(indices); node.is("constant")) {
-    for (const double index : node.attributes.reals("values")) {
-      checked_index(static_cast<int64_t>(index), length);
-    }
-  }
-  return indices;
-}
-
 Values define_gather(Definition& definition) {
   definition.expect_inputs(2);
   const Value x = definition.input(0);
@@ -207,6 +188,25 @@ Value scatter_add(Builder& builder, Value x, const std::vector<int64_t>& indices
                   int64_t length) {
   return add_indexed(builder, "scatter_add", x, index_constant(builder, indices), axis, length,
                      builder.formats.exact);
+}
+
+Value checked_indices(const Definition& definition, size_t input, int64_t length) {
+  const Value indices = definition.input(input);
+  if (definition.type(indices) != pb::int64) {
+    throw pb::Error("its indices '" + definition.graph.producer(indices).layer +
+                    "' must be integers, such as a field of integers with no scale");
+  }
+  if (const pb::Field* field = definition.field_behind(indices);
+      field != nullptr && field->classes > length) {
+    throw pb::Error(std::format("the field '{}' has {} classes, but there are only {} rows",
+                                field->name, field->classes, length));
+  }
+  if (const Node& node = definition.graph.producer(indices); node.is("constant")) {
+    for (const double index : node.attributes.reals("values")) {
+      checked_index(static_cast<int64_t>(index), length);
+    }
+  }
+  return indices;
 }
 
 int64_t checked_index(int64_t index, int64_t length) {

@@ -1,7 +1,7 @@
 // Picking along an axis by indices, and its gradient.
 #pragma once
 
-#include "plugins/backends/graph/graph.hpp"
+#include "plugins/backends/graph/definition.hpp"
 
 namespace engine {
 
@@ -32,6 +32,8 @@ Value gather(Builder& builder, Value x, const std::vector<int64_t>& indices, siz
 Value scatter_add(Builder& builder, Value x, const std::vector<int64_t>& indices, size_t axis,
                   int64_t length);
 
+// That input. Throws if it is not integers, or is known to lie outside this many rows.
+Value checked_indices(const Definition& definition, size_t input, int64_t length);
 // An index from 0. Throws if it is out of range.
 int64_t checked_index(int64_t index, int64_t length);
 

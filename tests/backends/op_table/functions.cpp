@@ -57,6 +57,27 @@ Table functions() {
       of_one_argument({"negate", "abs", "erf", "sin", "cos", "floor"}),
       of_one_argument({"exp", "log", "sqrt", "rsqrt", "reciprocal"}, true),
       of_one_argument({"mish"}),
+      row("trigonometric and hyperbolic functions", {23},
+          [](Graph& g, Node x) {
+            const Node small = g.multiply(g.sin(x), g.scalar(0.75));
+            return joined(g, {each_of(g, {"tan", "asin", "acos", "sinh", "cosh", "atanh"}, {small}),
+                              each_of(g, {"atan", "asinh", "round"}, {x}),
+                              g.op("acosh", {g.add(small, g.scalar(2))})});
+          }),
+      row("remainders of reals", {11},
+          [](Graph& g, Node x) {
+            const Node divisor = g.add(trained(g, "divisor", {11}), g.scalar(3));
+            return joined(g, {x, g.op("fmod", {x, divisor})});
+          }),
+      row("quotients and common bits of large integers", {5},
+          [](Graph& g, Node x) {
+            const Spec given = Spec("fixed").set("values", std::vector{7.0, -7.0, 1.0, -3.0, 2.0});
+            const Node fixed =
+                g.cast(g.parameter({5}, Spec(given).set("trained", false)), "integer");
+            const Node large = g.multiply(fixed, g.integer_constant({1}, {1'000'000'007}));
+            const Node part = g.op("quotient", {large, g.integer_constant({5}, {3, 3, -5, -2, 9})});
+            return g.add(x, g.op("bitwise_and", {part, g.integer_constant({1}, {3})}));
+          }),
       // It falls in places, so the pool may not go first.
       row("gelu before a pool", {4, 4, 4},
           [](Graph& g, Node x) { return g.max_pool(g.gelu(x), {2, 2}); }),

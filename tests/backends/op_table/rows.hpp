@@ -18,6 +18,7 @@ Table pools();
 Table norms();
 Table functions();
 Table views();
+Table indexing();
 Table losses();
 
 // `body` gets values of up to about 4, in this shape after the batch, and must keep the batch

@@ -75,6 +75,8 @@ __device__ float apply_to_lane(const Operation& op, float a, float b, float c,
     constexpr Function function = decltype(known)::value;
     if constexpr (function == Function::sin || function == Function::cos) {
       value = sine(a, (function == Function::cos ? 1 : 0) + (op.gradient ? 1 : 0));
+    } else if constexpr (function == Function::tan) {
+      value = op.gradient ? engine::slope(function, op.parameter, a) : sine(a, 0) / sine(a, 1);
     } else if (op.gradient) {
       value = engine::slope(function, op.parameter, a);
     } else {
@@ -148,11 +150,11 @@ __global__ void exact_kernel(const __grid_constant__ Interpreted chain, double p
       a = chain.inputs[k].array.get<double>(chain.inputs[k].walk.offset(i));
     }
     using enum Function;
-    with_one_of<negate, abs, floor, truncate, is_nan, logical_not, add, subtract, multiply, maximum,
-                minimum, equal, not_equal, less, less_equal, logical_and, logical_or, where,
-                constant>(chain.operations[0].function, [&](auto known) {
-      a = engine::evaluate(decltype(known)::value, parameter, a, b, c);
-    });
+    with_one_of<negate, abs, floor, round, truncate, is_nan, logical_not, add, subtract, multiply,
+                quotient, bitwise_and, maximum, minimum, equal, not_equal, less, less_equal,
+                logical_and, logical_or, where, constant>(
+        chain.operations[0].function,
+        [&](auto known) { a = engine::evaluate(decltype(known)::value, parameter, a, b, c); });
     chain.results[0].array.set(chain.results[0].walk.offset(i), a);
   }
 }

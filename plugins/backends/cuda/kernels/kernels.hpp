@@ -14,9 +14,12 @@
 #include "plugins/backends/ops/normalize.hpp"
 #include "plugins/backends/ops/pool.hpp"
 #include "plugins/backends/ops/reduce.hpp"
+#include "plugins/backends/ops/resample.hpp"
 #include "plugins/backends/ops/rotary.hpp"
+#include "plugins/backends/ops/scatter.hpp"
 #include "plugins/backends/ops/softmax.hpp"
 #include "plugins/backends/ops/step_state.hpp"
+#include "plugins/backends/ops/top_k.hpp"
 #include "plugins/backends/ops/views.hpp"
 #include "plugins/backends/ops/write_slice.hpp"
 
@@ -47,10 +50,13 @@ Kernel make_kernel(const engine::BatchNormForward& op);
 Kernel make_kernel(const engine::BatchNormBackward& op);
 Kernel make_kernel(const engine::Dropout& op);
 Kernel make_kernel(const engine::Gather& op);
+Kernel make_kernel(const engine::Scatter& op);
 Kernel make_kernel(const engine::ScatterAdd& op);
 Kernel make_kernel(const engine::WriteSlice& op);
 Kernel make_kernel(const engine::Argmax& op);
+Kernel make_kernel(const engine::TopK& op);
 Kernel make_kernel(const engine::CumulativeSum& op);
+Kernel make_kernel(const engine::Resample& op);
 Kernel make_kernel(const engine::Rotary& op);
 Kernel make_kernel(const engine::Reduce& op);
 Kernel make_kernel(const engine::Normalize& op);

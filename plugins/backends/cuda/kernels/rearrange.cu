@@ -1,21 +1,16 @@
-// Kernels that move values: conversions, slices, dropout, gather and its gradient.
+// Kernels that move values: conversions, slices, dropout and gather.
 //
 // A conversion whose two sides run along different axes goes through a 32 by 32 tile of shared
 // memory, so that both are read and written in rows. Where one of those axes is short, as are a
 // picture's channels, most of a tile would be empty, and a plain gather reads only a few rows at
 // once anyway.
-//
-// scatter_add sorts its indices, and then each element of the result adds up its own terms in their
-// order. So it needs no atomics and no clearing, and gives the same bits in every run.
-#include "plugins/backends/cuda/kernels/view.cuh"
+#include "plugins/backends/cuda/kernels/lookup.cuh"
 
 namespace gpu {
 namespace {
 
 constexpr int tile = 32;
 constexpr int64_t least_tiled_side = 16;
-// How many sorted runs one launch joins.
-constexpr int64_t merged_runs = 16;
 
 __global__ void convert_kernel(int64_t count, float scale, const __grid_constant__ View x,
                                const __grid_constant__ View y) {
@@ -194,22 +189,6 @@ __global__ void dropout_kernel(engine::Extent extent, float rate, pb::Random ran
   }
 }
 
-// The table is [outer, length, width], and what the indices pick from it [outer, count, width].
-struct Lookup {
-  Divisor length;
-  Divisor count;
-  Divisor width;  // in what a thread takes at a time
-
-  Lookup(const Tensor& table, const Tensor& indices, int64_t unit)
-      : length(table.shape[1]), count(indices.count()), width(table.shape[2] / unit) {}
-
-  // From 0, or `length` for an index that is out of range.
-  [[nodiscard]] __device__ int64_t row_of(int64_t index) const {
-    const int64_t row = index < 0 ? index + length.value() : index;
-    return row >= 0 && row < length.value() ? row : length.value();
-  }
-};
-
 __global__ void gather_kernel(Lookup lookup, int64_t units, int64_t unit_bytes,
                               const int64_t* indices, const void* x, void* y) {
   for (int64_t i = first_index(); i < units; i += index_stride()) {
@@ -224,67 +203,6 @@ __global__ void gather_kernel(Lookup lookup, int64_t units, int64_t unit_bytes,
       }
       static_cast<Unit*>(y)[i] = value;
     });
-  }
-}
-
-// The first place from `first` to `end` whose key is not below `key`.
-template <class KeyAt>
-__device__ int64_t lower_bound(int64_t first, int64_t end, int64_t key, const KeyAt& key_at) {
-  while (first < end) {
-    const int64_t middle = (first + end) / 2;
-    if (key_at(middle) < key) {
-      first = middle + 1;
-    } else {
-      end = middle;
-    }
-  }
-  return first;
-}
-
-// A key is an index's row times the count, plus its own place, so no two are equal. Its place among
-// some sorted runs is then the number of smaller keys in them. Runs of one come from the indices.
-__global__ void merge_kernel(Lookup lookup, int64_t run, const int64_t* source, int64_t* keys) {
-  const int64_t count = lookup.count.value();
-  const auto key_at = [&](int64_t at) {
-    return run == 1 ? lookup.row_of(source[at]) * count + at : source[at];
-  };
-  for (int64_t i = first_index(); i < count; i += index_stride()) {
-    const int64_t key = key_at(i);
-    const int64_t start = i - i % (run * merged_runs);
-    int64_t place = start;
-#pragma unroll 1
-    for (int64_t first = start; first < start + run * merged_runs && first < count; first += run) {
-      place += lower_bound(first, first + run < count ? first + run : count, key, key_at) - first;
-    }
-    keys[place] = key;
-  }
-}
-
-template <int N>
-__global__ void scatter_add_kernel(Lookup lookup, int64_t packs, const int64_t* keys, Array x,
-                                   const float* addend, float* y) {
-  const int64_t count = lookup.count.value();
-  const int64_t width = lookup.width.value();
-  // An index that is out of range sorts last, and voids the whole result.
-  const float start = keys[count - 1] < lookup.length.value() * count ? 0 : NAN;
-  for (int64_t i = first_index(); i < packs; i += index_stride()) {
-    const int64_t line = lookup.width.wide_quotient(i);
-    const int64_t outer = lookup.length.wide_quotient(line);
-    const int64_t least_key = (line - outer * lookup.length.value()) * count;
-    Floats<N> sum;
-    PB_UNROLL
-    for (int n = 0; n < N; ++n) {
-      sum.lanes[n] = start;
-    }
-    if (addend != nullptr) {
-      add(sum, load<N>(addend + i * N));
-    }
-#pragma unroll 1
-    for (int64_t at = lower_bound(0, count, least_key, [&](int64_t k) { return keys[k]; });
-         at < count && keys[at] < least_key + count; ++at) {
-      add(sum, x.load<N>((i + (outer * count + keys[at] - least_key - line) * width) * N));
-    }
-    store(sum, y + i * N);
   }
 }
 
@@ -345,32 +263,6 @@ Kernel make_kernel(const engine::Gather& op) {
                    unit * pb::size_of(op.x.type), frame.at<int64_t>(op.indices), frame.at(op.x),
                    frame.at(op.y));
           }};
-}
-
-Kernel make_kernel(const engine::ScatterAdd& op) {
-  const int64_t count = op.indices.count();
-  if (op.y.shape[1] >= INT64_MAX / count - 1) {
-    throw pb::Unsupported("the GPU cannot sort " + std::to_string(count) + " indices into " +
-                          std::to_string(op.y.shape[1]) + " rows");
-  }
-  const int64_t lanes =
-      (op.y.shape[2] | op.x.offset | op.y.offset | op.addend.offset) % quad == 0 ? quad : 1;
-  const Lookup lookup(op.y, op.indices, lanes);
-  const auto run = [=](const Frame& frame) {
-    const int64_t* sorted = frame.at<int64_t>(op.indices);
-    int64_t* keys = frame.workspace<int64_t>();
-    int64_t* spare = keys + count;
-    for (int64_t length = 1; length == 1 || length < count; length *= merged_runs) {
-      launch(frame.context, merge_kernel, grid_for(count), lookup, length, sorted, keys);
-      sorted = keys;
-      std::swap(keys, spare);
-    }
-    const int64_t packs = op.y.count() / lanes;
-    launch(frame.context, lanes == quad ? scatter_add_kernel<quad> : scatter_add_kernel<1>,
-           grid_for(packs), lookup, packs, sorted, array_of(frame, op.x),
-           frame.at<float>(op.addend), frame.at<float>(op.y));
-  };
-  return {"sort, then scatter add", run, 2 * sizeof(int64_t) * count};
 }
 
 }  // namespace gpu

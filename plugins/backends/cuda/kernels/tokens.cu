@@ -51,25 +51,26 @@ __global__ void __launch_bounds__(most_argmax_threads)
   }
 }
 
-// Unsigned, so that a sum which overflows wraps around.
-__global__ void cumulative_sum_kernel(int64_t rows, int64_t columns, const uint64_t* x,
-                                      uint64_t* y) {
+// Integers are unsigned, so that a sum which overflows wraps around.
+template <class T>
+__global__ void cumulative_sum_kernel(int64_t rows, int64_t columns, bool reverse, const void* x,
+                                      void* y) {
   const unsigned lane = threadIdx.x % warp_threads;
   for (int64_t row = first_index() / warp_threads; row < rows;
        row += index_stride() / warp_threads) {
-    uint64_t carried = 0;
+    T carried = 0;
     for (int64_t first = 0; first < columns; first += warp_threads) {
-      const int64_t at = row * columns + first + lane;
+      const int64_t at = row * columns + (reverse ? columns - 1 - first - lane : first + lane);
       // Of a group of lanes that doubles in each round, and of its part up to this lane.
-      uint64_t total = first + lane < columns ? x[at] : 0;
-      uint64_t running = carried + total;
+      T total = first + lane < columns ? static_cast<const T*>(x)[at] : 0;
+      T running = carried + total;
       for (unsigned distance = 1; distance < warp_threads; distance *= 2) {
-        const uint64_t other = __shfl_xor_sync(0xffffffffU, total, static_cast<int>(distance));
+        const T other = __shfl_xor_sync(0xffffffffU, total, static_cast<int>(distance));
         running += (lane & distance) != 0 ? other : 0;
         total += other;
       }
       if (first + lane < columns) {
-        y[at] = running;
+        static_cast<T*>(y)[at] = running;
       }
       carried += total;
     }
@@ -127,9 +128,11 @@ Kernel make_kernel(const engine::Argmax& op) {
 
 Kernel make_kernel(const engine::CumulativeSum& op) {
   return {"cumulative sum", [op](const Frame& frame) {
-            launch(frame.context, cumulative_sum_kernel, grid_for(op.x.shape[0] * warp_threads),
-                   op.x.shape[0], op.x.shape[1], frame.at<uint64_t>(op.x),
-                   frame.at<uint64_t>(op.y));
+            launch(frame.context,
+                   op.x.type == pb::int64 ? cumulative_sum_kernel<uint64_t>
+                                          : cumulative_sum_kernel<float>,
+                   grid_for(op.x.shape[0] * warp_threads), op.x.shape[0], op.x.shape[1], op.reverse,
+                   frame.at(op.x), frame.at(op.y));
           }};
 }
 
