@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
-"""Times plugbench beside PyTorch on public language models, in turns, and prints the speed ratio.
+"""Times plugbench beside its peers on public models, in turns, and prints the speed ratio.
 
     model_ratio.py gpt2 --job train --batch 4 --tokens 256 --want 1.3
     model_ratio.py smollm2 --job decode --batch 1 --tokens 128
+    model_ratio.py resnet50.onnx --batch 1
 
-PyTorch runs the `transformers` library's model, eager and compiled. All compute in fp32. Above 1
-plugbench is ahead of the faster. Run nothing else meanwhile.
+A Hugging Face folder runs beside PyTorch, eager and compiled; an ONNX file beside ONNX Runtime and
+OpenVINO. All compute in fp32. Above 1 plugbench is ahead of the fastest. Run nothing else
+meanwhile.
 """
 
 import argparse
@@ -22,18 +24,20 @@ from ratio import HERE, compile_cache, python_of
 
 NEW_TOKENS = 64
 Timing = dict[str, float]
-HUB = {
-    "gpt2": "openai-community/gpt2",
-    "distilgpt2": "distilbert/distilgpt2",
-    "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct",
-}
-# Prints the model's folder, and writes one batch for plugbench.
-PREPARE = """
-import sys, huggingface_hub, numpy as np, safetensors.numpy
-name, batch, tokens, file = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
-ids = np.random.default_rng(0).integers(1000, 30000, (batch, tokens))
-safetensors.numpy.save_file({"input": ids, "target": np.roll(ids, -1, 1)}, file)
-print(huggingface_hub.snapshot_download(name, allow_patterns=["config.json", "model.safetensors"]))
+# Writes one batch for each side, under the names of the file's inputs.
+INPUTS = """
+import sys, numpy as np, safetensors.numpy
+name, batch, tokens, stem = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
+random = np.random.default_rng(0)
+ids = random.integers(1000, 30000, (batch, tokens))
+if name == "minilm.onnx":
+    fields = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": 0 * ids}
+elif name.endswith(".onnx"):
+    fields = {"input": random.random((batch, 3, 224, 224), np.float32)}
+else:
+    fields = {"input": ids, "target": np.ascontiguousarray(np.roll(ids, -1, 1))}
+np.savez(stem + ".npz", **fields)
+safetensors.numpy.save_file(fields, stem + ".safetensors")
 """
 
 
@@ -50,19 +54,27 @@ def output_of(command: list[Any]) -> str:
     return done.stdout
 
 
-def time_peer(peer: str, path: str, args: argparse.Namespace) -> Timing:
-    command = [*python_of("models"), HERE / "transformers_peer.py", path, args.job]
-    command += [peer.removeprefix("torch:"), "--batch", args.batch, "--tokens", args.tokens]
-    command += ["--new-tokens", NEW_TOKENS, "--seconds", args.seconds]
-    timing: Timing = json.loads(output_of(command).splitlines()[-1])
+def time_peer(peer: str, path: str, stem: Path, args: argparse.Namespace) -> Timing:
+    if peer.startswith("torch:"):
+        command = [
+            *python_of("models"),
+            HERE / "transformers_peer.py",
+            path,
+            args.job,
+            peer.removeprefix("torch:"),
+        ]
+        command += ["--batch", args.batch, "--tokens", args.tokens, "--new-tokens", NEW_TOKENS]
+    else:
+        command = [*python_of("runtimes"), HERE / "onnx_peer.py", path, peer, f"{stem}.npz"]
+    timing: Timing = json.loads(output_of([*command, "--seconds", args.seconds]).splitlines()[-1])
     return timing
 
 
-def time_plugbench(path: str, inputs: Path, args: argparse.Namespace) -> Timing:
-    model: dict[str, Any] = {"type": "huggingface", "path": path}
+def time_plugbench(path: str, stem: Path, args: argparse.Namespace) -> Timing:
+    model: dict[str, Any] = {"type": "onnx" if args.job == "infer" else "huggingface", "path": path}
     experiment: dict[str, Any] = {
         "name": "ratio", "model": model, "device": "cpu", "precision": "fp32", "phase": args.job,
-        "batch_size": args.batch, "dataset": {"type": "tensors", "path": str(inputs)},
+        "batch_size": args.batch, "dataset": {"type": "tensors", "path": f"{stem}.safetensors"},
         "pipeline": {"mode": "resident"}, "measure": {"repeats": 1, "seconds": args.seconds},
     }  # fmt: skip
     if args.job == "train":
@@ -73,7 +85,7 @@ def time_plugbench(path: str, inputs: Path, args: argparse.Namespace) -> Timing:
             "weight_decay": 0.01,
             "decoupled": True,
         }
-    else:
+    elif args.job != "infer":
         experiment["phase"], model["new_tokens"] = (
             "generate",
             NEW_TOKENS if args.job == "decode" else 1,
@@ -94,19 +106,14 @@ def time_plugbench(path: str, inputs: Path, args: argparse.Namespace) -> Timing:
     }
 
 
-def compare(args: argparse.Namespace, inputs: Path) -> int:
-    prepare = [
-        *python_of("models"),
-        "-c",
-        PREPARE,
-        HUB[args.model],
-        args.batch,
-        args.tokens,
-        inputs,
-    ]
-    path = output_of(prepare).splitlines()[-1]
-    ours = [] if args.peers_only else [time_plugbench(path, inputs, args)]
-    screened = {peer: time_peer(peer, path, args) for peer in args.peers.split(",")}
+def compare(args: argparse.Namespace, stem: Path) -> int:
+    path = output_of([*python_of("models"), HERE / "model_files.py", args.model]).splitlines()[-1]
+    output_of([*python_of("models"), "-c", INPUTS, args.model, args.batch, args.tokens, stem])
+    ours = [] if args.peers_only else [time_plugbench(path, stem, args)]
+    peers = args.peers or (
+        "onnxruntime,openvino" if args.job == "infer" else "torch:eager,torch:compile"
+    )
+    screened = {peer: time_peer(peer, path, stem, args) for peer in peers.split(",")}
     for peer, run in screened.items():
         print(f"{peer:20} {run['seconds']:10.4f} s {run['peak_host_mib']:7} MiB", flush=True)
     if args.peers_only:
@@ -115,8 +122,8 @@ def compare(args: argparse.Namespace, inputs: Path) -> int:
     fastest = min(screened, key=lambda peer: screened[peer]["seconds"])
     theirs = [screened[fastest]]
     for _ in range(args.rounds - 1):
-        ours.append(time_plugbench(path, inputs, args))
-        theirs.append(time_peer(fastest, path, args))
+        ours.append(time_plugbench(path, stem, args))
+        theirs.append(time_peer(fastest, path, stem, args))
     our_time, their_time = (
         statistics.median(run["seconds"] for run in runs) for runs in (ours, theirs)
     )
@@ -132,23 +139,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("model", choices=HUB)
-    parser.add_argument("--job", choices=["train", "prefill", "decode"], required=True)
+    parser.add_argument("model", help="a name that model_files.py knows")
+    parser.add_argument("--job", choices=["infer", "train", "prefill", "decode"], default="infer")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--tokens", type=int, default=128)
-    parser.add_argument(
-        "--peers",
-        default="torch:eager,torch:compile",
-        help="a shorter list, once you know the fastest",
-    )
+    parser.add_argument("--peers", help="a shorter list, once you know the fastest")
     parser.add_argument("--peers-only", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=4)
     parser.add_argument("--want", type=float, default=0)
     parser.add_argument("--plugbench", default="build/bin/plugbench")
     args = parser.parse_args()
+    if args.model.endswith(".onnx") != (args.job == "infer"):
+        parser.error("an ONNX file takes --job infer, and a language model one of the others")
     with tempfile.TemporaryDirectory() as folder:
-        return compare(args, Path(folder, "inputs.safetensors"))
+        return compare(args, Path(folder, "inputs"))
 
 
 if __name__ == "__main__":

@@ -27,8 +27,12 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "plugbe
 PACKAGES = {
     "torch": ["python=3.12", "pytorch-cpu", "numpy", "pillow", "safetensors", "cxx-compiler"],
     "tf": ["python=3.12", "tensorflow-cpu"],
-    "models": ["python=3.12", "pytorch-cpu>=2.13", "transformers", "safetensors", "cxx-compiler"],
-}
+    "models": ["python=3.12", "pytorch-cpu>=2.13", "transformers", "safetensors", "cxx-compiler",
+               "pillow", "pip"],
+    "runtimes": ["python=3.12", "numpy", "onnxruntime=*=*cpu*", "pip"],
+}  # fmt: skip
+# OpenVINO comes without its dependencies, since one of them reports usage over the network.
+FROM_PYPI = {"models": ["onnx", "onnxscript"], "runtimes": ["--no-deps", "openvino", "packaging"]}
 ALL_PEERS = "torch:eager,torch:channels_last,torch:compile,tf:graph,tf:xla"
 EXPERIMENTS: dict[str, dict[str, Any]] = {
     "vgg16": {"model": "vgg16", "optimizer": {"type": "sgd", "learning_rate": 0.0001}},
@@ -48,6 +52,9 @@ def python_of(peer: str) -> list[str]:
     if not (prefix / "bin/python").exists():
         create = ["micromamba", "create", "-qy", "-p", str(prefix), "-c", "conda-forge"]
         subprocess.run(create + PACKAGES[peer], check=True, stdout=sys.stderr)
+        if peer in FROM_PYPI:
+            install = [str(prefix / "bin/python"), "-m", "pip", "install", "-q"]
+            subprocess.run(install + FROM_PYPI[peer], check=True, stdout=sys.stderr)
     return ["micromamba", "run", "-p", str(prefix), "python"]
 
 
