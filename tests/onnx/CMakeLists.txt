@@ -1,0 +1,3 @@
+if(TARGET onnx AND TARGET cpu)
+  plugbench_add_python_tests(onnx)
+endif()
