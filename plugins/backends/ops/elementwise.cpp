@@ -198,9 +198,32 @@ void place_elementwise(Placement& to) {
   to.emit(inputs, results, all);
 }
 
+// Operands must fall on both sides of each constant that they are compared with, or a selection
+// would always take the same branch. It is 0 for a chain that has no such constant.
+double reach_of_thresholds(const Chain& chain, int32_t inputs) {
+  constexpr double farthest = 0x1p12;  // well within fp16
+  double reach = 0;
+  for (const Instruction& each : chain.instructions) {
+    const bool orders = each.function == Function::less || each.function == Function::less_equal;
+    for (const int32_t argument : each.arguments) {
+      if (orders && argument >= inputs &&
+          chain.instructions[argument - inputs].function == Function::constant) {
+        const double threshold = std::abs(chain.instructions[argument - inputs].parameter);
+        reach = threshold < farthest ? std::max({reach, 1.0, 2 * threshold}) : reach;
+      }
+    }
+  }
+  return reach;
+}
+
 void elementwise_ranges(const Call& call, std::vector<Range>& ranges) {
   using enum Function;
-  for (const Instruction& instruction : Chain::of(call.attributes).instructions) {
+  const Chain chain = Chain::of(call.attributes);
+  const double reach = reach_of_thresholds(chain, static_cast<int32_t>(call.inputs.size()));
+  for (size_t i = 0; reach > 0 && i < ranges.size(); ++i) {
+    ranges[i] = is_real(call.inputs[i].type) ? Range{-reach, reach} : ranges[i];
+  }
+  for (const Instruction& instruction : chain.instructions) {
     const Function function = instruction.function;
     if (function == log || function == sqrt || function == rsqrt || function == power ||
         function == acosh) {

@@ -100,7 +100,11 @@ bool Inspection::compare(const std::string& what, double found, Estimate estimat
     throw pb::Error("an operand of " + what + " is not a number, after the timed steps",
                     PB_DIVERGED);
   }
-  // An infinity that is exact, as a mask's is, must not come out finite.
+  // An infinity that is exact, as a mask's is, tells as much as any number.
+  if (found == value && tolerance == 0 && operands_are_finite_.value_or(false)) {
+    return true;
+  }
+  // Nor may it come out finite.
   if (std::isnan(value) || !std::isfinite(tolerance) ||
       (std::isinf(value) && !std::isfinite(found))) {
     return false;
