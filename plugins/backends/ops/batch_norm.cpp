@@ -2,6 +2,7 @@
 
 #include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
+#include "plugins/backends/ops/views.hpp"
 
 namespace engine {
 namespace {
@@ -134,6 +135,22 @@ Meaning batch_norm_gradient_meaning(const Operands& operands) {
   };
 }
 
+// By the running values, in ops that give the gradients of x, the scale and the shift.
+Value frozen_batch_norm(Builder& builder, const Values& inputs, double epsilon) {
+  using enum Function;
+  const auto of = [&](Function function, Value a, Value b) {
+    return apply(builder, function, {a, b});
+  };
+  const Value variance = of(add, stop_gradient(builder, inputs[4]), scalar(builder, epsilon));
+  const Value gain = of(multiply, inputs[1], apply(builder, rsqrt, {variance}));
+  const Value shift =
+      of(subtract, inputs[2], of(multiply, stop_gradient(builder, inputs[3]), gain));
+  Shape channels(builder.rank(inputs[0]) - 1, 1);
+  channels[0] = builder.shape(gain)[0];
+  const Value scaled = of(multiply, inputs[0], reshape(builder, gain, channels));
+  return of(add, scaled, reshape(builder, shift, channels));
+}
+
 Values define_batch_norm(Definition& definition) {
   definition.expect_inputs(1, 5);
   const Value x = definition.input(0);
@@ -142,7 +159,9 @@ Values define_batch_norm(Definition& definition) {
     throw pb::Error("its input is " + pb::to_string(shape) +
                     ", but it needs a batch, channels and at most 3 spatial axes");
   }
-  if (definition.request.context->phase == PB_PHASE_TRAIN && pb::element_count(shape) == shape[1]) {
+  const bool trains = definition.request.context->phase == PB_PHASE_TRAIN;
+  const bool frozen = definition.boolean("frozen", false);
+  if (trains && !frozen && pb::element_count(shape) == shape[1]) {
     throw pb::Error("one value in each channel has no variance; train with a larger batch");
   }
   const Shape channels{shape[1]};
@@ -153,7 +172,12 @@ Values define_batch_norm(Definition& definition) {
       definition.weight(3, {"running_mean", channels, pb::constant(0), false}),
       definition.weight(4, {"running_var", channels, pb::constant(1), false}),
       {}};
-  for (const Value running : {inputs[3], inputs[4]}) {
+  const double epsilon = definition.real("epsilon", 1e-5, 0, 1);
+  const double momentum = definition.real("momentum", 0.1, 0, 1);
+  if (trains && frozen) {
+    return {frozen_batch_norm(definition, inputs, epsilon)};
+  }
+  for (const Value running : frozen ? Values{} : Values{inputs[3], inputs[4]}) {
     const Node& node = definition.graph.producer(running);
     if (!node.is("parameter") ||
         definition.graph.weights[node.attributes.integer("index")].trained) {
@@ -163,10 +187,7 @@ Values define_batch_norm(Definition& definition) {
   const ValueType statistic{channels, definition.formats.exact};
   const ValueType running{channels, pb::float32};
   return {definition.add(
-      "batch_norm", inputs,
-      Attributes()
-          .set("epsilon", definition.real("epsilon", 1e-5, 0, 1))
-          .set("momentum", definition.real("momentum", 0.1, 0, 1)),
+      "batch_norm", inputs, Attributes().set("epsilon", epsilon).set("momentum", momentum),
       {{shape, definition.formats.compute}, statistic, statistic, running, running})[0]};
 }
 

@@ -7,6 +7,7 @@
 #include "plugins/backends/graph/op.hpp"
 #include "plugins/backends/ops/conv_meaning.hpp"
 #include "plugins/backends/ops/elementwise.hpp"
+#include "plugins/backends/ops/pad.hpp"
 #include "plugins/backends/ops/pool.hpp"
 #include "plugins/backends/ops/sliding.hpp"
 #include "plugins/backends/ops/views.hpp"
@@ -198,7 +199,8 @@ Values define_conv(Definition& definition) {
   }
   slide(definition.shape(definition.input(0)), window);
   const auto [w, bias] = define_filter(definition, window, false);
-  return {conv(definition, definition.input(0), w, bias, window)};
+  const Value x = absorb_zero_padding(definition, definition.input(0), window);
+  return {conv(definition, x, w, bias, window)};
 }
 
 // It is the data gradient of the convolution that takes its result back to its input's shape.

@@ -1,4 +1,6 @@
 // Padding is a concat with a constant, or a gather of the edge.
+#include "plugins/backends/ops/pad.hpp"
+
 #include <algorithm>
 #include <format>
 #include <limits>
@@ -71,6 +73,13 @@ Values define_pad(Definition& definition) {
   return {x};
 }
 
+bool is_zero_border(const Builder& builder, Value part) {
+  const Node& node = builder.graph.producer(part);
+  const Node& source = node.is("broadcast") ? builder.graph.producer(node.inputs[0]) : node;
+  return source.is("constant") && source.results[0].shape.empty() &&
+         source.attributes.reals("values")[0] == 0;
+}
+
 Op pad_op() {
   return {.name = "pad", .define = define_pad};
 }
@@ -78,4 +87,31 @@ Op pad_op() {
 const Registration pad_registration(pad_op);
 
 }  // namespace
+
+Value absorb_zero_padding(const Builder& builder, Value x, Window& window) {
+  while (builder.graph.producer(x).is("concat")) {
+    const Node& node = builder.graph.producer(x);
+    const auto axis = static_cast<size_t>(node.attributes.integer("axis"));
+    const auto border = [&](Value part) {
+      return is_zero_border(builder, part) ? builder.shape(part)[axis] : 0;
+    };
+    const int64_t before = border(node.inputs.front());
+    const int64_t after = border(node.inputs.back());
+    const size_t middle = before > 0 ? 1 : 0;
+    if (axis < 2 || node.inputs.size() != middle + (after > 0 ? 2 : 1)) {
+      break;
+    }
+    const size_t i = axis - 2;
+    // Libraries are slow, or refuse, where a whole window lies in the padding.
+    const int64_t most = (window.size[i] - 1) * window.dilation_of(i);
+    if (window.before[i] + before > most || window.after[i] + after > most) {
+      break;
+    }
+    window.before[i] += before;
+    window.after[i] += after;
+    x = node.inputs[middle];
+  }
+  return x;
+}
+
 }  // namespace engine

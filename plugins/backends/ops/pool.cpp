@@ -16,11 +16,18 @@ Window define_pool_window(Definition& definition) {
   Window window{definition.per_axis("window", rank, 1)};
   window.stride = definition.has("stride") ? definition.per_axis("stride", rank, 1) : window.size;
   window.before = definition.has("padding") ? definition.per_axis("padding", rank, 0) : Shape(rank);
-  window.after = window.before;
+  const bool is_uneven = definition.has("padding_after");
+  window.after = is_uneven ? definition.per_axis("padding_after", rank, 0) : window.before;
   for (size_t axis = 0; axis < rank; ++axis) {
-    if (window.before[axis] > window.size[axis] / 2) {
+    if (!is_uneven && window.before[axis] > window.size[axis] / 2) {
       throw pb::Error("its padding " + pb::to_string(window.before) +
                       " is more than half of its window " + pb::to_string(window.size));
+    }
+    // Every window must hold some of the input.
+    if (std::max(window.before[axis], window.after[axis]) >= window.size[axis]) {
+      throw pb::Error("its padding " + pb::to_string(window.before) + " and " +
+                      pb::to_string(window.after) + " must be less than its window " +
+                      pb::to_string(window.size));
     }
   }
   return window;

@@ -3,10 +3,9 @@
 #include <format>
 
 #include "plugins/backends/graph/op.hpp"
-#include "plugins/backends/ops/elementwise.hpp"
 #include "plugins/backends/ops/gather.hpp"
+#include "plugins/backends/ops/resample.hpp"
 #include "plugins/backends/ops/sliding.hpp"
-#include "plugins/backends/ops/views.hpp"
 
 namespace engine {
 namespace {
@@ -22,32 +21,18 @@ Value resized_nearest(Builder& builder, Value x, size_t axis, int64_t length) {
 Value resized_linear(Builder& builder, Value x, size_t axis, int64_t length, bool aligns_corners) {
   const auto from = static_cast<double>(builder.shape(x)[axis]);
   const auto to = static_cast<double>(length);
-  std::vector<int64_t> below;
-  std::vector<int64_t> above;
-  std::vector<double> shares;
+  std::vector<double> indices;
+  std::vector<double> weights;
   for (int64_t i = 0; i < length; ++i) {
     const auto place = static_cast<double>(i);
     const double source = aligns_corners
                               ? place * (from - 1) / std::max(to - 1, 1.0)
                               : std::clamp((place + 0.5) * from / to - 0.5, 0.0, from - 1);
-    below.push_back(static_cast<int64_t>(source));
-    above.push_back(std::min(below.back() + 1, builder.shape(x)[axis] - 1));
-    shares.push_back(source - std::floor(source));
+    const double below = std::floor(source);
+    indices.insert(indices.end(), {below, std::min(below + 1, from - 1)});
+    weights.insert(weights.end(), {1 - (source - below), source - below});
   }
-  if (std::ranges::count(shares, 0.0) == length) {
-    return gather(builder, x, below, axis);
-  }
-  Shape shape(builder.rank(x) - axis, 1);
-  shape[0] = length;
-  const auto weighted = [&](const std::vector<int64_t>& indices) {
-    const Value picked = gather(builder, x, indices, axis);
-    return apply(builder, Function::multiply, {picked, constant(builder, shape, shares)});
-  };
-  const Value upper = weighted(above);
-  for (double& share : shares) {
-    share = 1 - share;
-  }
-  return apply(builder, Function::add, {upper, weighted(below)});
+  return resample(builder, x, axis, 2, std::move(indices), std::move(weights));
 }
 
 Values define_resize(Definition& definition) {

@@ -44,6 +44,9 @@ Table convolutions() {
        conv({35, 5, 6}, 35, {3, 3}, Spec().groups(35).padding({1}).stride({2}).no_bias(), 2)},
       {"conv depthwise 5x5, padded more at the end",
        conv({8, 6, 5}, 8, {5, 5}, Spec().groups(8).padding({1}).padding_after({2}).stride({2}), 2)},
+      {"conv depthwise 7x7", conv({17, 3, 8}, 17, {7, 7}, Spec().groups(17).padding({3}), 1)},
+      {"conv depthwise 1-D in long rows with a stride",
+       conv({17, 16}, 17, {5}, Spec().groups(17).padding({1}).padding_after({2}).stride({2}), 1)},
       {"conv depthwise 1-D with a dilation",
        conv({9, 11}, 9, {4}, Spec().groups(9).dilation({2}).padding({6}).padding_after({0}))},
       {"conv depthwise with two filters for each channel",
@@ -59,6 +62,14 @@ Table convolutions() {
       {"conv transposed 1-D in groups with a dilation",
        transposed({4, 5}, 6, {3}, Spec().groups(2).dilation({2}).no_bias())},
 
+      row("conv of a padded input", {3, 4, 5},
+          [](Graph& g, Node x) {
+            const Node narrow = g.pad(x, {0, 1}, {1, 1});
+            return joined(
+                g, {g.conv(narrow, 4, {3, 3}, Spec().stride({2}).padding({1, 0})),
+                    g.conv(narrow, 2, {1, 2}), g.conv(g.pad(x, {1, 0, 1}, {0, 0, 0}), 2, {2}),
+                    g.conv(g.pad(x, {1}, {0}, Spec().set("value", 0.5)), 2, {2})});
+          }),
       row("conv twice with one filter", {4, 4, 5},
           [](Graph& g, Node x) {
             x = g.tanh(g.conv(x, 4, {3, 3}, Spec("twice").same_padding()));

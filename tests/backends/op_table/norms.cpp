@@ -27,6 +27,13 @@ Network after_batch_norm(const Shape& shape, const Body& after, int64_t batch) {
 Table norms() {
   const Body same = [](Graph& /*g*/, Node x) { return x; };
   return {
+      row("batch norm that is frozen", {5, 3, 2},
+          [](Graph& g, Node x) {
+            return g.op("batch_norm",
+                        {x, trained(g, "scale", {5}), trained(g, "shift", {5}), noise(g, {5}),
+                         noise(g, {5}, 0.5, 2)},
+                        Spec().set("frozen", true));
+          }),
       {"batch norm of a matrix", after_batch_norm({11}, same, 9)},
       {"batch norm 1-D", after_batch_norm({16, 9}, same)},
       {"batch norm 2-D over many pixels", after_batch_norm({8, 19, 23}, same)},

@@ -32,6 +32,20 @@ Table pools() {
             return joined(g, {g.upsample(x, {2, 1}, spec), g.resize(x, {4, 3}, spec),
                               g.resize(x, {1, 8}, Spec(spec).set("align_corners", true))});
           }),
+      row(
+          "resample", {5, 3, 61},
+          [](Graph& g, Node x) {
+            const auto along = [&](Node input, int64_t axis, int64_t taps) {
+              Spec spec =
+                  Spec().axis(axis).set("taps", taps).set("indices", Shape{0, 2, 2, -1, 1, 0});
+              spec.set("weights", std::vector{0.5, -1.25, 0.0, 2.0, 0.75, 0.25});
+              return g.op("resample", {input}, spec);
+            };
+            const Node corner = g.slice(x, 3, 0, 4);
+            return joined(g, {along(x, 2, 3), along(corner, 1, 2), along(corner, -1, 2),
+                              along(g.transpose(corner, {0, 3, 1, 2}), 2, 1)});
+          },
+          2),
       row("reduce_sum", {3, 2, 5}, reductions("reduce_sum")),
       row("reduce_mean", {3, 2, 5}, reductions("reduce_mean")),
       row("reduce_max", {3, 2, 5}, reductions("reduce_max")),
@@ -54,6 +68,8 @@ Table pools() {
          {op + " 2-D that overlaps", pool(op, {70, 5, 4}, {3, 3}, Spec().stride({2}).padding({1}))},
          {op + " 2-D that pads and rounds up",
           pool(op, {8, 6, 5}, {3, 2}, Spec().stride({2}).padding({1}).round_up())},
+         {op + " 2-D with uneven padding",
+          pool(op, {5, 6, 5}, {3, 2}, Spec().stride({2}).padding({2, 0}).padding_after({0, 1}))},
          {op + " 2-D that skips inputs", pool(op, {2, 8, 9}, {2, 1}, Spec().stride({3}))},
          {op + " 2-D over a large window", pool(op, {4, 17, 16}, {17, 16}, {})},
          {op + " 3-D that rounds up", pool(op, {8, 3, 7, 5}, {2, 2, 2}, Spec().round_up())}});
