@@ -55,7 +55,11 @@ Values define_parameter(Definition& definition) {
                       pb::to_string(weight.shape));
     }
   }
-  return {definition.parameter(std::move(weight))};
+  const Value parameter = definition.parameter(std::move(weight));
+  if (definition.boolean("may_be_unused", false)) {
+    definition.graph.nodes[parameter.node].attributes.set("may_be_unused", true);
+  }
+  return {parameter};
 }
 
 Values define_minimize(Definition& definition) {

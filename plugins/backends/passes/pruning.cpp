@@ -90,8 +90,9 @@ std::vector<std::string> unused_layers(const Graph& graph) {
   const std::vector<bool> needed = needed_nodes(graph, is_endpoint);
   std::vector<std::string> layers;
   for (size_t id = 0; id < needed.size(); ++id) {
-    if (!needed[id] && graph.nodes[id].is("parameter")) {
-      layers.push_back(graph.nodes[id].layer);
+    const Node& node = graph.nodes[id];
+    if (!needed[id] && node.is("parameter") && !node.attributes.has("may_be_unused")) {
+      layers.push_back(node.layer);
     }
   }
   return without_repeats(std::move(layers));
