@@ -61,7 +61,10 @@ Lengths usual_lengths(const Signature& signature, Lengths lengths) {
       for (size_t axis = 0; axis < input.dimensions.size(); ++axis) {
         const auto& [length, name] = input.dimensions[axis];
         if (!length && axis != input.batch_axis && sums == (name.find('+') != std::string::npos)) {
-          lengths.emplace(name, sum_named(name, lengths).value_or(usual_length(input, axis)));
+          const int64_t most =
+              input.dimensions.size() == 2 ? signature.most_tokens.value_or(INT64_MAX) : INT64_MAX;
+          lengths.emplace(
+              name, sum_named(name, lengths).value_or(std::min(usual_length(input, axis), most)));
         }
       }
     }
@@ -88,11 +91,14 @@ pb::Field usual_target(const Declaration& output, const Lengths& lengths, const 
   if (rank < 2) {
     return pb::labels("target", 0);
   }
-  // A label for each token, or for each pixel, of the main input.
   const size_t class_axis = class_axis_among(rank);
-  return {"target", pb::int64,
-          shape_under(output, lengths, sample.empty() ? 1 : sample.back(), {0, class_axis}),
-          output.dimensions[class_axis].length.value_or(0)};
+  Shape shape = shape_under(output, lengths, 0, {0, class_axis});
+  // Lengths that the file does not tell are those of the main input's tokens or pixels.
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const size_t alike = rank > 3 ? axis + 1 : axis;
+    shape[axis] = shape[axis] > 0 ? shape[axis] : (alike < sample.size() ? sample[alike] : 1);
+  }
+  return {"target", pb::int64, shape, output.dimensions[class_axis].length.value_or(0)};
 }
 
 // Gives each input the value of its field, in the shape that the file declares.
@@ -243,6 +249,10 @@ std::vector<pb::Field> usual_fields(const Signature& signature, const Lengths& c
   }
   if (trains && !fields.empty() && std::ranges::count(fields, "target", &pb::Field::name) == 0) {
     fields.push_back(usual_target(signature.outputs[0], lengths, fields[0].shape));
+  }
+  // A model that reads nothing still needs a dataset to count its steps.
+  if (fields.empty()) {
+    fields.push_back({"input", pb::float32, {1}});
   }
   return fields;
 }

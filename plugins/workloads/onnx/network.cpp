@@ -48,14 +48,17 @@ void add_loss(Scope& scope, const Declaration& declared, const Value& output) {
                                   pb::Spec("loss").axis(axis).ignored_label(ignored_label)));
 }
 
-void add_output(Builder& builder, const std::string& name, const Value& value) {
-  if (!value.sequence) {
-    naming([&] { return "the output '" + name + "'"; },
-           [&] { builder.graph.output(name, builder.node_of(value)); });
-    return;
-  }
-  for (size_t i = 0; i < value.sequence->size(); ++i) {
-    add_output(builder, std::format("{}.{}", name, i), (*value.sequence)[i]);
+void add_output(Builder& builder, const std::string& name, const Value& value, bool finite) {
+  if (value.sequence) {
+    for (size_t i = 0; i < value.sequence->size(); ++i) {
+      add_output(builder, std::format("{}.{}", name, i), (*value.sequence)[i], finite);
+    }
+  } else if (value.is_empty()) {
+    builder.graph.note(std::format("the output '{}' is {}, with no elements, and is left out", name,
+                                   pb::to_string(value.shape)));
+  } else {
+    builder.graph.op("output", {builder.node_of(value)},
+                     pb::Spec().set("name", name).set("finite", finite));
   }
 }
 
@@ -74,12 +77,13 @@ void note_conversions(Import& import, const Signature& signature) {
 
 }  // namespace
 
-void describe_network(pb::Graph graph, ModelFile& file, const Lengths& chosen, bool trains) {
+void describe_network(pb::Graph graph, ModelFile& file, const Choices& choices) {
   check_support(file);
-  const Signature signature(file, chosen);
+  const Signature signature(file, choices.lengths);
   Import import(file, graph);
+  import.builder.trains = choices.trains;
   Scope scope(import);
-  Lengths lengths = chosen;
+  Lengths lengths = choices.lengths;
   const Values inputs = read_inputs(import.builder, signature, lengths);
   for (size_t i = 0; i < inputs.size(); ++i) {
     scope.bind(signature.inputs[i].info->name(), inputs[i]);
@@ -96,10 +100,10 @@ void describe_network(pb::Graph graph, ModelFile& file, const Lengths& chosen, b
   std::set<std::string> named;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (const std::string& name = signature.outputs[i].name; named.insert(name).second) {
-      add_output(import.builder, name, outputs[i]);
+      add_output(import.builder, name, outputs[i], choices.finite_outputs);
     }
   }
-  if (trains) {
+  if (choices.trains) {
     add_loss(scope, signature.outputs[0], outputs[0]);
   }
   if (!lengths.empty()) {

@@ -5,7 +5,12 @@
 
 namespace onnx_model {
 
-// With `trains`, its first output is taken as a classifier's, and gets a loss.
-void describe_network(pb::Graph graph, ModelFile& file, const Lengths& chosen, bool trains);
+struct Choices {
+  Lengths lengths;
+  bool trains;  // its first output is then taken as a classifier's, and gets a loss
+  bool finite_outputs;
+};
+
+void describe_network(pb::Graph graph, ModelFile& file, const Choices& choices);
 
 }  // namespace onnx_model

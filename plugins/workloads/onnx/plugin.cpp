@@ -63,8 +63,9 @@ PbStatus describe_file(const PbGraph* raw, const PbValues* values, const PbError
   return pb::guard(error, [&] {
     const pb::Options options(values);
     with_file(options.text("path"), [&](ModelFile& file) {
-      describe_network(pb::Graph(raw), file, chosen_lengths(options),
-                       pb::copy_of(raw).phase == PB_PHASE_TRAIN);
+      describe_network(pb::Graph(raw), file,
+                       {chosen_lengths(options), pb::copy_of(raw).phase == PB_PHASE_TRAIN,
+                        options.boolean("finite_outputs")});
     });
   });
 }
@@ -80,7 +81,9 @@ pb::Component component() {
           "{phase: infer, batch_size: 1, dataset: synthetic,"
           " optimizer: {type: adam, learning_rate: 0.0001}}")
       .option(pb::path("path", "the .onnx file, with any data file beside it").required())
-      .option(pb::text("dimensions", "lengths of its open dimensions, as in \"sequence=256\""));
+      .option(pb::text("dimensions", "lengths of its open dimensions, as in \"sequence=256\""))
+      .option(pb::boolean("finite_outputs", "false lets outputs be infinite or NaN by design")
+                  .defaults_to("true"));
 }
 
 }  // namespace

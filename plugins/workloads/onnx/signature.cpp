@@ -47,7 +47,27 @@ void find_batch_axes(Signature& signature, const Lengths& chosen) {
   signature.fixed_batch = batch != nullptr ? batch->length : std::nullopt;
 }
 
-// Follows each input through the nodes that only rearrange it.
+// The length of each constant of the shape [1, N], by its name.
+std::unordered_map<std::string_view, int64_t> constant_rows(const onnx::GraphProto& graph) {
+  std::unordered_map<std::string_view, int64_t> rows;
+  const auto add = [&rows](std::string_view name, const onnx::TensorProto& tensor) {
+    if (tensor.dims_size() == 2 && tensor.dims(0) == 1 && tensor.dims(1) > 1) {
+      rows[name] = tensor.dims(1);
+    }
+  };
+  for (const onnx::TensorProto& tensor : graph.initializer()) {
+    add(tensor.name(), tensor);
+  }
+  for (const onnx::NodeProto& node : graph.node()) {
+    if (node.op_type() == "Constant" && node.attribute_size() == 1 && node.output_size() == 1) {
+      add(node.output(0), node.attribute(0).t());
+    }
+  }
+  return rows;
+}
+
+// Follows each input through the nodes that only rearrange it. A table of positions is one whose
+// rows are picked by a slice of a constant that has a number for each of them.
 void find_tables(Signature& signature, const ModelFile& file) {
   const std::set<std::string_view> rearranging{"Cast",     "Expand",    "Flatten",
                                                "Identity", "Reshape",   "Slice",
@@ -62,10 +82,19 @@ void find_tables(Signature& signature, const ModelFile& file) {
   for (Declaration& input : signature.inputs) {
     origins[input.info->name()] = &input;
   }
+  const std::unordered_map<std::string_view, int64_t> constants = constant_rows(file.graph());
+  std::unordered_map<std::string_view, int64_t> sliced_from;
   for (const onnx::NodeProto* node : needed_nodes(file.graph())) {
     const bool picks_rows = node->op_type() == "Gather" && node->input_size() == 2 &&
                             tables.contains(node->input(0)) &&
                             (node->attribute().empty() || node->attribute(0).i() == 0);
+    if (node->op_type() == "Slice" && !node->input().empty() &&
+        constants.contains(node->input(0))) {
+      sliced_from[node->output(0)] = constants.at(node->input(0));
+    } else if (picks_rows && sliced_from.contains(node->input(1)) &&
+               sliced_from.at(node->input(1)) == tables.at(node->input(0))) {
+      signature.most_tokens = tables.at(node->input(0));
+    }
     if (node->input().empty() || !origins.contains(node->input(picks_rows ? 1 : 0))) {
       continue;
     }

@@ -36,6 +36,7 @@ struct Signature {
   std::vector<Declaration> inputs;  // without the initializers that old files list among them
   std::vector<Declaration> outputs;
   std::optional<int64_t> fixed_batch;
+  std::optional<int64_t> most_tokens;  // the rows of its table of positions, if it has a plain one
 };
 
 // From text such as "sequence=128, height=224".

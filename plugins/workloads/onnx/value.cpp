@@ -136,9 +136,9 @@ Value Builder::sequence(Values elements) {
   return value;
 }
 
-Value Builder::as_weight(const Value& value, bool trains) {
+Value Builder::as_weight(const Value& value, bool is_trained) {
   if (value.initializer && !value.initializer->trains) {
-    value.initializer->trains = trains;
+    value.initializer->trains = is_trained;
   }
   return value;
 }
@@ -156,8 +156,9 @@ pb::Node Builder::add_initializer(Initializer& initializer) {
   constexpr int64_t most_constant_reals = 1 << 16;
   const std::shared_ptr<const StoredTensor> tensor = initializer.tensor;
   const int64_t count = pb::element_count(tensor->shape);
-  const bool trains = initializer.trains.value_or(count > 1);
-  if (tensor->kind != Kind::real || (!trains && count <= most_constant_reals)) {
+  // The engine has no weights without axes.
+  const bool is_trained = !tensor->shape.empty() && initializer.trains.value_or(count > 1);
+  if (tensor->kind != Kind::real || (!is_trained && count <= most_constant_reals)) {
     if (count > most_known_elements) {
       count_constants(count);
     }
@@ -168,7 +169,9 @@ pb::Node Builder::add_initializer(Initializer& initializer) {
   for (size_t number = weight_names_.size(); !weight_names_.insert(name).second; ++number) {
     name = std::format("{}#{}", initializer.name, number);
   }
-  const pb::Node node = graph.parameter(tensor->shape, pb::Spec(name).set("trained", trains));
+  // A file may compute a value only to take its shape.
+  const pb::Node node = graph.parameter(
+      tensor->shape, pb::Spec(name).set("trained", is_trained).set("may_be_unused", true));
   graph.load_weight(name, [tensor](int64_t first, int64_t length, float* values) {
     tensor->read(first, {values, static_cast<size_t>(length)});
   });

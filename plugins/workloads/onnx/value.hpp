@@ -73,16 +73,18 @@ class Builder {
   // each node is a step, and the step after the last that is allowed throws.
   void allow_steps(int64_t count) { steps_left_ += count; }
   void count_step();
+  // The same for the elements of constants, and of tables in attributes.
+  void count_constants(int64_t elements);
 
   pb::Graph graph;
-  std::string layer;  // the name of the node that is being translated
+  std::string layer;    // the name of the node that is being translated
+  bool trains = false;  // whether the case has `phase: train`
 
  private:
   static constexpr int64_t most_unrolled_steps = 500'000;
 
-  static Value as_weight(const Value& value, bool trains);
+  static Value as_weight(const Value& value, bool is_trained);
   pb::Node add_initializer(Initializer& initializer);
-  void count_constants(int64_t elements);
 
   int64_t steps_left_ = most_unrolled_steps;
   int64_t constant_elements_ = 0;
