@@ -129,9 +129,14 @@ TEST_CASE("a few rows stream through a weight in either order") {
     Backend cpu("cpu", threads);
     for (const int64_t rows : {1, 3, 7}) {
       const Network network = scaled({53}, rows, [](Graph& g, Node x) {
-        const Node wide = g.silu(g.linear(x, 669));
-        const Node turned = g.add(wide, g.linear(x, 669, Spec().transposed()));
-        return g.add(g.linear(turned, 5, Spec().transposed()), g.linear(turned, 5));
+        // A weight that is read only once would be packed.
+        const auto twice = [&g](Node input, int64_t outputs, Spec spec) {
+          const Node first = g.linear(g.tanh(input), outputs, spec);
+          return g.add(first, g.linear(input, outputs, spec.shared()));
+        };
+        const Node wide = g.silu(twice(x, 669, Spec("wide")));
+        const Node turned = g.add(wide, twice(x, 669, Spec("turned").transposed()));
+        return g.add(twice(turned, 5, Spec("left").transposed()), twice(turned, 5, Spec("right")));
       });
       const Setup setup{.phase = PB_PHASE_INFER};
       INFO(rows, " rows on ", threads, " threads");
@@ -139,7 +144,7 @@ TEST_CASE("a few rows stream through a weight in either order") {
       CHECK(std::ranges::count_if(Session(cpu, network, setup).info().kernels,
                                   [](const pb::KernelInfo& kernel) {
                                     return kernel.implementation.starts_with("streamed");
-                                  }) == 4);
+                                  }) == 8);
     }
   };
   for_each_instruction_set([&](const std::string& /*name*/) { check(2); });
@@ -187,6 +192,23 @@ TEST_CASE("batch norm's variance loses nothing to a mean far from zero") {
   expected.train();
   CHECK(relative_error(actual.weights().at("norm.running_var"),
                        expected.weights().at("norm.running_var")) < 1e-5);
+}
+
+TEST_CASE("GELU is within a few units of its last place, beside 1") {
+  std::vector<float> x;
+  for (int i = -16384; i <= 16384; ++i) {
+    x.push_back(static_cast<float>(i) / 1024);
+  }
+  for_each_instruction_set([&](const std::string& /*name*/) {
+    std::vector<float> y(x.size());
+    cpu::apply({engine::Function::gelu}, {x.data()}, y.data(), std::ssize(x));
+    double worst = 0;
+    for (size_t i = 0; i < x.size(); ++i) {
+      const auto exact = engine::evaluate<double>(engine::Function::gelu, 0, x[i]);
+      worst = std::max(worst, std::abs(y[i] - exact) / std::max(1.0, exact));
+    }
+    CHECK(worst < 2e-7);
+  });
 }
 
 TEST_CASE("vector functions and slopes follow their definitions, to infinity and through NaN") {

@@ -70,6 +70,25 @@ class WithoutAttention : public Device {
   }
 };
 
+// Packing loses a weight's first value. The kernel and the weight that it gives back then agree.
+class LossyPacking : public cpu::CpuDevice {
+ public:
+  static constexpr int64_t priority = 0;
+  using CpuDevice::CpuDevice;
+
+  [[nodiscard]] engine::Candidates candidates(const Call& call,
+                                              const engine::Settings& settings) override {
+    engine::Kernel kernel = CpuDevice::candidates(call, settings).front().build();
+    if (kernel.restore) {
+      kernel.refresh = [weight = kernel.cached, pack = kernel.refresh](const Frame& frame) {
+        *frame.at<float>(weight) = 0;
+        pack(frame);
+      };
+    }
+    return engine::only(kernel);
+  }
+};
+
 // The element of a row-major index, in a view of fp32.
 float& element(const Frame& frame, const Tensor& tensor, int64_t index) {
   return frame.at<float>(tensor)[engine::offset_of(index, tensor.shape, tensor.strides())];
@@ -384,6 +403,7 @@ PB_PLUGIN("planted", "1.0", engine::backend<Planted<edge_tile>>("edge_tile", "")
           engine::backend<Planted<unseen_own_key>>("unseen_own_key", ""),
           engine::backend<Planted<one_key_head>>("one_key_head", ""),
           engine::backend<Planted<lost_term>>("lost_term", ""),
+          engine::backend<LossyPacking>("lossy_packing", ""),
           engine::backend<Planted<runner_up>>("runner_up", ""),
           engine::backend<Planted<slightly_off, true, true>>("slightly_off", ""),
           engine::backend<Planted<dirty_workspace>>("dirty_workspace", ""),

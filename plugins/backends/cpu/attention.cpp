@@ -12,6 +12,35 @@ namespace {
 // Up to here a panel would be mostly padding.
 constexpr int64_t most_decoded_queries = 8;
 
+// The rows that a thread reads and writes next. A head's are short and far apart, so the hardware
+// does not fetch them ahead; the products of the panels before them do, in equal parts.
+class UpcomingRows {
+ public:
+  void restart() { count_ = taken_ = 0; }
+  void add(const TokenRows& rows) {
+    constexpr int64_t piece_rows = 64;
+    constexpr int64_t line_bytes = line_floats * sizeof(float);
+    const int64_t row_bytes = rows.width * pb::size_of(rows.narrow ? pb::bfloat16 : pb::float32);
+    for (int64_t row = 0; row < rows.count; row += piece_rows) {
+      for (int64_t at = 0; at < row_bytes && count_ < pieces_.size(); at += line_bytes) {
+        pieces_[count_++] = {reinterpret_cast<const float*>(rows.row(row) + at),
+                             std::min(piece_rows, rows.count - row), rows.stride_bytes};
+      }
+    }
+  }
+  void share_among(int64_t products) { part_ = divide_up(static_cast<int64_t>(count_), products); }
+  std::span<const Upcoming> take() {
+    const size_t first = std::exchange(taken_, std::min(taken_ + part_, count_));
+    return {pieces_.data() + first, taken_ - first};
+  }
+
+ private:
+  std::array<Upcoming, 128> pieces_;
+  size_t count_ = 0;
+  size_t taken_ = 0;
+  size_t part_ = 0;
+};
+
 // One thread's memory, and what it does with it.
 class AttentionPass {
  public:
@@ -31,6 +60,12 @@ class AttentionPass {
     }
   }
 
+  // After the last of the panels that can run together with this one.
+  static int64_t end_of_run(const PanelSchedule& schedule, int64_t first_panel) {
+    return std::min(first_panel + most_panels,
+                    round_up(first_panel + 1, schedule.panels_of_key_head()));
+  }
+
   // For panels of one key head.
   void run(const Frame& frame, const PanelSchedule& schedule, int64_t first_panel, int64_t count,
            int64_t existing) {
@@ -42,6 +77,8 @@ class AttentionPass {
     const Queries& last = panels.back().queries;
     const int64_t key_head = last.head / problem_.group;
     const int64_t end = problem_.keys_seen(last.first + last.count - 1, existing);
+    look_ahead(frame, schedule, first_panel, existing);
+    upcoming_.share_among(2 * count * std::max<int64_t>(divide_up(end, tile_keys), 1));
     for (int64_t first = 0; first < end; first += tile_keys) {
       const int64_t keys = std::min(tile_keys, end - first);
       const Left rows = as_floats(problem_.k.rows(frame, key_head, first, keys));
@@ -73,6 +110,23 @@ class AttentionPass {
     return {keys_, key_stride_, 1};
   }
 
+  void look_ahead(const Frame& frame, const PanelSchedule& schedule, int64_t next,
+                  int64_t existing) {
+    upcoming_.restart();
+    const int64_t key_head = next / schedule.panels_of_key_head();
+    if (key_head == problem_.key_heads) {
+      return;
+    }
+    const int64_t keys = std::min(existing, 2 * tile_keys);
+    upcoming_.add(problem_.k.rows(frame, key_head, 0, keys));
+    upcoming_.add(problem_.v.rows(frame, key_head, 0, keys));
+    for (const int64_t end = end_of_run(schedule, next); next < end; ++next) {
+      const auto [head, first, count] = schedule.queries_of(next);
+      upcoming_.add(problem_.q.rows(frame, head, first, count));
+      upcoming_.add(problem_.y.rows(frame, head, first, count));
+    }
+  }
+
   void begin(const Frame& frame, const Panel& panel, int64_t existing) const {
     const auto [head, first, count] = panel.queries;
     pack_panel(problem_.q.rows(frame, head, first, count), static_cast<float>(problem_.op.scale),
@@ -86,18 +140,17 @@ class AttentionPass {
     }
   }
 
-  void advance(const Frame& frame, const Panel& panel, const Tile& tile, Left keys,
-               int64_t row) const {
-    const ScoreTile weights =
-        scores_.compute(frame, panel.queries, tile,
-                        {keys.values + row * keys.row_stride, keys.row_stride, 1}, panel.scaled);
+  void advance(const Frame& frame, const Panel& panel, const Tile& tile, Left keys, int64_t row) {
+    const ScoreTile weights = scores_.compute(
+        frame, panel.queries, tile, {keys.values + row * keys.row_stride, keys.row_stride, 1},
+        panel.scaled, upcoming_.take());
     const auto [maxima, sums, results, width] = panel.softmax;
     const bool continues = tile.first_key > 0;
     advance_softmax(weights, {maxima + tile.skipped, sums + tile.skipped, results + tile.skipped,
                               continues ? width : 0});
     multiply(width, weights.columns, tile.keys, {values_ + row * value_stride_, 1, value_stride_},
              {weights.scores, query_panel_stride},
-             {results + tile.skipped, query_panel_stride, continues});
+             {results + tile.skipped, query_panel_stride, continues}, upcoming_.take());
   }
 
   void finish(const Frame& frame, const Panel& panel) const {
@@ -117,6 +170,7 @@ class AttentionPass {
 
   const AttentionProblem& problem_;
   TileScores scores_;
+  UpcomingRows upcoming_;
   int64_t key_stride_;
   int64_t value_stride_;
   float* keys_;
@@ -140,8 +194,7 @@ Kernel make_kernel(const engine::Attention& op, int32_t threads) {
       AttentionPass pass(problem, arena);
       const int64_t end = schedule.first_panel(task + 1);
       for (int64_t first = schedule.first_panel(task), next = 0; first < end; first = next) {
-        next = std::min({end, first + AttentionPass::most_panels,
-                         round_up(first + 1, schedule.panels_of_key_head())});
+        next = std::min(end, AttentionPass::end_of_run(schedule, first));
         pass.run(frame, schedule, first, next - first, existing);
       }
     });

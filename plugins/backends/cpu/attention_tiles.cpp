@@ -94,10 +94,11 @@ Queries PanelSchedule::queries_of(int64_t panel) const {
 }
 
 ScoreTile TileScores::compute(const Frame& frame, const Queries& queries, const Tile& tile,
-                              Left keys, const float* panel) const {
+                              Left keys, const float* panel,
+                              std::span<const Upcoming> upcoming) const {
   const Queries rest{queries.head, queries.first + tile.skipped, queries.count - tile.skipped};
   multiply(tile.keys, rest.columns(), problem_.width, keys,
-           {panel + tile.skipped, query_panel_stride}, {scores_, query_panel_stride});
+           {panel + tile.skipped, query_panel_stride}, {scores_, query_panel_stride}, upcoming);
   const engine::AttentionDropout& dropout = problem_.op.dropout;
   const ScoreTile made{scores_,
                        tile.keys,

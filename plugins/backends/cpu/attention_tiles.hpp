@@ -148,7 +148,8 @@ class TileScores {
 
   // From the tile's keys and the whole panel of scaled queries.
   [[nodiscard]] ScoreTile compute(const Frame& frame, const Queries& queries, const Tile& tile,
-                                  Left keys, const float* panel) const;
+                                  Left keys, const float* panel,
+                                  std::span<const Upcoming> upcoming = {}) const;
 
  private:
   const AttentionProblem& problem_;

@@ -15,8 +15,11 @@
 #include "plugins/backends/ops/normalize.hpp"
 #include "plugins/backends/ops/pool.hpp"
 #include "plugins/backends/ops/reduce.hpp"
+#include "plugins/backends/ops/resample.hpp"
 #include "plugins/backends/ops/rotary.hpp"
+#include "plugins/backends/ops/scatter.hpp"
 #include "plugins/backends/ops/softmax.hpp"
+#include "plugins/backends/ops/top_k.hpp"
 #include "plugins/backends/ops/views.hpp"
 #include "plugins/backends/ops/write_slice.hpp"
 
@@ -78,9 +81,11 @@ Kernel make_kernel(const engine::MaxPoolBackward& op);
 Kernel make_kernel(const engine::AveragePoolForward& op);
 Kernel make_kernel(const engine::AveragePoolBackward& op);
 Kernel make_kernel(const engine::Dropout& op);
+Kernel make_kernel(const engine::Resample& op);
 Kernel make_kernel(const engine::Rotary& op);
 Kernel make_kernel(const engine::Gather& op);
 Kernel make_kernel(const engine::Argmax& op);
+Kernel make_kernel(const engine::TopK& op);
 Kernel make_kernel(const engine::WriteSlice& op);
 Kernel make_kernel(const engine::CumulativeSum& op);
 Kernel make_kernel(const engine::ElementLoss& op);
@@ -90,6 +95,7 @@ Kernel make_kernel(const engine::AttentionBackward& op, int32_t threads);
 Kernel make_kernel(const engine::BatchNormForward& op, int32_t threads);
 Kernel make_kernel(const engine::BatchNormBackward& op, int32_t threads);
 Kernel make_kernel(const engine::Reduce& op, int32_t threads);
+Kernel make_kernel(const engine::Scatter& op, int32_t threads);
 Kernel make_kernel(const engine::ScatterAdd& op, int32_t threads);
 Kernel make_kernel(const engine::Normalize& op, int32_t threads);
 Kernel make_kernel(const engine::NormalizeBackward& op, int32_t threads);
@@ -97,6 +103,10 @@ Kernel make_kernel(const engine::Softmax& op, int32_t threads);
 Kernel make_kernel(const engine::SoftmaxBackward& op, int32_t threads);
 Kernel make_kernel(const engine::SoftmaxLoss& op, int32_t threads);
 
+// What a product's fusions add to the name of its kernel.
+std::string suffix_of(const engine::Matmul& op);
+// For fp32 with no batch axes, at least 3 row-major rows, and a weight that is `constant`.
+Kernel packed_product(const engine::Matmul& op, int32_t threads);
 // For fp32 with no batch axes, and the update folded in.
 Kernel updating_product(const engine::Matmul& op, int32_t threads);
 // For a few rows, with no batch axes.

@@ -27,10 +27,6 @@ ProductShape shape_of(const Matmul& op) {
   return {op.y.count() / rows / columns, rows, columns, op.a.shape.back(), !op.activation};
 }
 
-std::string suffix_of(const Matmul& op) {
-  return (op.addend ? " + add" : "") + engine::suffix_of(op.activation);
-}
-
 // One operand's matrices. The stride of an axis of length 1 is made one that its layout allows.
 class Matrices {
  public:
@@ -175,8 +171,12 @@ bool suits_primitive(const Matmul& op) {
 }
 
 // `b` is then a weight, and not the other factor of a weight's gradient.
+bool has_plain_rows(const Matmul& op) {
+  return op.y.shape.size() == 2 && op.a.strides()[1] == 1;
+}
+
 bool has_few_rows(const Matmul& op, int64_t most) {
-  return op.y.shape.size() == 2 && op.y.shape[0] <= most && op.a.strides()[1] == 1;
+  return has_plain_rows(op) && op.y.shape[0] <= most;
 }
 
 Candidates packing_candidates(const Matmul& op, const Target& target) {
@@ -202,7 +202,17 @@ Candidates stored_candidates(const Matmul& op, const Target& target) {
   if (op.b.constant && has_few_rows(op, most_rows_bound_by_memory)) {
     return {streaming};
   }
+  // A weight that must also stay as it is stored is packed a block at a time, and not held twice.
+  const bool packs_once = op.b.replaceable && op.b.type == pb::float32 && has_plain_rows(op);
+  const Candidate packed{"packed", [=] { return packed_product(op, target.threads); }};
+  // Tuning finds the weight in cache, which would flatter those that do not fetch it ahead.
+  if (packs_once && op.y.shape[1] >= line_floats) {
+    return {packed};
+  }
   Candidates found = packing_candidates(op, target);
+  if (packs_once) {
+    found.push_back(packed);
+  }
   if (has_few_rows(op, fewest_own_rows - 1)) {
     found.insert(op.b.constant ? found.begin() : found.end(), streaming);
   }
@@ -210,6 +220,10 @@ Candidates stored_candidates(const Matmul& op, const Target& target) {
 }
 
 }  // namespace
+
+std::string suffix_of(const Matmul& op) {
+  return (op.addend ? " + add" : "") + engine::suffix_of(op.activation);
+}
 
 bool accepts(const Matmul& op, const Target& /*target*/) {
   if (op.update) {

@@ -91,9 +91,8 @@ class StreamingProduct {
 
 Kernel streaming_product(const engine::Matmul& op, int32_t threads) {
   const StreamingProduct product(op, threads);
-  return {"streamed weights, " + vector_target() + (op.addend ? " + add" : "") +
-              engine::suffix_of(op.activation),
-          product, bytes_of(product.scratch_floats())};
+  return {"streamed weights, " + vector_target() + suffix_of(op), product,
+          bytes_of(product.scratch_floats())};
 }
 
 }  // namespace cpu

@@ -10,37 +10,25 @@ using engine::Function;
 
 void forward(const Frame& frame, const RowTasks& rows, const engine::Normalize& op) {
   const int64_t count = rows.columns();
-  const auto size = static_cast<double>(count);
-  const float* scale = frame.at<float>(op.scale);
-  const float* shift = frame.at<float>(op.shift);
   const Floats input(frame, op.x);
   const Floats output(frame, op.y);
-  rows.for_each_row(frame, [&](int64_t row, int64_t /*task*/, RowTasks::Buffers buffers) {
-    const float* x = input.read(row * count, count, buffers[0]);
-    float* y = output.target(row * count, buffers[0]);
-    const auto mean = static_cast<float>(op.centered ? sum_of(x, count) / size : 0);
-    const double variance = sum_of_products(x, mean, x, mean, count) / size;
-    const auto inverse = static_cast<float>(1 / std::sqrt(variance + op.epsilon));
-    pb::vectorized([=] {
-#pragma omp simd
-      for (int64_t i = 0; i < count; ++i) {
-        y[i] = (x[i] - mean) * inverse;
-      }
-    });
-    if (scale != nullptr) {
-      apply({Function::multiply}, {y, scale}, y, count);
-    }
-    if (shift != nullptr) {
-      apply({Function::add}, {y, shift}, y, count);
-    }
-    output.commit(row * count, count, y);
-    if (op.mean) {
-      frame.at<float>(op.mean)[row] = mean;
-    }
-    if (op.inverse_deviation) {
-      frame.at<float>(op.inverse_deviation)[row] = inverse;
-    }
-  });
+  const bool is_fp32 = op.x.type == pb::float32 && op.y.type == pb::float32;
+  const auto from = [&](const Tensor& tensor, int64_t row) {
+    return tensor ? frame.at<float>(tensor) + row : nullptr;
+  };
+  rows.for_each_task(frame,
+                     [&](int64_t first, int64_t end, int64_t /*task*/, RowTasks::Buffers buffers) {
+                       // A buffer holds one row.
+                       const int64_t together = is_fp32 ? end - first : 1;
+                       for (int64_t row = first; row < end; row += together) {
+                         float* y = output.target(row * count, buffers[0]);
+                         normalize_rows({together, count, op.centered, op.epsilon,
+                                         input.read(row * count, count, buffers[0]), y,
+                                         frame.at<float>(op.scale), frame.at<float>(op.shift),
+                                         from(op.mean, row), from(op.inverse_deviation, row)});
+                         output.commit(row * count, count, y);
+                       }
+                     });
 }
 
 // The floats of a task's sums: those for dscale, and then those for dshift.

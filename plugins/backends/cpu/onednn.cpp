@@ -148,10 +148,16 @@ Locator Sequence::reordered_weights(const Tensor& w, const Descriptor& stored,
     return locator_of(w);
   }
   Locator target = w.constant ? [](const Frame& frame) { return frame.cache; } : temporary(wanted);
+  const uint64_t workspace_before = kernel_.workspace_bytes;
   Run reorder = bind_reorder(stored, locator_of(w), wanted, target);
   if (w.constant) {
     kernel_.cache_bytes = wanted.get_size();
     kernel_.refresh = std::move(reorder);
+    Run back = w.replaceable ? bind_reorder(wanted, target, stored, locator_of(w)) : Run();
+    if (kernel_.workspace_bytes == workspace_before) {
+      kernel_.cached = w;
+      kernel_.restore = std::move(back);
+    }
   } else {
     runs_.push_back(std::move(reorder));
   }

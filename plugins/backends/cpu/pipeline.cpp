@@ -40,6 +40,7 @@ Kernel Pipeline::finish() const {
     whole.workspace_bytes =
         std::max(whole.workspace_bytes, temporary_bytes_ + kernel.workspace_bytes);
     whole.cache_bytes += kernel.cache_bytes;
+    whole.cached = kernel.cached ? kernel.cached : whole.cached;
     whole.warning += kernel.warning;
   }
   const auto each = [this](std::function<void(const Frame&)> Kernel::* action) {
@@ -62,6 +63,10 @@ Kernel Pipeline::finish() const {
   };
   whole.run = each(&Kernel::run);
   whole.refresh = each(&Kernel::refresh);
+  if (std::ranges::any_of(kernels_,
+                          [](const Kernel& kernel) { return kernel.restore != nullptr; })) {
+    whole.restore = each(&Kernel::restore);
+  }
   return whole;
 }
 

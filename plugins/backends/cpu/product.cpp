@@ -1,7 +1,5 @@
 #include "plugins/backends/cpu/product.hpp"
 
-#include <unistd.h>
-
 #include <cstring>
 
 #include "plugins/backends/cpu/simd/strip.hpp"
@@ -22,9 +20,7 @@ constexpr int64_t widest_unpacked = 192;
 constexpr size_t most_upcoming = 4096;
 
 int64_t block_floats() {
-  constexpr int64_t usual_cache_bytes = 1 << 19;
-  static const int64_t cache_bytes = std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), usual_cache_bytes);
-  return cache_bytes / 2 / int64_t{sizeof(float)};
+  return second_level_floats() / 2;
 }
 
 // The length of each of so many nearly equal parts, as a multiple of `unit`.

@@ -23,13 +23,21 @@ class RowTasks {
   // From the start of the workspace.
   [[nodiscard]] uint64_t workspace_bytes() const { return bytes_of(threads_ * own_floats()); }
 
+  // Calls body(first row, end of the rows, task, buffers).
+  template <class Body>
+  void for_each_task(const Frame& frame, const Body& body) const {
+    pb::parallel_for(frame.context, tasks_, [&](int64_t task, int32_t thread) {
+      float* own = frame.workspace<float>() + thread * own_floats();
+      body(task * rows_ / tasks_, (task + 1) * rows_ / tasks_, task,
+           Buffers{own, own + odd_lines(columns_)});
+    });
+  }
   // Calls body(row, task, buffers). A task takes its rows in order.
   template <class Body>
   void for_each_row(const Frame& frame, const Body& body) const {
-    pb::parallel_for(frame.context, tasks_, [&](int64_t task, int32_t thread) {
-      float* own = frame.workspace<float>() + thread * own_floats();
-      for (int64_t row = task * rows_ / tasks_; row < (task + 1) * rows_ / tasks_; ++row) {
-        body(row, task, Buffers{own, own + odd_lines(columns_)});
+    for_each_task(frame, [&](int64_t first, int64_t end, int64_t task, Buffers buffers) {
+      for (int64_t row = first; row < end; ++row) {
+        body(row, task, buffers);
       }
     });
   }

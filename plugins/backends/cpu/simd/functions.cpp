@@ -1,5 +1,5 @@
 // Each function is one loop over whole vectors. What is left of a run goes through the same loop
-// by way of a padded copy. Sines, cosines and powers are the C library's.
+// by way of a padded copy. Powers, remainders and the trigonometric functions are the C library's.
 #include "plugins/backends/cpu/simd/functions.hpp"
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 
 // This must come after foreach_target.h.
 #include "plugins/backends/cpu/simd/activations-inl.hpp"
+#include "plugins/backends/cpu/simd/normal-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace cpu::HWY_NAMESPACE {
@@ -70,10 +71,11 @@ HWY_INLINE Vector erf_of(Vector x) {
                         small);
 }
 
-// The normal distribution's share below x.
 HWY_INLINE Vector share_below(Vector x) {
-  const Vector half = hn::Mul(all(0.5), tail_of(hn::Mul(x, all(engine::root_of_half))));
-  return hn::IfThenElse(hn::Lt(x, all(0)), half, hn::Sub(all(1), half));
+  const Vector one[]{x};
+  Vector share[1];
+  shares_below(one, share);
+  return share[0];
 }
 
 // The derivative of x times a sigmoid, where `steepness` is that of the sigmoid's argument.
@@ -114,6 +116,7 @@ HWY_INLINE Vector value_of(Vector parameter, Vector a, Vector b, Vector c) {
   else if constexpr (Kind == abs) { return hn::Abs(a); }
   else if constexpr (Kind == erf) { return erf_of(a); }
   else if constexpr (Kind == floor) { return hn::Floor(a); }
+  else if constexpr (Kind == round) { return hn::Round(a); }
   else if constexpr (Kind == truncate) { return hn::Trunc(a); }
   else if constexpr (Kind == is_nan) { return truth(hn::IsNaN(a)); }
   else if constexpr (Kind == logical_not) { return truth(is_zero(a)); }
@@ -194,8 +197,9 @@ void loop(float parameter, const float* a, const float* b, const float* c, float
 template <Function Kind, bool Gradient>
 constexpr Loop loop_for() {
   using enum Function;
-  if constexpr (Gradient ? Kind > erf || Kind == negate
-                         : Kind == sin || Kind == cos || Kind == power) {
+  if constexpr (Gradient
+                    ? Kind > erf || Kind == negate
+                    : (Kind >= sin && Kind <= atanh) || (Kind >= power && Kind <= bitwise_and)) {
     return nullptr;
   } else {
     return loop<Kind, Gradient>;
@@ -206,32 +210,6 @@ template <size_t... Kinds>
 constexpr auto loops_for(std::index_sequence<Kinds...> /*kinds*/) {
   return std::array{std::array{loop_for<static_cast<Function>(Kinds), false>(),
                                loop_for<static_cast<Function>(Kinds), true>()}...};
-}
-
-// Elements of a stretch that is summed in fp32, by several sums that do not wait on one another.
-constexpr int64_t stretch = 1024;
-constexpr int64_t sums_at_once = 4;
-
-// term(first, count) gives a vector of terms, of which only `count` need mean anything.
-template <class Term>
-HWY_INLINE double sum_terms(int64_t count, const Term& term) {
-  const Tag tag;
-  double total = 0;
-  for (int64_t i = 0; i < count;) {
-    const int64_t end = std::min(i + stretch, count);
-    Vector sums[sums_at_once] = {all(0), all(0), all(0), all(0)};
-    for (; i + sums_at_once * lanes <= end; i += sums_at_once * lanes) {
-      HWY_UNROLL(4)
-      for (int64_t k = 0; k < sums_at_once; ++k) {
-        sums[k] = hn::Add(sums[k], term(i + k * lanes, lanes));
-      }
-    }
-    for (; i < end; i += lanes) {
-      sums[0] = hn::Add(sums[0], hn::IfThenElseZero(hn::FirstN(tag, end - i), term(i, end - i)));
-    }
-    total += hn::ReduceSum(tag, hn::Add(hn::Add(sums[0], sums[1]), hn::Add(sums[2], sums[3])));
-  }
-  return total;
 }
 
 }  // namespace
@@ -259,37 +237,10 @@ bool apply_vectors(Operation operation, const std::array<const float*, 3>& argum
   return true;
 }
 
-float largest_of(const float* x, int64_t count) {
-  const Tag tag;
-  Vector best = all(-infinity);
-  auto unordered = hn::MaskFalse(tag);
-  for (int64_t i = 0; i < count; i += lanes) {
-    const Vector values =
-        i + lanes <= count ? hn::LoadU(tag, x + i) : hn::LoadNOr(best, tag, x + i, count - i);
-    best = hn::Max(best, values);
-    unordered = hn::Or(unordered, hn::IsNaN(values));
-  }
-  return hn::AllFalse(tag, unordered) ? hn::ReduceMax(tag, best)
-                                      : std::numeric_limits<float>::quiet_NaN();
-}
-
-double sum_of(const float* x, int64_t count) {
-  return sum_terms(
-      count, [=](int64_t i, int64_t left) HWY_ATTR { return load_up_to(Tag(), x + i, left); });
-}
-
-double sum_of_products(const float* a, float a_origin, const float* b, float b_origin,
-                       int64_t count) {
-  return sum_terms(count, [=](int64_t i, int64_t left) HWY_ATTR {
-    return hn::Mul(hn::Sub(load_up_to(Tag(), a + i, left), all(a_origin)),
-                   hn::Sub(load_up_to(Tag(), b + i, left), all(b_origin)));
-  });
-}
-
 double exponentiate(const float* x, float largest, float* result, int64_t count) {
   double total = 0;
-  for (int64_t first = 0; first < count; first += stretch) {
-    const int64_t end = std::min(first + stretch, count);
+  for (int64_t first = 0; first < count; first += summed_stretch) {
+    const int64_t end = std::min(first + summed_stretch, count);
     for (int64_t i = first; i < end; i += lanes) {
       const Vector shifted = hn::Sub(load_up_to(Tag(), x + i, end - i), all(largest));
       store_up_to(exp_of(shifted), Tag(), result + i, end - i);
@@ -306,9 +257,6 @@ HWY_AFTER_NAMESPACE();
 namespace cpu {
 
 HWY_EXPORT(apply_vectors);
-HWY_EXPORT(largest_of);
-HWY_EXPORT(sum_of);
-HWY_EXPORT(sum_of_products);
 HWY_EXPORT(exponentiate);
 
 void apply(Operation operation, const std::array<const float*, 3>& arguments, float* result,
@@ -328,19 +276,6 @@ void apply(Operation operation, const std::array<const float*, 3>& arguments, fl
       result[i] = engine::evaluate(function, parameter, a, b);
     }
   }
-}
-
-float largest_of(const float* x, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(largest_of)(x, count);
-}
-
-double sum_of(const float* x, int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(sum_of)(x, count);
-}
-
-double sum_of_products(const float* a, float a_origin, const float* b, float b_origin,
-                       int64_t count) {
-  return HWY_DYNAMIC_DISPATCH(sum_of_products)(a, a_origin, b, b_origin, count);
 }
 
 double exponentiate(const float* x, float largest, float* result, int64_t count) {

@@ -1,10 +1,11 @@
-// The elementwise functions and the reductions, over runs of floats of any length and alignment.
+// The elementwise functions, over runs of floats of any length and alignment.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <limits>
 
+#include "plugins/backends/cpu/simd/sums.hpp"
 #include "plugins/backends/graph/functions.hpp"
 
 namespace cpu {
@@ -43,14 +44,6 @@ struct SplitActivation {
   }
 };
 
-// A NaN is the largest.
-float largest_of(const float* x, int64_t count);
-
-// These sum short stretches in fp32, and those sums in fp64.
-double sum_of(const float* x, int64_t count);
-// Of (a - a_origin) * (b - b_origin).
-double sum_of_products(const float* a, float a_origin, const float* b, float b_origin,
-                       int64_t count);
 // Writes exp(x - largest), perhaps over x, and returns the sum of that.
 double exponentiate(const float* x, float largest, float* result, int64_t count);
 

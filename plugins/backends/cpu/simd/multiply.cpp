@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugins/backends/cpu/simd/multiply.cpp"
@@ -40,9 +41,14 @@ class Lookahead {
     for (; left_bytes_ <= 0 && !rest_.empty(); rest_ = rest_.subspan(1)) {
       next_ = reinterpret_cast<const char*>(rest_.front().values);
       left_bytes_ = rest_.front().count * float_bytes;
+      stride_bytes_ = rest_.front().stride_bytes;
     }
     if (left_bytes_ <= 0 || steps == 0) {
       return {static_cast<const char*>(idle), 0};
+    }
+    if (stride_bytes_ != 0) {
+      left_bytes_ -= steps * float_bytes;
+      return {std::exchange(next_, next_ + steps * stride_bytes_), stride_bytes_};
     }
     // A tile cannot go on to the next range, so the last one of a range hurries to its end.
     const bool ends = 2 * pace_bytes_ * steps > left_bytes_;
@@ -59,6 +65,7 @@ class Lookahead {
   std::span<const Upcoming> rest_;
   const char* next_ = nullptr;
   int64_t left_bytes_ = 0;
+  int64_t stride_bytes_ = 0;
   int64_t pace_bytes_;
 };
 
@@ -197,6 +204,12 @@ int64_t panel_floats() {
 
 int64_t vector_floats() {
   return HWY_DYNAMIC_DISPATCH(vector_floats)();
+}
+
+int64_t second_level_floats() {
+  constexpr int64_t usual_cache_bytes = 1 << 19;
+  static const int64_t cache_bytes = std::max(sysconf(_SC_LEVEL2_CACHE_SIZE), usual_cache_bytes);
+  return cache_bytes / int64_t{sizeof(float)};
 }
 
 std::string vector_target() {

@@ -48,6 +48,8 @@ struct Result {
 struct Upcoming {
   const float* values = nullptr;
   int64_t count = 0;
+  // If it is not 0, this is `count` cache lines that start so many bytes apart. It has no parts.
+  int64_t stride_bytes = 0;
 
   [[nodiscard]] Upcoming part(int64_t index, int64_t parts) const {
     return {values + index * count / parts, divide_up(count, parts)};
@@ -62,6 +64,8 @@ void multiply(int64_t rows, int64_t columns, int64_t depth, Left left, Right rig
 int64_t panel_floats();
 // The floats in one vector.
 int64_t vector_floats();
+// The floats that one core's second-level cache holds.
+int64_t second_level_floats();
 // Highway's name for the instruction set that was chosen.
 std::string vector_target();
 

@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 
 // This must come after foreach_target.h.
-#include "plugins/backends/cpu/simd/vector-inl.hpp"
+#include "plugins/backends/cpu/simd/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace cpu::HWY_NAMESPACE {
@@ -48,18 +48,6 @@ HWY_NOINLINE void finish_edge(const Strip& strip, const float* sums, int64_t fir
   }
 }
 
-// Calls body(sum, row, vector) for each sum of a tile, in straight code.
-template <int Rows, int Vectors, class Body>
-HWY_INLINE void for_each_sum(Vector (&sums)[Rows][Vectors], const Body& body) {
-  HWY_UNROLL(6)
-  for (int row = 0; row < Rows; ++row) {
-    HWY_UNROLL(4)
-    for (int i = 0; i < Vectors; ++i) {
-      body(sums[row][i], row, i * lanes);
-    }
-  }
-}
-
 template <int Rows, int Vectors>
 HWY_INLINE void finish(const Strip& strip, Vector (&sums)[Rows][Vectors], int64_t first_row,
                        int64_t column) {
@@ -89,25 +77,6 @@ HWY_INLINE void finish(const Strip& strip, Vector (&sums)[Rows][Vectors], int64_
   float* const result = strip.result + column;
   for_each_sum(sums, [&](Vector& sum, int row, int64_t i)
                          HWY_ATTR { hn::StoreU(sum, tag, result + offsets[row] + i); });
-}
-
-template <int Rows, int Vectors>
-HWY_INLINE void add_step(Vector (&sums)[Rows][Vectors], const float* const (&rows)[Rows],
-                         int64_t at, const float* panel) {
-  const Tag tag;
-  Vector columns[Vectors];
-  HWY_UNROLL(4)
-  for (int i = 0; i < Vectors; ++i) {
-    columns[i] = hn::LoadU(tag, panel + i * lanes);
-  }
-  HWY_UNROLL(6)
-  for (int row = 0; row < Rows; ++row) {
-    const Vector factor = hn::Set(tag, rows[row][at]);
-    HWY_UNROLL(4)
-    for (int i = 0; i < Vectors; ++i) {
-      sums[row][i] = hn::MulAdd(factor, columns[i], sums[row][i]);
-    }
-  }
 }
 
 // The tiles from `first_row`, between two columns.
