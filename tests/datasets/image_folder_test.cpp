@@ -264,6 +264,55 @@ TEST_CASE_FIXTURE(Tree, "resizing is bilinear between pixel centres and does not
   CHECK(input_of(thread.bytes(), 4, 5) == Bytes(48, 7));
 }
 
+TEST_CASE_FIXTURE(Tree, "the centre crop of either filter is that of Pillow and torchvision") {
+  Png noise{.width = 17, .height = 11};
+  for (int i = 0; i < 17 * 11; ++i) {
+    noise.samples.push_back(40 + i * i * 7 % 173);
+  }
+  // Pillow's resize to 9 x 6, cut at (2, 1), and to 23 x 15, cut at (10, 6). It rounds twice.
+  for (const auto& [filter, resize, expected] : std::vector<std::tuple<std::string, int, Bytes>>{
+           {"bilinear",
+            6,
+            {138, 121, 120, 140, 157, 125, 162, 123, 109, 131, 153, 134, 90, 133, 128, 130}},
+           {"bilinear",
+            15,
+            {148, 174, 177, 127, 144, 206, 151, 102, 156, 160, 140, 126, 140, 145, 160, 143}},
+           {"bicubic",
+            6,
+            {143, 118, 115, 147, 165, 122, 167, 120, 107, 129, 155, 135, 85, 133, 130, 133}},
+           {"bicubic",
+            15,
+            {152, 172, 191, 123, 147, 206, 154, 90, 159, 158, 133, 121, 141, 147, 166, 144}}}) {
+    options.set("interpolation", filter);
+    Bytes red = input_of(noise.bytes(), 4, resize);
+    red.resize(16);
+    INFO(filter, " to ", resize);
+    CHECK(largest_difference(red, expected) <= 1);
+  }
+  // The cubic passes 0 and 255 beside a sharp edge.
+  const Png step{.width = 4,
+                 .height = 4,
+                 .samples = {0, 0, 255, 255, 0, 0, 255, 255, 0, 0, 255, 255, 0, 0, 255, 255}};
+  const Bytes row = input_of(step.bytes(), 8, 8);
+  CHECK(Bytes(row.begin(), row.begin() + 8) == Bytes{0, 0, 0, 52, 203, 255, 255, 255});
+}
+
+TEST_CASE_FIXTURE(Tree, "a mean and a deviation make each channel's scaled bytes standard") {
+  folder.write("class/a.png", Png{.type = PNG_COLOR_TYPE_RGB, .samples = {10, 20, 200}}.bytes());
+  add_last_class();
+  const auto inputs = [&] { return open().fill({1, 0}).values<float>(0); };
+  options.set("mean", std::vector<double>{1, 2, 4});
+  CHECK(open().info().fields.at(0).type == pb::float32);
+  CHECK(open().info().fields.at(0).scale == 1);
+  CHECK(inputs() == std::vector<float>{-1, -2, -4, 4, 8, 96});
+  options.set("std", std::vector<double>{4});
+  CHECK(inputs() == std::vector<float>{-0.25, -0.5, -1, 1, 2, 24});
+  options.set("std", std::vector<double>{1, 2});
+  refuses({"std has 2 numbers", "red, green and blue"});
+  options.set("std", std::vector<double>{1e-300});
+  refuses({"fp32 cannot hold"});
+}
+
 TEST_CASE_FIXTURE(Tree, "every EXIF orientation gives the crops of the upright picture") {
   constexpr int width = 14;
   constexpr int height = 9;

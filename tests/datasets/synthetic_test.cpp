@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "tests/datasets/open_dataset.hpp"
 #include "tests/support/refusal.hpp"
@@ -142,8 +143,38 @@ TEST_CASE("the options of synthetic data fit the fields that the model lists, or
   testing::check_refusal(open, {"'ids' as int64 [5]", "dataset.tokens"});
   listing.options = pb::Options().set("labelled_axes", 0);
   testing::check_refusal(open, {"'target' as int64 [5]", "dataset.labelled_axes"});
-  listing.usual_fields[1].classes = 0;
-  testing::check_refusal(open, {"'segments'", "dataset.classes"});
+  listing.usual_fields.back().classes = 0;
+  testing::check_refusal(open, {"'target'", "dataset.classes"});
+}
+
+TEST_CASE("synthetic masks hide nothing, and integers with no limit are valid as most things") {
+  pb::DatasetRequest listing = request(3);
+  listing.usual_fields = {{"input.1", pb::int32, {4}},     {"attention_mask", pb::int64, {4}},
+                          {"pixelMask", pb::float32, {2}}, {"src_key_padding_mask", pb::uint8, {4}},
+                          {"/length", pb::int32, {}},      {"flags", pb::uint8, {3}},
+                          {"flag", pb::uint8, {}},         {"time", pb::float32, {}}};
+  const auto levels = [](const OpenDataset& dataset, size_t field) {
+    const auto values = dataset.fill_all().values<int64_t>(field);
+    return std::set(values.begin(), values.end());
+  };
+  using Levels = std::set<int64_t>;
+  const OpenDataset dataset("synthetic", listing);
+  for (const auto& [field, expected] : std::map<size_t, Levels>{
+           {0, {0, 1}}, {1, {1}}, {3, {0}}, {4, {1}}, {5, {0, 1}}, {6, {0, 1}}}) {
+    CAPTURE(field);
+    CHECK(dataset.info().fields.at(field).type == pb::int64);
+    CHECK(levels(dataset, field) == expected);
+  }
+  CHECK(dataset.fill({5}).values<float>(2) == std::vector<float>{1, 1});
+  CHECK(dataset.fill({5}).values<float>(7) != dataset.fill({6}).values<float>(7));
+  CHECK(dataset.generate(510, 4) == dataset.fill({510, 511, 0, 1}));
+
+  listing.options.set("classes", 3);
+  const OpenDataset limited("synthetic", listing);
+  CHECK(levels(limited, 0) == Levels{0, 1, 2});
+  CHECK(levels(limited, 1) == Levels{1});
+  CHECK(levels(limited, 4) == Levels{0, 1, 2});
+  CHECK(levels(limited, 5) == Levels{0, 1});
 }
 
 }  // namespace

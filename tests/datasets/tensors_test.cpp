@@ -226,6 +226,32 @@ TEST_CASE_FIXTURE(Splits, "tensors reads the fields of a model that has its own 
   check_refused({token_rows("input", {1, 5})}, "'input' has the token 5");
 }
 
+TEST_CASE_FIXTURE(Splits, "tensors serves any name, type and rank that a model lists") {
+  usual = {{"input.1", pb::float32, {2}},
+           {"/a/b", pb::int32, {}},
+           {"onnx::Where_0", pb::uint8, {}},
+           {"right", pb::float32, {}},
+           {"right_mask", pb::float32, {}}};
+  options.set("scale", 0.5);
+  write({{"input.1", "F16", {1, 1, 2}, bytes_of<uint16_t>({0x4000, 0x5a40})},
+         {"/a/b", "I32", {1}, bytes_of<int32_t>({-7})},
+         {"onnx::Where_0", "BOOL", {1, 2}, bytes_of<uint8_t>({0, 1})},
+         {"right", "U8", {1}, "\6"},
+         {"right_mask", "U8", {1}, "\1"}});
+  const OpenDataset dataset = open();
+  std::vector<pb::Shape> shapes;
+  for (const pb::Field& field : dataset.info().fields) {
+    shapes.push_back(field.shape);
+  }
+  CHECK(shapes == std::vector<pb::Shape>{{1, 2}, {}, {2}, {}, {}});
+  const testing::Batch batch = dataset.fill_all();
+  CHECK(batch.values<float>(0) == std::vector<float>{1, 100});
+  CHECK(batch.values<int64_t>(1) == std::vector<int64_t>{-7});
+  CHECK(batch.values<int64_t>(2) == std::vector<int64_t>{0, 1});
+  CHECK(batch.values<float>(3) == std::vector<float>{3});
+  CHECK(batch.values<float>(4) == std::vector<float>{1});
+}
+
 TEST_CASE_FIXTURE(Splits, "a target of tensors with a label for each position may hold -100") {
   write({inputs(2), token_rows("target", {-100, 3, 0, -100})});
   CHECK(open().info().fields.at(1).classes == 4);

@@ -36,10 +36,20 @@ struct Taps {
   int64_t end;
 };
 
-Taps taps_of(const Axis& axis, int64_t stored_length, double spare, int64_t side) {
+// At a distance in pixels of the coarser picture. The cubic is Keys's, with a = -1/2.
+double filter_height(Filter filter, double distance) {
+  if (filter == Filter::bilinear) {
+    return 1 - distance;
+  }
+  return distance < 1 ? (1.5 * distance - 2.5) * distance * distance + 1
+                      : ((-0.5 * distance + 2.5) * distance - 4) * distance + 2;
+}
+
+Taps taps_of(const Axis& axis, Filter filter, int64_t stored_length, double spare, int64_t side) {
   const double ratio =
       (static_cast<double>(stored_length) - spare) / static_cast<double>(axis.resized_length);
-  const double reach = std::max(ratio, 1.0);
+  const double widening = std::max(ratio, 1.0);
+  const double reach = filter == Filter::bicubic ? 2 * widening : widening;
   Taps taps{{}, {}, stored_length, 0};
   for (int64_t i = 0; i < side; ++i) {
     const int64_t upright = axis.start + (axis.flipped ? side - 1 - i : i);
@@ -48,7 +58,7 @@ Taps taps_of(const Axis& axis, int64_t stored_length, double spare, int64_t side
     const int64_t first = std::max<int64_t>(0, std::lrint(std::floor(centre - reach)) + 1);
     const int64_t end = std::min<int64_t>(stored_length, std::lrint(std::ceil(centre + reach)));
     const auto height = [&](int64_t pixel) {
-      return reach - std::abs(static_cast<double>(pixel) - centre);
+      return filter_height(filter, std::abs(static_cast<double>(pixel) - centre) / widening);
     };
     double total = 0;
     for (int64_t pixel = first; pixel < end; ++pixel) {
@@ -86,7 +96,9 @@ void write_line(const float* row, const Taps& across, int64_t step, int64_t plan
       }
     }
     for (int64_t plane = 0; plane < 3; ++plane) {
-      line[at + plane * plane_bytes] = static_cast<uint8_t>(sums[Colours == 1 ? 0 : plane]);
+      // A cubic overshoots at an edge.
+      line[at + plane * plane_bytes] = static_cast<uint8_t>(
+          std::clamp(static_cast<int>(sums[Colours == 1 ? 0 : plane]), 0, 255));
     }
     at += step;
   }
@@ -105,7 +117,7 @@ Size resized(const picture::Raster& raster, int64_t short_side) {
   return picture::Turn(raster.orientation).transposes ? Size{size.height, size.width} : size;
 }
 
-void write_crop(const picture::Raster& raster, const Crop& crop, uint8_t* planes) {
+void write_crop(const picture::Raster& raster, const Crop& crop, Filter filter, uint8_t* planes) {
   const picture::Turn turn(raster.orientation);
   Axis along_row{crop.whole.width, crop.left, crop.flipped, turn.mirrors_x};
   Axis along_column{crop.whole.height, crop.top, false, turn.mirrors_y};
@@ -115,8 +127,8 @@ void write_crop(const picture::Raster& raster, const Crop& crop, uint8_t* planes
     std::swap(along_row, along_column);
     std::swap(pixel_step, line_step);
   }
-  const Taps across = taps_of(along_row, raster.width, raster.spare_width, crop.side);
-  const Taps down = taps_of(along_column, raster.height, raster.spare_height, crop.side);
+  const Taps across = taps_of(along_row, filter, raster.width, raster.spare_width, crop.side);
+  const Taps down = taps_of(along_column, filter, raster.height, raster.spare_height, crop.side);
 
   const uint8_t* samples = std::get<std::vector<uint8_t>>(raster.samples).data();
   const auto write = raster.colours == 1 ? write_line<1> : write_line<3>;

@@ -15,6 +15,9 @@ struct Size {
 // Of the upright picture, once it is scaled so that its short side is `short_side`.
 Size resized(const picture::Raster& raster, int64_t short_side);
 
+// Both widen with the reduction, so that fine detail does not alias.
+enum class Filter { bilinear, bicubic };
+
 // A square within the upright, resized picture.
 struct Crop {
   Size whole;
@@ -25,7 +28,6 @@ struct Crop {
 };
 
 // `raster` holds opaque bytes. Writes a red, a green and a blue plane, which are equal for grey.
-// The filter is bilinear, and widens with the reduction so that fine detail does not alias.
-void write_crop(const picture::Raster& raster, const Crop& crop, uint8_t* planes);
+void write_crop(const picture::Raster& raster, const Crop& crop, Filter filter, uint8_t* planes);
 
 }  // namespace image_folder

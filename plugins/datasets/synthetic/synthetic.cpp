@@ -1,7 +1,10 @@
 // Random inputs, in (0, 1) or as tokens, with random labels, or else the fields that the model
 // lists. A sample depends on the seed and its index alone.
+#include <optional>
 #include <plugbench/dataset.hpp>
 #include <plugbench/random.hpp>
+
+#include "../masks.hpp"
 
 namespace {
 
@@ -66,6 +69,14 @@ struct DrawInteger {
   }
 };
 
+template <class T>
+struct SetValue {
+  T value;
+  T* values;
+
+  PB_HOST_DEVICE void operator()(int64_t i) const { values[i] = value; }
+};
+
 // The shape of a target with a label for each position on the input's last `labelled_axes`.
 pb::Shape label_shape(const pb::Options& options, const pb::Shape& input) {
   const int64_t axes = options.has("labelled_axes") ? options.integer("labelled_axes") : 0;
@@ -106,9 +117,13 @@ pb::Field fitted_field(const pb::DatasetRequest& request, const pb::Field& usual
     field.type = pb::float32;
     return field;
   }
-  if (usual.type != pb::int64) {
+  if (usual.type.code != PB_TYPE_INT && usual.type.code != PB_TYPE_UINT) {
     throw pb::Unsupported("the model reads '" + usual.name + "' as " + pb::to_string(usual.type) +
-                          ", and only reals and int64 are made up; use another dataset");
+                          ", and only reals and integers are made up; use another dataset");
+  }
+  field.type = pb::int64;
+  if (usual.type == pb::uint8 || masks::is_mask(usual.name)) {
+    return field;
   }
   const bool follows_target =
       &usual == target ||
@@ -116,7 +131,7 @@ pb::Field fitted_field(const pb::DatasetRequest& request, const pb::Field& usual
   if (options.has("classes") && (follows_target || usual.classes == 0)) {
     field.classes = options.integer("classes");
   }
-  if (field.classes == 0) {
+  if (field.classes == 0 && &usual == target) {
     throw pb::Error("the model gives no limit for the integers of '" + usual.name +
                     "'; set dataset.classes");
   }
@@ -148,6 +163,21 @@ std::vector<pb::Field> fields_of_model(const pb::DatasetRequest& request) {
   return fields;
 }
 
+// The value of every element, for a listed field that is not drawn. A mask hides nothing. An
+// integer with no limit may be a length, a count or a divisor, and 1 is valid as each.
+std::optional<int> fixed_value(const pb::DatasetRequest& request, const pb::Field& field) {
+  const pb::Field* usual = request.usual_field(field.name);
+  // The main input is always drawn, so that samples differ.
+  if (usual == nullptr || usual == request.usual_fields.data()) {
+    return std::nullopt;
+  }
+  if (masks::is_mask(field.name)) {
+    return field.classes == 1 ? 0 : masks::open_value(field.name);
+  }
+  const bool unlimited = field.type == pb::int64 && field.classes == 0 && usual->type != pb::uint8;
+  return unlimited ? std::optional(1) : std::nullopt;
+}
+
 class Synthetic {
  public:
   explicit Synthetic(const pb::DatasetRequest& request)
@@ -159,12 +189,15 @@ class Synthetic {
     int index = 0;
     for (const pb::Field& field : fields_) {
       const pb::Random random = seeded.fork("synthetic " + field.name);
-      if (field.type == pb::float32) {
+      const int64_t bound = field.classes > 0 ? field.classes : 2;
+      if (const std::optional<int> value = fixed_value(request, field)) {
+        constants_.push_back({*value, index});
+      } else if (field.type == pb::float32) {
         reals_.push_back({random, index});
       } else if (field.shape.empty()) {
-        labels_.push_back({random, index});
+        labels_.push_back({random, index, bound});
       } else {
-        integers_.push_back({random, field.classes, index, 0, pb::element_count(field.shape)});
+        integers_.push_back({random, bound, index, 0, pb::element_count(field.shape)});
       }
       ++index;
     }
@@ -184,6 +217,14 @@ class Synthetic {
   [[nodiscard]] pb::DatasetInfo info() const { return {length_, fields_, PB_DATASET_RANDOM}; }
 
   void fill(const pb::Context& /*context*/, const pb::Fill& fill) const {
+    for (const Constant& constant : constants_) {
+      const pb::Tensor field = fill.field(constant.field);
+      if (field.type() == pb::float32) {
+        std::fill_n(field.data<float>(), field.count(), static_cast<float>(constant.value));
+      } else {
+        std::fill_n(field.data<int64_t>(), field.count(), constant.value);
+      }
+    }
     for (int64_t row = 0; row < fill.rows(); ++row) {
       const int64_t sample = fill.sample(row);
       for (const Source& reals : reals_) {
@@ -196,8 +237,7 @@ class Synthetic {
         });
       }
       for (const Source& labels : labels_) {
-        fill.field(labels.field).data<int64_t>()[row] =
-            labels.random.below(fields_[labels.field].classes, sample);
+        fill.field(labels.field).data<int64_t>()[row] = labels.random.below(labels.bound, sample);
       }
       for (const Integers& integers : integers_) {
         const pb::Tensor field = fill.field(integers.field);
@@ -211,15 +251,26 @@ class Synthetic {
 
   void generate(const pb::Context& context, const pb::Fill& fill) const {
     const Rows rows{fill.first_sample(), length_};
+    for (const Constant& constant : constants_) {
+      const pb::Tensor field = fill.field(constant.field);
+      if (field.type() == pb::float32) {
+        pb::for_each_index(
+            context, field.count(),
+            SetValue<float>{static_cast<float>(constant.value), field.data<float>()});
+      } else {
+        pb::for_each_index(context, field.count(),
+                           SetValue<int64_t>{constant.value, field.data<int64_t>()});
+      }
+    }
     for (const Source& reals : reals_) {
       const pb::Tensor field = fill.field(reals.field);
       pb::for_each_index(context, field.count(),
                          DrawValue{reals.random, rows, field.row_count(), field.data<float>()});
     }
     for (const Source& labels : labels_) {
-      pb::for_each_index(context, fill.rows(),
-                         DrawLabel{labels.random, rows, fields_[labels.field].classes,
-                                   fill.field(labels.field).data<int64_t>()});
+      pb::for_each_index(
+          context, fill.rows(),
+          DrawLabel{labels.random, rows, labels.bound, fill.field(labels.field).data<int64_t>()});
     }
     for (const Integers& integers : integers_) {
       const pb::Tensor field = fill.field(integers.field);
@@ -232,10 +283,16 @@ class Synthetic {
   struct Source {
     pb::Random random;
     int field;
+    int64_t bound = 0;  // of a label
+  };
+  struct Constant {
+    int value;
+    int field;
   };
 
   std::vector<pb::Field> fields_;
   int64_t length_;
+  std::vector<Constant> constants_;
   std::vector<Source> reals_;
   std::vector<Source> labels_;      // one for each sample
   std::vector<Integers> integers_;  // all others

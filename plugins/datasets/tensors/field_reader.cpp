@@ -43,7 +43,7 @@ void FieldReader::scan(int64_t count, const Look& look) const {
   }
 }
 
-void FieldReader::make_input(const pb::Field* usual, float scale) {
+void FieldReader::make_input(const pb::Field* usual) {
   const pb::Shape& stored = column_.whole().shape;
   if (usual != nullptr && stored.size() == 1 && pb::element_count(usual->shape) > 1) {
     throw pb::Error(std::format(
@@ -52,7 +52,6 @@ void FieldReader::make_input(const pb::Field* usual, float scale) {
         path_, field_.name, pb::to_string(stored), stored[0]));
   }
   is_input_ = true;
-  scale_ = scale;
 }
 
 void FieldReader::make_target(const pb::Field* usual, bool model_lists_inputs) {

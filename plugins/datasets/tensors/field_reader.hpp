@@ -16,8 +16,10 @@ class FieldReader {
   [[nodiscard]] const pb::Field& field() const { return field_; }
   [[nodiscard]] const Column& column() const { return column_; }
 
-  // Makes it the model's main input, whose reals are multiplied by `scale`.
-  void make_input(const pb::Field* usual, float scale);
+  // Makes it the model's main input.
+  void make_input(const pb::Field* usual);
+  // Multiplies its reals.
+  void set_scale(float scale) { scale_ = scale; }
   // Makes its integers labels. Where the model does not fix their number, they are counted.
   void make_target(const pb::Field* usual, bool model_lists_inputs);
   void raise_classes(int64_t classes) { field_.classes = std::max(field_.classes, classes); }

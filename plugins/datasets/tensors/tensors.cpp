@@ -1,6 +1,7 @@
 // Samples from a safetensors file, or a set of shards, in which each tensor is a field.
 #include <format>
 
+#include "plugins/datasets/masks.hpp"
 #include "plugins/datasets/tensors/field_reader.hpp"
 
 namespace tensors {
@@ -53,6 +54,7 @@ class Split {
         add_further(name, request.usual_field(name));
       }
     }
+    apply_scale(request.options.has("scale") ? request.options.real("scale") : 1);
   }
 
   [[nodiscard]] const std::vector<FieldReader>& readers() const { return readers_; }
@@ -100,14 +102,28 @@ class Split {
                                   file_.path(), entry.name, pb::to_string(entry.type)));
     }
     FieldReader& input = readers_.emplace_back(file_.path(), column, usual, has_tokens);
-    const double scale = options.has("scale") ? options.real("scale") : 1;
     if (has_tokens && input.field().type != pb::int64) {
       throw pb::Error("the model reads '" + entry.name + "' as reals; leave out dataset.tokens");
     }
-    if (scale != 1 && input.field().type == pb::int64) {
-      throw pb::Error("'" + entry.name + "' is read as tokens; leave out dataset.scale");
+    input.make_input(usual);
+  }
+
+  // To the main input and those that the model lists beside it, where they are reals and no masks.
+  void apply_scale(double scale) {
+    bool applies = false;
+    for (FieldReader& reader : readers_) {
+      const pb::Field& field = reader.field();
+      if (field.type != pb::int64 &&
+          (&reader == readers_.data() ||
+           (listed_.contains(field.name) && !masks::is_mask(field.name)))) {
+        reader.set_scale(static_cast<float>(scale));
+        applies = true;
+      }
     }
-    input.make_input(usual, static_cast<float>(scale));
+    if (scale != 1 && !applies) {
+      throw pb::Error("'" + readers_[0].field().name +
+                      "' is read as tokens; leave out dataset.scale");
+    }
   }
 
   FieldReader& add(const std::string& name, const pb::Field* usual) {
@@ -197,5 +213,5 @@ PB_PLUGIN("tensors", "1.0",
                           .required())
               .option(pb::path("test_path", "the same, for evaluation and inference"))
               .option(pb::boolean("tokens", "`input` stays an integer, and does not become fp32"))
-              .option(pb::real("scale", "multiplies an `input` that becomes fp32").above(0))
+              .option(pb::real("scale", "multiplies the inputs that become fp32").above(0))
               .defaults("{pipeline: {mode: prefetch, shuffle: true}}"))
