@@ -80,3 +80,6 @@ if(TARGET cpu)
     LIBRARIES test_backends test_program base_formats cuda_emulator
     PLUGINS emulated_plugins cpu fcn tensors transformers)
 endif()
+if(TARGET cpu AND TARGET onnx)
+  plugbench_add_python_tests(emulated)
+endif()

@@ -57,7 +57,7 @@ class FirstRun(unittest.TestCase):
         self.assertNotRegex(self.summary() + done.stdout, A_TIME)
 
     def test_the_bundle_needs_only_the_c_library_and_nvidias(self):
-        files = [file for file in BUNDLE.rglob("*") if file.is_file()]
+        files = [file for file in BUNDLE.rglob("*") if file.is_file() and file.suffix != ".onnx"]
         self.assertLess(Path(f"{BUNDLE}.tar.gz").stat().st_size, 45 << 20)
         needs = subprocess.check_output([shutil.which("ldd"), *files], env={}, text=True)
         for name, path in re.findall(r"(\S+) => (.*)", needs):
@@ -127,6 +127,12 @@ class FirstRun(unittest.TestCase):
         for case in cases:
             self.assertTrue(case["verified"])
             self.assertIn("cudnn attention", json.dumps(case["layers"]))
+
+    def test_onnx_is_rehearsed_and_each_model_agrees_with_the_cpu_in_both_phases(self):
+        self.rehearse("onnx", PYTHON="none")
+        self.assertEqual(self.summary().count("agrees with the CPU"), 4)
+        logs = b"".join(self.archived(".log").values()).decode()
+        self.assertEqual(sorted(re.findall(r"(\d+) figures differ", logs)), ["10", "10", "3", "3"])
 
     def test_recordings_are_rehearsed_and_hold_each_kind_of_answer_once(self):
         self.rehearse("recordings")

@@ -163,6 +163,50 @@ check_transformers() {
   fi
 }
 
+# figures_of OUT: a run's saved outputs, or else its losses, one on each line.
+figures_of() {
+  local file
+  file=$(find "$1" -name out.safetensors)
+  if [[ -n $file ]]; then
+    od -A n -v -t f4 -w4 -j $((8 + $(od -A n -t u8 -N 8 "$file"))) "$file"
+  else
+    tr -d ' \n' <"$1/results.json" | grep -oP '"losses":\[\K[^]]*' | tr , '\n'
+  fi
+}
+
+# run_and_agree OUT TOLERANCE COMMAND...: is verified, and differs from the same run in fp64 on the
+# CPU by at most this share of the norm.
+run_and_agree() {
+  run_and_expect "$1" "" "${@:3}" &&
+    "${@:3}" --set device=reference --set precision=fp32 --set verify=false --out "$1.cpu" || return
+  paste <(figures_of "$1") <(figures_of "$1.cpu") | awk -v most="$2" '
+    NF != 2 || /n/ { unpaired = 1 }
+    { error += ($1 - $2) ^ 2; norm += $2 ^ 2 }
+    END {
+      print NR " figures differ by " sqrt(error) ", with a norm of " sqrt(norm)
+      exit unpaired || !(norm > 0 && error <= most ^ 2 * norm)
+    }'
+}
+export -f figures_of run_and_agree
+
+check_onnx() {
+  local -A tolerances=([fp32]=1e-4 [tf32]=1e-2 [fp16]=1e-2 [bf16]=8e-2)
+  local -A keys=([infer]="outputs: {save: out.safetensors}"
+    [train]="optimizer: {type: sgd, learning_rate: 0.02}")
+  local model precision phase name
+  for precision in $(sized 'fp32 fp16 bf16 tf32' fp32); do
+    for model in "${ONNX_MODELS[@]}"; do
+      for phase in infer train; do
+        name="$model agrees with the CPU in $phase and $precision, and is verified"
+        check "$name" run_and_agree "$(path_of "$name")" "${tolerances[$precision]}" \
+          "${IN_STAGE[@]}" "$STAGE/bin/plugbench" run "$(experiment "$name" \
+            "$(model_of "$model" full), phase: $phase, precision: $precision, ${keys[$phase]},
+             measure: {repeats: 1, evaluate: false, warmup_steps: 0, steps: 3}")"
+      done
+    done
+  done
+}
+
 check_recordings() {
   local recorders workload size precisions
   recorders=$(sized "$STAGE/tests/gpu/recording/real" "$BUILD/tests/gpu/recording/emulated")

@@ -8,12 +8,15 @@
   # tests/examples verifies this one under emulation.
   WORKLOADS=("${REHEARSED[@]}" resnet50)
   TRANSFORMERS=(gpt2 llama bert vit)
+  # Each is a file that tests/gpu/onnx_models.py writes.
+  ONNX_MODELS=(cnn.onnx transformer.onnx)
 }
 
 # model_of WORKLOAD SIZE: prints keys of an experiment. SIZE is `full`, or `small` for the emulator.
 model_of() {
   local tiny="layers: 1, width: 16, heads: 2, mlp_width: 24" text="vocabulary: 37, sequence_length: 9"
   case $1-$2 in
+    *.onnx-*) echo "model: {type: onnx, path: '$STAGE/tests/gpu/models/$1'}, batch_size: $(sized 64 2)" ;;
     fcn5-full) echo "model: fcn5, batch_size: 1024" ;;
     fcn5-small) echo "model: fcn5, batch_size: 2" ;;
     conv1d-full) echo "model: conv1d, batch_size: 128" ;;
