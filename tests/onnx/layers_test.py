@@ -172,7 +172,7 @@ def paddings(draw):
     for mode, _ in itertools.product(["constant", "reflect", "edge", "wrap"], range(3)):
         x, pads = draw.reals(2, 4, 5), np.array(draw.integers(-1, 6, 4))
         x = draw.one_of(x, (x * 9).astype(np.int64))
-        start, end = np.maximum(-pads[:2], 0), np.minimum(pads[2:], 0) + [5, 4]
+        start, end = np.maximum(-pads[:2], 0), np.minimum(pads[2:], 0) + np.array([5, 4])
         kept = x[:, start[1] : end[1], start[0] : end[0]]
         widths = [(0, 0), *np.maximum(pads, 0).reshape(2, 2).T[::-1]]
         y = np.pad(kept, widths, mode, **({"constant_values": 3} if mode == "constant" else {}))
@@ -277,7 +277,14 @@ def samplings(draw):
         # Beyond the border the reference's cubic stops at the edge, and the standard's goes on.
         grid = draw.reals(2, 2, 3, 2) * (1 if (mode, padding) == ("cubic", "border") else 3)
         attributes = {"mode": mode, "padding_mode": padding, "align_corners": corners}
-        yield draw.node("GridSample", [draw.reals(2, 2, 3, 4), grid], fed=2, **attributes)
+        yield draw.node(
+            "GridSample", [draw.reals(2, 2, 3, draw.one_of(2, 4)), grid], fed=2, **attributes
+        )
+    x, grid = draw.reals(2, 2, 1), draw.reals(2, 3, 1)
+    for mode, corners in [("linear", 1), ("nearest", 0)]:
+        yield draw.node(
+            "GridSample", [x, grid], [x.repeat(3, 2)], fed=2, mode=mode, align_corners=corners
+        )
     inputs = [draw.reals(2, 12, 12), np.array([5, 6]), np.array([2, 3])]
     yield draw.node("Col2Im", inputs, strides=[2, 1], pads=[1, 0, 0, 2], dilations=[1, 2])
 

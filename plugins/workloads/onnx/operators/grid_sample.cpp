@@ -31,13 +31,16 @@ class GridSampler {
   // On one axis. `coordinate` runs from -1 to 1 across it.
   [[nodiscard]] std::vector<Corner> corners(const Value& coordinate, int64_t length) const {
     const auto last = static_cast<double>(length - 1);
+    if (span(last) == 0) {
+      return {{coordinate.builder->constant(coordinate.shape, {0}, Kind::integer), {}}};
+    }
     const Value source = (coordinate + 1) * (span(last) / 2) - (aligns_corners_ ? 0 : 0.5);
     if (mode_ == "nearest") {
-      return {corner(whole(apply("round", {source})), {}, last)};
+      return {corner(place_of(apply("round", {source}) + 1), {}, last)};
     }
-    const Value floor = apply("floor", {source});
-    const Value below = whole(floor);
-    const Value t = source - floor;
+    const Value above = apply("floor", {source + 1});
+    const Value below = place_of(above);
+    const Value t = source - (above - 1);
     const Value s = 1 - t;
     if (mode_.ends_with("linear")) {
       return {corner(below, s, last), corner(below + 1, t, last)};
@@ -52,10 +55,11 @@ class GridSampler {
   // From the coordinate -1 to 1.
   [[nodiscard]] double span(double last) const { return aligns_corners_ ? last : last + 1; }
 
-  // Places are integers, since 16 bits would not hold them.
-  static Value whole(const Value& place) {
+  // Places are integers, since 16 bits would not hold them. As reals they count from 1: on a short
+  // axis they would otherwise all be 0, and a result of only zeros verifies no kernel.
+  static Value place_of(const Value& from_one) {
     constexpr double farthest = 1 << 30;
-    return cast(bounded(place, -farthest, farthest), Kind::integer);
+    return cast(bounded(from_one, -farthest, farthest), Kind::integer) - 1;
   }
 
   [[nodiscard]] Corner corner(Value place, const Value& weight, double last) const {

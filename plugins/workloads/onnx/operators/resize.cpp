@@ -61,7 +61,7 @@ class Interpolation {
       if (inside.back() == 0) {
         taps.add(0, 1);
       } else if (mode_ == "nearest") {
-        taps.add(static_cast<int64_t>(std::clamp(rounded(source), 0.0, from - 1)), 1);
+        taps.add(static_cast<int64_t>(std::clamp(rounded(source), 0.0, from - 1)), 1.0);
       } else {
         add_filter(taps, source, radius, width, line.from);
       }
@@ -148,7 +148,7 @@ std::vector<double> numbers_for_axes(const Value& value, size_t count, const std
 
 void stretch(ResizedAxis& line, double stretched, bool rounds) {
   const double length = std::floor(stretched + (rounds ? 0.5 : 0));
-  if (!(length >= 1 && length <= INT32_MAX)) {
+  if (length < 1 || length > INT32_MAX) {
     throw pb::Error(std::format("axis {} would be {} long", line.axis, length));
   }
   line.stretched = stretched;
