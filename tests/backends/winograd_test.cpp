@@ -150,10 +150,17 @@ TEST_CASE("a NaN in a filter reaches the loss through every activation and the p
     Backend cpu("cpu");
     for (const char* activation :
          {"relu", "relu6", "leaky_relu", "elu", "selu", "sigmoid", "tanh"}) {
-      Session session(cpu, network_of({{1, 6, 6}, 1, {3, 3}, Spec("conv"), activation, {2, 2}}));
-      session.write("conv.weight", {0, 0, 0, 0, NAN, 0, 0, 0, 0});
-      INFO(activation);
-      CHECK(std::isnan(session.train()));
+      // One channel goes to a direct kernel, and two to Winograd.
+      for (const int64_t channels : {1, 2}) {
+        Session session(
+            cpu,
+            network_of({{channels, 6, 6}, channels, {3, 3}, Spec("conv"), activation, {2, 2}}));
+        auto filter = session.weights().at("conv.weight");
+        filter[4] = NAN;
+        session.write("conv.weight", filter);
+        INFO(std::string(activation), " of ", channels);
+        CHECK(std::isnan(session.train()));
+      }
     }
   });
 }

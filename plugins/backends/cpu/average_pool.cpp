@@ -1,7 +1,8 @@
 // Average pooling. oneDNN's cannot count the padding and leave out the overhang, as PyTorch's does.
 //
-// Both passes are a weighted sum over a box of places in another tensor. A task takes one place,
-// with the run of values that is contiguous there: all channels, or in the planar layout one.
+// Both passes are a weighted sum over a box of places in another tensor. A piece of work is one
+// place, with a part of the run of values that is contiguous there: all channels, or in the planar
+// layout one.
 #include <algorithm>
 #include <array>
 
@@ -20,7 +21,10 @@ void pool(const Frame& frame, const engine::Geometry& geometry, const Tensor& fr
   const int64_t source_places = from.extent().positions;
   const T* source = frame.at<T>(from);
   T* target = frame.at<T>(to);
-  const auto one_place = [&](int64_t place) {
+  const int64_t parts = (run + lanes - 1) / lanes;
+  const auto one_piece = [&](int64_t piece) {
+    const int64_t place = piece / parts;
+    const int64_t lane = piece % parts * lanes;
     std::array<int64_t, 3> at{}, first{}, end{}, length{};
     int64_t plane = place;
     for (size_t i = 3; i-- > 0;) {
@@ -31,33 +35,36 @@ void pool(const Frame& frame, const engine::Geometry& geometry, const Tensor& fr
       end[i] = Forward ? axes[i].end(at[i]) : axes[i].end_reader(at[i]);
       length[i] = Forward ? axes[i].input : axes[i].output;
     }
-    for (int64_t lane = 0; lane < run; lane += lanes) {
-      const int64_t count = std::min(lanes, run - lane);
-      std::array<float, lanes> sums{};
-      for (int64_t d = first[0]; d < end[0]; ++d) {
-        for (int64_t h = first[1]; h < end[1]; ++h) {
-          for (int64_t w = first[2]; w < end[2]; ++w) {
-            const std::array output = Forward ? at : std::array{d, h, w};
-            const float share =
-                1 / static_cast<float>(axes[0].divisor(output[0]) * axes[1].divisor(output[1]) *
-                                       axes[2].divisor(output[2]));
-            const T* values =
-                source + (plane * source_places + (d * length[1] + h) * length[2] + w) * run + lane;
-            for (int64_t i = 0; i < count; ++i) {
-              sums[i] += share * static_cast<float>(values[i]);
-            }
+    const int64_t count = std::min(lanes, run - lane);
+    const auto share_of = [&](int64_t d, int64_t h, int64_t w) {
+      return 1 / static_cast<float>(axes[0].divisor(d) * axes[1].divisor(h) * axes[2].divisor(w));
+    };
+    const float own_share = Forward ? share_of(at[0], at[1], at[2]) : 0;
+    std::array<float, lanes> sums{};
+    for (int64_t d = first[0]; d < end[0]; ++d) {
+      for (int64_t h = first[1]; h < end[1]; ++h) {
+        for (int64_t w = first[2]; w < end[2]; ++w) {
+          const float share = Forward ? own_share : share_of(d, h, w);
+          const T* values =
+              source + (plane * source_places + (d * length[1] + h) * length[2] + w) * run + lane;
+          for (int64_t i = 0; i < count; ++i) {
+            sums[i] += share * static_cast<float>(values[i]);
           }
         }
       }
-      std::transform(sums.begin(), sums.begin() + count, target + place * run + lane,
-                     [](float sum) { return T(sum); });
     }
+    std::transform(sums.begin(), sums.begin() + count, target + place * run + lane,
+                   [](float sum) { return T(sum); });
   };
-  pb::parallel_ranges(frame.context, to.count() / run, grain / 8 / run + 1,
+  const int64_t pieces = to.count() / run * parts;
+  const int64_t piece_floats = std::max(from.count(), to.count()) / pieces;
+  pb::parallel_ranges(frame.context, pieces, grain / 2 / piece_floats + 1,
                       [&](int64_t begin, int64_t end) {
-                        for (int64_t place = begin; place < end; ++place) {
-                          one_place(place);
-                        }
+                        pb::vectorized([&] {
+                          for (int64_t piece = begin; piece < end; ++piece) {
+                            one_piece(piece);
+                          }
+                        });
                       });
 }
 

@@ -17,9 +17,11 @@ struct Algorithms {
   bool product = false;
   // Whether the product has columns enough to fill a good part of its vectors.
   bool wide = false;
+  // Winograd's transforms are then shared by no other channel, and mostly add rounding.
+  bool has_one_channel = false;
 
-  // Only the product can add an addend, so that is a gain only where it is the one to use.
-  [[nodiscard]] bool want_addend() const { return product && wide && !winograd; }
+  // What only the product can fuse is a gain only where it is the one to use.
+  [[nodiscard]] bool want_product() const { return product && wide && !winograd; }
 };
 
 Algorithms algorithms_for(const engine::Window& window, const Tensor& x, const Tensor& w,
@@ -30,7 +32,7 @@ Algorithms algorithms_for(const engine::Window& window, const Tensor& x, const T
   const bool depthwise =
       window.groups > 1 && window.groups == x.shape[1] && window.groups == y.shape[1];
   return {target.fast_algorithms && winograd::applies(window), depthwise, !depthwise,
-          2 * columns >= line_floats};
+          2 * columns >= line_floats, x.shape[1] == 1 || y.shape[1] == 1};
 }
 
 Algorithms algorithms_for(const engine::ConvForward& op, const Target& target) {
@@ -46,6 +48,16 @@ Algorithms algorithms_for(const engine::ConvBackwardWeights& op, const Target& t
 }
 
 template <class Op>
+Candidate product_candidate(const Op& op, int32_t threads) {
+  if constexpr (std::is_same_v<Op, engine::ConvForward>) {
+    if (op.w.constant) {
+      return {"indirect", [=] { return indirect(op, threads); }};
+    }
+  }
+  return {"product", [=] { return by_product(op, threads); }};
+}
+
+template <class Op>
 Candidates direct_candidates(const Op& op, const Algorithms& own, bool product_only,
                              const Target& target) {
   if (own.depthwise) {
@@ -56,8 +68,8 @@ Candidates direct_candidates(const Op& op, const Algorithms& own, bool product_o
     found.push_back({"primitive", [=] { return by_onednn(op, target); }});
   }
   if (own.product) {
-    found.insert(own.wide ? found.begin() : found.end(),
-                 {"product", [=] { return by_product(op, target.threads); }});
+    found.insert(own.wide || own.has_one_channel ? found.begin() : found.end(),
+                 product_candidate(op, target.threads));
   }
   return found;
 }
@@ -66,7 +78,7 @@ template <class Op>
 Candidates after_winograd(const Op& op, const Algorithms& own, const Target& target,
                           const Candidates& direct) {
   Candidates found = own.winograd ? winograd::candidates(op, target) : Candidates{};
-  found.insert(found.end(), direct.begin(), direct.end());
+  found.insert(own.has_one_channel ? found.begin() : found.end(), direct.begin(), direct.end());
   return found;
 }
 
@@ -109,14 +121,14 @@ bool is_empty(const engine::Epilogue& epilogue) {
 
 bool accepts(const engine::ConvForward& op, const Target& target) {
   const Algorithms own = algorithms_for(op, target);
-  const bool any_activation = own.depthwise || own.want_addend();
+  const bool any_activation = own.depthwise || own.want_product();
   return (any_activation || engine::is_simple_activation(op.activation.kind)) &&
-         (!op.pool || own.winograd) && (!op.addend || own.want_addend());
+         (!op.pool || own.winograd) && (!op.addend || (own.product && own.wide && !op.pool));
 }
 
 bool accepts(const engine::ConvBackwardData& op, const Target& target) {
   const Algorithms own = algorithms_for(op, target);
-  return (is_empty(op.epilogue) || own.winograd) && (!op.addend || own.want_addend());
+  return (is_empty(op.epilogue) || own.winograd) && (!op.addend || own.want_product());
 }
 
 bool accepts(const engine::ConvBackwardWeights& op, const Target& target) {

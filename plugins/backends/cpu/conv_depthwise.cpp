@@ -1,9 +1,9 @@
 // Depthwise convolutions, in channels-last order, with the filters as [tap][channel]. A task takes
-// whole rows of the tensor that is written, or for the weight gradient of dy. Each row is cut into
-// runs of pixels whose taps meet no padding, or the same padding.
+// whole rows of the tensor that is written, or for the weight gradient of dy. Each row that has no
+// kernel of its own is cut into runs of pixels whose taps meet no padding, or the same padding.
 #include "plugins/backends/cpu/block_copy.hpp"
 #include "plugins/backends/cpu/conv_direct.hpp"
-#include "plugins/backends/cpu/simd/depthwise.hpp"
+#include "plugins/backends/cpu/simd/depthwise_row.hpp"
 #include "plugins/backends/cpu/taps.hpp"
 
 namespace cpu {
@@ -18,6 +18,20 @@ class Rows {
         tasks_(
             std::min({count_, divide_up(target.count(), grain), tasks_for_each_thread * threads})) {
     const AxisTaps& width = taps[2];
+    if (const auto& all = width.phases[0].taps;
+        width.phases[0].spacing == 1 && all.back().shift - all.front().shift + 1 == width.size) {
+      // The data gradient meets the taps in reverse.
+      const int64_t first = all.front().index;
+      shape_ = {width.size,
+                width.phases[0].step,
+                all.front().shift,
+                width.sources,
+                width.targets,
+                channels_,
+                first * filter_stride(),
+                first == 0 ? filter_stride() : -filter_stride()};
+      row_kernel_ = row_kernel_for(shape_);
+    }
     for (const Phase& phase : width.phases) {
       std::vector<int64_t> before{-1};
       for (int64_t i = 0; i < phase.count; ++i) {
@@ -44,6 +58,33 @@ class Rows {
   [[nodiscard]] int64_t filter_stride() const { return round_up(channels_, line_floats); }
   [[nodiscard]] int64_t filter_floats() const { return taps() * filter_stride(); }
   [[nodiscard]] int64_t row_floats() const { return axes_[2].targets * channels_; }
+
+  // `whole` has the target's first row, and no lines.
+  void convolve(int64_t task, const float* source, const DepthwiseRow& whole) const {
+    const auto finish = [&](int64_t offset) {
+      whole.activation.apply_rest(whole.target + offset, row_floats());
+    };
+    if (row_kernel_ == nullptr) {
+      const auto on_run = [&](const PixelRun& pixels, int64_t offset) {
+        convolve_channels(pixels, whole.filters, whole.bias, whole.activation,
+                          whole.target + offset);
+      };
+      walk(task, source, whole.target, on_run, finish);
+      return;
+    }
+    std::vector<PixelRun::Tap> lines;
+    lines.reserve(axes_[0].size * axes_[1].size);
+    for (int64_t row = task * count_ / tasks_; row < (task + 1) * count_ / tasks_; ++row) {
+      find_lines(row, source, lines);
+      DepthwiseRow one = whole;
+      one.lines = lines;
+      one.target += row * row_floats();
+      one.source_ahead =
+          lines.empty() ? source : lines.back().source + axes_[2].sources * channels_;
+      row_kernel_(shape_, one);
+      finish(row * row_floats());
+    }
+  }
 
   // Calls on_run(run, offset) for each run of a task's rows, and on_row(offset) after each row.
   template <class OnRun, class OnRow>
@@ -122,6 +163,8 @@ class Rows {
   int64_t count_;
   int64_t tasks_;
   std::vector<Segment> segments_;
+  RowShape shape_{};
+  RowKernel row_kernel_ = nullptr;
 };
 
 std::string name_of_depthwise() {
@@ -129,23 +172,37 @@ std::string name_of_depthwise() {
 }
 
 Kernel convolution(const Rows& rows, const Tensor& source, const Tensor& w, const Tensor& bias,
-                   engine::Activation whole, const Tensor& target) {
-  const auto run = [=, activation = SplitActivation(whole)](const Frame& frame) {
-    auto* filters = frame.workspace<float>();
-    copy_floats(frame.at<float>(w), {1, rows.taps()}, filters, {rows.filter_stride(), 1},
-                rows.taps(), rows.channels());
-    float* result = frame.at<float>(target);
-    const float* biases = frame.at<float>(bias);
+                   engine::Activation activation, const Tensor& target) {
+  const Strides stored{1, rows.taps()};
+  const Strides packed{rows.filter_stride(), 1};
+  const auto filters = [constant = w.constant](const Frame& frame) {
+    return static_cast<float*>(constant ? frame.cache : frame.workspace());
+  };
+  const auto pack = [=](const Frame& frame) {
+    copy_floats(frame.at<float>(w), stored, filters(frame), packed, rows.taps(), rows.channels());
+  };
+  Kernel kernel{name_of_depthwise() + engine::suffix_of(activation)};
+  kernel.run = [=](const Frame& frame) {
+    if (!w.constant) {
+      pack(frame);
+    }
+    const DepthwiseRow whole{.filters = filters(frame),
+                             .bias = frame.at<float>(bias),
+                             .activation = SplitActivation(activation),
+                             .target = frame.at<float>(target)};
     pb::parallel_for(frame.context, rows.tasks(), [&](int64_t task, int32_t /*thread*/) {
-      rows.walk(
-          task, frame.at<float>(source), result,
-          [&](const PixelRun& pixels, int64_t offset) {
-            convolve_channels(pixels, filters, biases, activation, result + offset);
-          },
-          [&](int64_t offset) { activation.apply_rest(result + offset, rows.row_floats()); });
+      rows.convolve(task, frame.at<float>(source), whole);
     });
   };
-  return {name_of_depthwise() + engine::suffix_of(whole), run, bytes_of(rows.filter_floats())};
+  (w.constant ? kernel.cache_bytes : kernel.workspace_bytes) = bytes_of(rows.filter_floats());
+  if (w.constant) {
+    kernel.refresh = pack;
+    kernel.cached = w;
+    kernel.restore = [=](const Frame& frame) {
+      copy_floats(filters(frame), packed, frame.at<float>(w), stored, rows.taps(), rows.channels());
+    };
+  }
+  return kernel;
 }
 
 }  // namespace

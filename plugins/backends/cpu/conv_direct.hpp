@@ -15,6 +15,9 @@ Kernel by_product(const engine::ConvForward& op, int32_t threads);
 Kernel by_product(const engine::ConvBackwardData& op, int32_t threads);
 Kernel by_product(const engine::ConvBackwardWeights& op, int32_t threads);
 
+// In fp32 and channels-last, for weights that are constant.
+Kernel indirect(const engine::ConvForward& op, int32_t threads);
+
 // In fp32 and channels-last, with one input and one output in each group, and no addend.
 Kernel depthwise(const engine::ConvForward& op, int32_t threads);
 Kernel depthwise(const engine::ConvBackwardData& op, int32_t threads);

@@ -7,6 +7,7 @@ namespace cpu {
 namespace {
 
 constexpr int64_t most_channels = 64;
+constexpr int64_t fewest_channels = 32;
 
 // A plane is a sample in channels-last order, and else one channel of a sample.
 struct Row {
@@ -53,6 +54,37 @@ struct Pooling {
         if (winners != nullptr) {
           std::copy_n(places, count, winners + at);
         }
+      }
+    }
+  }
+
+  // For inference, in runs of at least `Count`, whose best values then stay in registers. The last
+  // part of a run overlaps the one before.
+  template <int64_t Count>
+  void forward_without_winners(const Row& row) const {
+    const auto [depth, height, width] = geometry;
+    T* to = target + ((row.plane * depth.output + row.depth) * height.output + row.height) *
+                         width.output * run();
+    for (int64_t column = 0; column < width.output; ++column, to += run()) {
+      for (int64_t next = 0; next < run(); next += Count) {
+        const int64_t lane = std::min(next, run() - Count);
+        std::array<float, Count> best;
+        best.fill(-std::numeric_limits<float>::infinity());
+        for (int64_t d = depth.first(row.depth); d < depth.end(row.depth); ++d) {
+          for (int64_t h = height.first(row.height); h < height.end(row.height); ++h) {
+            const int64_t line = ((row.plane * depth.input + d) * height.input + h) * width.input;
+            for (int64_t w = width.first(column); w < width.end(column); ++w) {
+              const T* values = source + (line + w) * run() + lane;
+#pragma omp simd
+              for (int64_t i = 0; i < Count; ++i) {
+                const auto value = static_cast<float>(values[i]);
+                const float larger = value > best[i] ? value : best[i];
+                best[i] = std::isnan(value) ? value : larger;
+              }
+            }
+          }
+        }
+        std::ranges::transform(best, to + lane, [](float value) { return T(value); });
       }
     }
   }
@@ -127,10 +159,12 @@ void pool_rows(const Frame& frame, const PoolOperands& operands, int64_t begin, 
   const auto all_rows = [=] {
     for (int64_t i = begin; i < end; ++i) {
       const Row row{i / height / depth, i / height % depth, i % height};
-      if constexpr (Forward) {
-        pooling.forward(row);
-      } else {
+      if constexpr (!Forward) {
         pooling.backward(row);
+      } else if (!Scalar && pooling.winners == nullptr && pooling.run() >= fewest_channels) {
+        pooling.template forward_without_winners<fewest_channels>(row);
+      } else {
+        pooling.forward(row);
       }
     }
   };

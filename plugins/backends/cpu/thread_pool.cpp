@@ -2,7 +2,9 @@
 
 #include <omp.h>
 
+#include <atomic>
 #include <plugbench/error.hpp>
+#include <vector>
 
 #if defined(__x86_64__)
 #include <pmmintrin.h>
@@ -23,6 +25,15 @@ void flush_denormals() {
 #endif
 }
 
+// One thread's tasks, on a cache line of their own.
+struct alignas(64) Share {
+  std::atomic<int64_t> claimed;
+  std::atomic<int64_t> stolen;
+
+  // It looks first, so that a share that is spent stays in every cache.
+  bool claim(int64_t size) { return claimed < size && claimed++ < size; }
+};
+
 void parallel_for(void* /*pool*/, int64_t count, PbTask task, void* closure) {
   if (count <= 1 || omp_in_parallel() != 0) {
     for (int64_t i = 0; i < count; ++i) {
@@ -38,9 +49,22 @@ void parallel_for(void* /*pool*/, int64_t count, PbTask task, void* closure) {
     }
     return;
   }
-#pragma omp parallel for schedule(guided)
-  for (int64_t i = 0; i < count; ++i) {
-    task(closure, i, omp_get_thread_num());
+  // Each thread works through a share of its own, so it meets the rows that it wrote in the kernel
+  // before, and can prefetch for its next task. Then it takes from the ends of the others'.
+  const int threads = omp_get_max_threads();
+  std::vector<Share> shares(static_cast<size_t>(threads));
+  Share* const all = shares.data();
+#pragma omp parallel
+  {
+    const int thread = omp_get_thread_num();
+    for (int i = 0; i < threads; ++i) {
+      const int owner = (thread + i) % threads;
+      const int64_t end = (owner + 1) * count / threads;
+      int64_t next = owner * count / threads;
+      for (const int64_t size = end - next; all[owner].claim(size);) {
+        task(closure, owner == thread ? next++ : end - ++all[owner].stolen, thread);
+      }
+    }
   }
 }
 

@@ -1,8 +1,13 @@
 #include "plugins/backends/runtime/scratch.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <plugbench/random.hpp>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
 
 namespace engine {
 namespace {
@@ -11,6 +16,28 @@ constexpr double seconds_for_each = 0.05;
 constexpr int most_runs = 10;
 // A host's first run pays for little but cold caches, so one that is this far behind is its last.
 constexpr double hopeless = 1.3;
+
+#if defined(__x86_64__)
+[[gnu::target("clflushopt")]] void flush_line(std::byte* line) {
+  __builtin_ia32_clflushopt(line);
+}
+#endif
+
+// Takes memory out of all the host's caches, where the processor has a quick way to.
+void evict([[maybe_unused]] std::span<std::byte> memory) {
+#if defined(__x86_64__)
+  constexpr size_t line_bytes = 64;
+  static const bool can_flush = [] {
+    std::array<unsigned, 4> registers{};
+    auto& [eax, ebx, ecx, edx] = registers;
+    return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) != 0 && (ebx & bit_CLFLUSHOPT) != 0;
+  }();
+  for (size_t at = 0; can_flush && at < memory.size(); at += line_bytes) {
+    flush_line(&memory[at]);
+  }
+  __builtin_ia32_mfence();
+#endif
+}
 
 }  // namespace
 
@@ -23,6 +50,7 @@ Scratch::Scratch(Device& device, const Tensors& operands)
   std::map<BufferId, Tensor> wholes;
   for (const Tensor& operand : operands) {
     Tensor& whole = wholes.try_emplace(operand.buffer, Tensor{{1}, operand.type}).first->second;
+    whole.constant = operand.constant;
     whole.shape[0] = std::max(whole.shape[0], operand.offset + operand.span());
   }
   for (const auto& entry : wholes) {
@@ -30,6 +58,9 @@ Scratch::Scratch(Device& device, const Tensors& operands)
     std::byte* memory = held_.emplace_back(allocate(device, whole.bytes())).get();
     addresses_.resize(entry.first);
     addresses_.push_back(memory);
+    if (whole.constant) {
+      constants_.emplace_back(memory, whole.bytes());
+    }
     // All of a CPU's threads do this, so the pages come sooner, and lie as a model's do.
     if (!is_real(whole.type) || device.context().device.type == PB_DEVICE_CPU) {
       device.zero(memory, whole.bytes());
@@ -60,14 +91,25 @@ double Scratch::seconds_of(const Kernel& kernel, double to_beat) {
   if (kernel.refresh) {
     kernel.refresh(frame);
   }
-  return fastest_run([&] { kernel.run(frame); }, to_beat);
+  // In a step of inference, the other layers have pushed this one's weights out of a CPU's caches.
+  std::vector<std::span<std::byte>> cold;
+  if (device_.context().device.type == PB_DEVICE_CPU) {
+    cold = constants_;
+    cold.emplace_back(static_cast<std::byte*>(frame.cache), kernel.cache_bytes);
+  }
+  return fastest_run([&] { kernel.run(frame); }, cold, to_beat);
 }
 
-double Scratch::fastest_run(const std::function<void()>& run, double to_beat) {
+double Scratch::fastest_run(const std::function<void()>& run,
+                            std::span<const std::span<std::byte>> cold, double to_beat) {
+  const auto time = [&](const std::function<void()>& work) {
+    std::ranges::for_each(cold, evict);
+    return device_.seconds_of(work);
+  };
   // The first run may load or generate code, so it does not count towards the time allowed.
   double best = never;
   if (device_.context().device.type == PB_DEVICE_CPU) {
-    best = device_.seconds_of(run);
+    best = time(run);
     if (best > std::max(hopeless * to_beat, seconds_for_each)) {
       return best;
     }
@@ -78,7 +120,7 @@ double Scratch::fastest_run(const std::function<void()>& run, double to_beat) {
   const std::function<void()> replay = device_.record(run);
   double spent = 0;
   for (int runs = 1; runs < most_runs && spent < seconds_for_each; ++runs) {
-    const double seconds = device_.seconds_of(replay ? replay : run);
+    const double seconds = time(replay ? replay : run);
     best = std::min(best, seconds);
     spent += seconds;
   }

@@ -21,7 +21,8 @@ class Scratch {
   double seconds_of(const Kernel& kernel, double to_beat = never);
 
  private:
-  double fastest_run(const std::function<void()>& run, double to_beat);
+  double fastest_run(const std::function<void()>& run, std::span<const std::span<std::byte>> cold,
+                     double to_beat);
   template <class T>
   void fill(std::byte* target, int64_t count);
 
@@ -29,6 +30,7 @@ class Scratch {
   Allocation block_;
   std::vector<Allocation> held_;
   std::vector<void*> addresses_;
+  std::vector<std::span<std::byte>> constants_;
 };
 
 }  // namespace engine

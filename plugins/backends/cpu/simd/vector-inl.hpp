@@ -25,7 +25,12 @@ constexpr int64_t panel_columns = HWY_MAX(tile_columns, line_floats);
 
 // A NaN stays one.
 HWY_INLINE Vector clamped(Vector x, Vector least, Vector most) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE2
+  // Of a NaN and a number, these give the second argument.
+  return hn::Min(most, hn::Max(least, x));
+#else
   return hn::IfThenElse(hn::Gt(x, most), most, hn::IfThenElse(hn::Lt(x, least), least, x));
+#endif
 }
 
 // These touch at most `count` elements, which need not be aligned. The other lanes load as zero.

@@ -64,14 +64,16 @@ class Convolution {
     const Slab products{slab, products_.row_stride, products_.position_stride};
     const Block read = problem_.inputs_of(block);
     pb::parallel_for(context, schedule_.row_tasks(), [&](int64_t task, int32_t /*thread*/) {
-      transform_inputs(problem_, source, read, schedule_.rows(task, read.rows()), inputs);
+      transform_inputs(problem_, source, read, schedule_.rows(task, read.rows()),
+                       {0, problem_.input.channels}, inputs);
     });
     pb::parallel_for(context, schedule_.product_tasks(), [&](int64_t task, int32_t /*thread*/) {
       multiply_share(schedule_.share(task), block, inputs, filters, products);
     });
     const int64_t rows = block.tiles * divide_up(block.planes, sink.planes_at_once());
     pb::parallel_for(context, schedule_.row_tasks(), [&](int64_t task, int32_t /*thread*/) {
-      transform_products(problem_, products, block, schedule_.rows(task, rows), sink);
+      transform_products(problem_, products, block, schedule_.rows(task, rows),
+                         {0, problem_.output.channels}, sink);
     });
   }
 
@@ -166,14 +168,20 @@ bool applies(const engine::Window& window) {
 }
 
 Candidates candidates(const engine::ConvForward& op, const Target& target) {
-  const auto sink = [op](const Frame& frame) {
-    return Sink{frame.at<float>(op.y), frame.at<float>(op.bias), op.activation,
-                pool_of(frame, op.pool, op.y)};
-  };
-  return candidates_for(problem_of(op.window, op.x.shape, unpooled(op.pool, op.y)),
-                        {op.w, false, [op](const Frame& frame) { return source_of(frame, op.x); },
-                         sink, suffix_of(op.activation, op.pool)},
-                        target);
+  const Problem problem = problem_of(op.window, op.x.shape, unpooled(op.pool, op.y));
+  const auto source = [op](const Frame& frame) { return source_of(frame, op.x); };
+  const auto sink = [op](const Frame& frame) { return sink_of(frame, op); };
+  Candidates found = candidates_for(problem, {op.w, false, source, sink, suffix_of(op)}, target);
+  // With so few tiles, stored filters take longer to come from memory than to multiply, and would
+  // add four times the weights to the model's memory.
+  const int64_t few_tiles = 2 * vector_floats();
+  if (op.w.constant && op.window.size.size() == 2 && problem.tiles() <= 2 * few_tiles) {
+    if (problem.tiles() < few_tiles) {
+      found.clear();
+    }
+    found.push_back(with_few_tiles(op, problem, target.threads));
+  }
+  return found;
 }
 
 Candidates candidates(const engine::ConvBackwardData& op, const Target& target) {

@@ -74,7 +74,8 @@ class WeightGradient {
       const Block block = schedule_.block(i);
       const Block read = problem_.inputs_of(block);
       pb::parallel_for(context, schedule_.row_tasks(), [&](int64_t task, int32_t /*thread*/) {
-        transform_inputs(problem_, x, read, schedule_.rows(task, read.rows()), inputs);
+        transform_inputs(problem_, x, read, schedule_.rows(task, read.rows()),
+                         {0, problem_.input.channels}, inputs);
         float* total = bias_sums(scratch, run, task);
         float* sums = total + layout_.columns();
         std::fill(i == first ? total : sums, sums + layout_.columns(), 0.0F);

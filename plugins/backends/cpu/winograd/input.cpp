@@ -70,11 +70,11 @@ auto gather_for(const Source& source) {
 }
 
 void transform_inputs(const Problem& problem, const Source& source, const Block& block, Range rows,
-                      const Slab& slab) {
+                      Range channels, const Slab& slab) {
   const Volume& volume = source.volume;
   const auto fill = gather_for(source);
-  const bool is_plain =
-      !source.activation && source.pool.planes == 0 && volume.channels % lanes == 0;
+  const int64_t columns = channels.end - channels.begin;
+  const bool is_plain = !source.activation && source.pool.planes == 0 && columns % lanes == 0;
   HWY_ALIGN float patch[positions * group];
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     Pixel corner =
@@ -83,18 +83,18 @@ void transform_inputs(const Problem& problem, const Source& source, const Block&
     corner.column -= problem.left;
     if (is_plain && corner.row >= 0 && corner.row + patch_side <= volume.height &&
         corner.column >= 0 && corner.column + patch_side <= volume.width) {
-      transform_channels<FromInputs>(
-          volume.channels,
-          {source.values + volume.offset(corner), volume.width * volume.channels, volume.channels},
-          packed(slab.at(0, row), patch_side, slab.position_stride));
+      transform_channels<FromInputs>(columns,
+                                     {source.values + volume.offset(corner) + channels.begin,
+                                      volume.width * volume.channels, volume.channels},
+                                     packed(slab.at(0, row), patch_side, slab.position_stride));
       continue;
     }
-    for (int64_t channel = 0; channel < volume.channels; channel += group) {
-      const int64_t count = std::min(group, volume.channels - channel);
-      fill(source, corner, patch_side, channel, count, patch);
+    for (int64_t column = 0; column < columns; column += group) {
+      const int64_t count = std::min(group, columns - column);
+      fill(source, corner, patch_side, channels.begin + column, count, patch);
       transform_channels<FromInputs>(
           count, packed<const float>(patch, patch_side, group),
-          packed(slab.at(0, row) + channel, patch_side, slab.position_stride));
+          packed(slab.at(0, row) + column, patch_side, slab.position_stride));
     }
   }
 }
@@ -136,8 +136,8 @@ HWY_EXPORT(transform_inputs);
 HWY_EXPORT(transform_gradients);
 
 void transform_inputs(const Problem& problem, const Source& source, const Block& block, Range rows,
-                      const Slab& slab) {
-  HWY_DYNAMIC_DISPATCH(transform_inputs)(problem, source, block, rows, slab);
+                      Range channels, const Slab& slab) {
+  HWY_DYNAMIC_DISPATCH(transform_inputs)(problem, source, block, rows, channels, slab);
 }
 
 void transform_gradients(const Problem& problem, const Source& source, const Block& block,

@@ -172,10 +172,6 @@ HWY_NOINLINE void transform_channels(int64_t count, Square<const float> source,
   }
 }
 
-// A tile goes through the epilogue in a buffer of this many channels, which stays in the first
-// cache.
-constexpr int64_t group = 64;
-
 }  // namespace cpu::winograd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

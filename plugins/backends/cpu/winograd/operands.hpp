@@ -25,4 +25,13 @@ inline std::string suffix_of(engine::Activation activation, const engine::Folded
   return engine::suffix_of(activation) + (pool ? " + max pool" : "");
 }
 
+inline Sink sink_of(const Frame& frame, const engine::ConvForward& op) {
+  return {frame.at<float>(op.y), frame.at<float>(op.bias), op.activation,
+          pool_of(frame, op.pool, op.y), frame.at<float>(op.addend)};
+}
+
+inline std::string suffix_of(const engine::ConvForward& op) {
+  return (op.addend ? " + add" : "") + suffix_of(op.activation, op.pool);
+}
+
 }  // namespace cpu::winograd

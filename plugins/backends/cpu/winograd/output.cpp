@@ -75,21 +75,28 @@ void deliver(const Patch& described, const Sink& sink, const Volume& volume) {
   for (int64_t i = 0; sink.bias != nullptr && i < patch.count; i += lanes) {
     hn::Store(load_up_to(tag, sink.bias + patch.channel + i, patch.count - i), tag, bias + i);
   }
-  float* const first = sink.values + volume.offset(patch.corner) + patch.channel;
+  float* const values = sink.values;
+  const float* const addend = sink.addend;
+  const int64_t first = volume.offset(patch.corner) + patch.channel;
+  const int64_t row_floats = volume.width * volume.channels;
+  const int64_t pixel_floats = volume.channels;
   for (int64_t row = 0; row < patch.height; ++row) {
     for (int64_t column = 0; column < patch.width; ++column) {
       const float* from = patch.values + row * patch_row + column * group;
-      float* to = first + (row * volume.width + column) * volume.channels;
+      const int64_t at = first + row * row_floats + column * pixel_floats;
       for (int64_t i = 0; i < patch.count; i += lanes) {
-        const Vector value = hn::Add(hn::Load(tag, from + i), hn::Load(tag, bias + i));
-        store_up_to(activate<Kind>(parameter, value), tag, to + i, patch.count - i);
+        Vector value = hn::Add(hn::Load(tag, from + i), hn::Load(tag, bias + i));
+        if (addend != nullptr) {
+          value = hn::Add(value, load_up_to(tag, addend + at + i, patch.count - i));
+        }
+        store_up_to(activate<Kind>(parameter, value), tag, values + at + i, patch.count - i);
       }
     }
   }
 }
 
 void transform_products(const Problem& problem, const Slab& slab, const Block& block, Range rows,
-                        const Sink& sink) {
+                        Range channels, const Sink& sink) {
   const Volume& volume = problem.output;
   auto finish = deliver<Function::none>;
   engine::with_constant(sink.activation.kind,
@@ -102,10 +109,11 @@ void transform_products(const Problem& problem, const Slab& slab, const Block& b
                 std::min(sink.planes_at_once(), volume.planes - plane)};
     patch.height = std::min<int64_t>(tile_side, volume.height - patch.corner.row);
     patch.width = std::min<int64_t>(tile_side, volume.width - patch.corner.column);
-    for (; patch.channel < volume.channels; patch.channel += group) {
-      patch.count = std::min(group, volume.channels - patch.channel);
+    for (patch.channel = channels.begin; patch.channel < channels.end; patch.channel += group) {
+      patch.count = std::min(group, channels.end - patch.channel);
       for (int64_t i = 0; i < patch.planes; ++i) {
-        const float* products = slab.at(0, block.row_of(plane + i) + tile) + patch.channel;
+        const float* products =
+            slab.at(0, block.row_of(plane + i) + tile) + patch.channel - channels.begin;
         transform_channels<ToResults>(patch.count,
                                       packed(products, patch_side, slab.position_stride),
                                       packed(values + i * patch_plane, tile_side, group));
@@ -128,8 +136,8 @@ namespace cpu::winograd {
 HWY_EXPORT(transform_products);
 
 void transform_products(const Problem& problem, const Slab& slab, const Block& block, Range rows,
-                        const Sink& sink) {
-  HWY_DYNAMIC_DISPATCH(transform_products)(problem, slab, block, rows, sink);
+                        Range channels, const Sink& sink) {
+  HWY_DYNAMIC_DISPATCH(transform_products)(problem, slab, block, rows, channels, sink);
 }
 
 }  // namespace cpu::winograd

@@ -6,6 +6,9 @@
 
 namespace cpu::winograd {
 
+// A tile goes through a transform in buffers of this many channels, which stay in the first cache.
+constexpr int64_t group = 64;
+
 // A matrix for each position, with a block's rows and a column for each channel.
 struct Slab {
   float* values;
@@ -33,12 +36,13 @@ struct Source {
   Pool pool;
 };
 
-// Where results go, by way of the bias, the pool and the activation.
+// Where results go, by way of the bias, the pool or the addend, and the activation.
 struct Sink {
   float* values;
   const float* bias = nullptr;
   engine::Activation activation;
   Pool pool;
+  const float* addend = nullptr;
 
   // The planes of products that make one plane of results.
   [[nodiscard]] int64_t planes_at_once() const { return std::max<int64_t>(pool.planes, 1); }
@@ -49,15 +53,15 @@ struct Range {
   int64_t end;
 };
 
-// For these rows of a block of input planes.
+// For these rows of a block of input planes. The slab's columns are these channels.
 void transform_inputs(const Problem& problem, const Source& source, const Block& block, Range rows,
-                      const Slab& slab);
+                      Range channels, const Slab& slab);
 // The adjoint of transform_products. It also adds each channel's values to `sums`, a padded row.
 void transform_gradients(const Problem& problem, const Source& source, const Block& block,
                          Range rows, const Slab& slab, float* sums);
 // Here a row stands for a tile in all of the sink's planes_at_once.
 void transform_products(const Problem& problem, const Slab& slab, const Block& block, Range rows,
-                        const Sink& sink);
+                        Range channels, const Sink& sink);
 
 // Transformed filters, or their gradients, in the order that the products read them:
 // [position][panel of outputs][tap][input][output within the panel].
