@@ -113,6 +113,19 @@ TEST_CASE("a query whose keys are all hidden by a finite number weighs them alik
                   }));
 }
 
+TEST_CASE("a mask that comes with the batch reaches attention with no further kernel") {
+  const Network network = with_scores([](Graph& g, Node scores) {
+    const Node keep = g.broadcast(g.input("keep"), {3, 1, tokens, tokens});
+    return g.add(scores, g.multiply(g.subtract(g.scalar(1), keep), g.scalar(-1e4)));
+  });
+  check_attention(In::inference, network);
+  const std::string kernels = kernels_of(network, PB_PHASE_INFER);
+  CHECK(kernels.find("softmax:") == kernels.rfind("softmax:"));
+  // One number for each key, and not for each query too.
+  CHECK(attention_figure(network, &pb::KernelInfo::bytes) ==
+        (4 * (3 * 4 * tokens * 5) + 3 * tokens) * sizeof(float));
+}
+
 TEST_CASE("a constant mask that is causal, or hides nothing, is never read") {
   const auto bytes_with = [](const std::function<Node(Graph&)>& mask) {
     const Network network =

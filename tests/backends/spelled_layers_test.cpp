@@ -95,6 +95,14 @@ TEST_CASE("what only resembles an activation is left as it is") {
   }
 }
 
+TEST_CASE("a chain that is 0 unless an operand has one exact value is verified") {
+  Backend cpu("cpu");
+  const Network network = around({40}, [](Graph& g, Node x) {
+    return g.where(g.equal(x, g.scalar(0)), g.cos(x), g.scalar(0));
+  });
+  CHECK(verify_step(cpu, network, {.phase = PB_PHASE_INFER}) == "");
+}
+
 TEST_CASE("a norm that is spelled out runs as one kernel, with its scale and shift") {
   const auto layer_norm = [](const Shape& axes, const Shape& weights) {
     return around({5, 3, 6}, [=](Graph& g, Node x) {

@@ -19,12 +19,29 @@ constexpr int64_t tiny_count = 16;
 using engine::Range;
 using engine::Tensors;
 
+// No one range suits every chain of functions: a threshold far away hides a fraction, and two
+// random reals are never equal. So the later attempts at one draw its operands in other ways.
+enum class Draw { as_the_op_says, small_reals, small_whole_numbers };
+
+Draw draw_of(const engine::Step& step, int attempt) {
+  const auto* call = std::get_if<engine::Call>(&step.work);
+  const bool is_elementwise =
+      call != nullptr && (call->name() == "function" || call->name() == "chain");
+  if (!is_elementwise || attempt % most_attempts < most_attempts / 2) {
+    return Draw::as_the_op_says;
+  }
+  return attempt % 2 == 0 ? Draw::small_reals : Draw::small_whole_numbers;
+}
+
 // The values that suit each buffer of a step.
-std::map<engine::BufferId, Range> ranges_of(const engine::Step& step) {
+std::map<engine::BufferId, Range> ranges_of(const engine::Step& step, Draw draw = {}) {
   constexpr Range positive{0.25, 1};
   const auto usual = [&](const Tensor& operand) {
     if (!engine::is_real(operand.type)) {
       return Range{0, operand.type == pb::uint8 ? 2.0 : 4.0};
+    }
+    if (draw == Draw::small_whole_numbers) {
+      return Range{-1, 3};
     }
     // Variances and counts are among these.
     return operand.shape.size() == 1 ? positive : Range{};
@@ -48,7 +65,7 @@ std::map<engine::BufferId, Range> ranges_of(const engine::Step& step) {
   }
   std::vector<Range> of_inputs;
   std::ranges::transform(call->inputs, std::back_inserter(of_inputs), usual);
-  if (call->op->ranges != nullptr) {
+  if (call->op->ranges != nullptr && draw == Draw::as_the_op_says) {
     call->op->ranges(*call, of_inputs);
   }
   for (size_t i = 0; i < of_inputs.size(); ++i) {
@@ -61,7 +78,7 @@ std::map<engine::BufferId, Range> ranges_of(const engine::Step& step) {
 // A kernel's frame, with random values in its operands.
 class RandomFrame {
  public:
-  RandomFrame(const KernelCall& call, const std::set<void*>& fields, Audit& audit)
+  RandomFrame(const KernelCall& call, const std::set<void*>& fields, Audit& audit, Draw draw = {})
       : frame(call.frame), addresses_(audit.addresses) {
     if (addresses_.empty()) {
       addresses_.assign(frame.addresses.begin(), frame.addresses.end());
@@ -70,7 +87,7 @@ class RandomFrame {
       addresses_[operand.buffer] = frame.addresses[operand.buffer];
     }
     frame.addresses = addresses_;
-    std::map<engine::BufferId, Range> ranges = ranges_of(*call.step);
+    std::map<engine::BufferId, Range> ranges = ranges_of(*call.step, draw);
     // Each operand has a period of its own, so that the terms of a long sum do not repeat.
     int64_t period = 32'749;
     const Tensors& operands = call.step->operands;
@@ -92,7 +109,7 @@ class RandomFrame {
           uniform_values(std::min(operand.span(), period), least, most, pb::Random(++audit.seed));
       for (float& value : values) {
         // Rounding to a float may have reached the end of the range.
-        const bool whole = !engine::is_real(operand.type);
+        const bool whole = !engine::is_real(operand.type) || draw == Draw::small_whole_numbers;
         value = whole ? (value < most ? std::floor(value) : static_cast<float>(least)) : value;
       }
       fill_with(values, operand, frame, audit.device);
@@ -130,8 +147,9 @@ Evidence inspect_on(const RandomFrame& random, const KernelCall& call, Audit& au
   }
 }
 
-void check_again(CheckedCall& call, const std::set<void*>& fields, Audit& audit) {
-  const ResultNames blind = inspect_on(RandomFrame(call, fields, audit), call, audit).blind();
+void check_again(CheckedCall& call, const std::set<void*>& fields, Audit& audit, int attempt) {
+  const RandomFrame random(call, fields, audit, draw_of(*call.step, attempt));
+  const ResultNames blind = inspect_on(random, call, audit).blind();
   std::erase_if(call.unproven, [&](const std::string& name) { return !blind.contains(name); });
 }
 
@@ -187,7 +205,7 @@ void check_on_random_operands(std::vector<CheckedCall>& calls, const std::set<vo
         made += needed_indices.erase(operand.buffer);
       }
       if (made > 0 || is_due(call)) {
-        check_again(call, fields, audit);
+        check_again(call, fields, audit, attempt);
       }
     }
   }

@@ -83,7 +83,7 @@ std::optional<AttentionMask> as_addend(Rebuilder& g, const std::vector<ScoreChan
     } else if (change.mask) {
       const Value term = with_four_axes(g, change.mask, change.scores, scores);
       sum = sum ? apply(g, add, {sum, term}) : term;
-    } else if (sum) {
+    } else if (sum && change.factor != 1) {
       sum = apply(g, multiply, {sum, scalar(g, change.factor)});
     }
   }
