@@ -30,8 +30,8 @@ run_linters() {
       *.c | *.h | *.cpp | *.hpp | *.cu | *.cuh) native+=("$file") ;;
       *.py)
         python+=("$file")
-        [[ $file == tests/* && $file != tests/@(docs|peers)/* && $file != */slowest_kernels.py ]] ||
-          typed+=("$file")
+        [[ $file == tests/* && $file != tests/@(docs|peers|onnx/architectures)/* &&
+          $file != */slowest_kernels.py ]] || typed+=("$file")
         ;;
       *.sh) shell+=("$file") ;;
       *) ! grep -qIE '^#!.*\b(ba)?sh$' <(head -n 1 "$file") || shell+=("$file") ;;

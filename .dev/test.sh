@@ -18,10 +18,14 @@ run_ctest() {
 
 # PyTorch has an environment of its own, so that only CI pays for the download.
 provide_torch() {
-  local packages=(python=3.12 'pytorch=2.*=cpu_generic*' numpy safetensors 'transformers=5.*') key prefix
-  key=$(sha256 <<<"${packages[*]}")
+  local packages=(python=3.12 'pytorch=2.*=cpu_generic*' numpy safetensors 'transformers=5.*' pip)
+  # conda-forge's onnxscript is too old for its PyTorch, so the ONNX exporters' libraries are wheels.
+  local wheels=('onnx==1.*' 'onnxscript==0.*') key prefix
+  key=$(sha256 <<<"${packages[*]} ${wheels[*]}")
   prefix=$CACHE/pytorch/${key:0:16}
   [[ -e $prefix/.complete ]] || create_environment "$prefix" "${packages[@]}" >&2 </dev/null
+  with_lock "$prefix" "$prefix/bin/python" -m pip install --quiet "${wheels[@]}" >&2 </dev/null ||
+    say "could not install ${wheels[*]}, so the test of exported models will be skipped"
   export PLUGBENCH_TORCH_PYTHON=$prefix/bin/python
 }
 
