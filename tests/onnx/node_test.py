@@ -8,7 +8,7 @@ from onnx_case import Example, OnnxCase, graphs_in, helper, model_of, numpy_help
 
 CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 PAGE = Path(__file__).resolve().parents[2] / "docs/reference/onnx.md"
-OLDEST, NEWEST = 11, 23
+OLDEST = 11
 OLDEST_READ = 7
 TYPES = {getattr(onnx.TensorProto, name) for name in ["FLOAT", "INT64", "INT32", "BOOL"]}
 
@@ -46,9 +46,6 @@ def nodes_of(model):
 
 
 def signature_of(operator, opset):
-    """Of its first version, for an opset before that."""
-    while not onnx.defs.has(operator, opset):
-        opset += 1
     schema = onnx.defs.get_schema(operator, opset)
     return set(schema.attributes), [each.name for each in [*schema.inputs, *schema.outputs]]
 
@@ -67,6 +64,13 @@ def drops_at_random(folder, model):
     )
 
 
+def caps_after_masking(node):
+    """Before 1.22 the standard capped masked scores, which let a query see hidden keys."""
+    is_old = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 22)
+    caps = any(attribute.name == "softcap" for attribute in node.attribute)
+    return is_old and caps and any(node.input[3:4])
+
+
 def reason_to_leave_out(folder, model, claimed):
     """As the page words it, or None."""
     nodes, opset = nodes_of(model), opset_of(model)
@@ -75,11 +79,13 @@ def reason_to_leave_out(folder, model, claimed):
     values = [*model.graph.input, *model.graph.output]
     if any(value.type.tensor_type.elem_type not in TYPES for value in values):
         return "an input or output of another type"
-    nearest = min(max(opset, OLDEST), NEWEST)
+    nearest = max(opset, OLDEST)
     if any(signature_of(n.op_type, opset) != signature_of(n.op_type, nearest) for n in nodes):
-        return "attributes or inputs that the operator has only before opset 11 or after 23"
+        return "attributes or inputs that the operator had only before opset 11"
     if drops_at_random(folder, model):
         return "a dropout mask from NumPy's random numbers"
+    if any(map(caps_after_masking, nodes)):
+        return "Attention's soft cap after its mask, an order that ONNX 1.22 corrected"
     return None
 
 

@@ -139,7 +139,7 @@ class OnnxCase(transformer_case.TransformerCase):
         return [result["error"] for result in results]
 
     def failures_of(self, examples, rtol=1e-3, atol=1e-7, **keys):
-        """A line for each example that fails. The default tolerances are the standard's. Examples of
+        """A line for each example that fails, by default at the standard's tolerances. Those of
         one opset run as one model, which is cut up only to find those that stop it."""
         opsets = sorted({opset_of(each.model) for each in examples})
         groups = [[each for each in examples if opset_of(each.model) == n] for n in opsets]

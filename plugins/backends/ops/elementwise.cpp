@@ -199,11 +199,15 @@ void place_elementwise(Placement& to) {
 }
 
 // Operands must fall on both sides of each constant that they are compared with, or a selection
-// would always take the same branch. It is 0 for a chain that has no such constant.
+// would always take the same branch, and must span a few whole numbers if they are rounded. It is 0
+// for a chain that does neither.
 double reach_of_thresholds(const Chain& chain, int32_t inputs) {
   constexpr double farthest = 0x1p12;  // well within fp16
   double reach = 0;
   for (const Instruction& each : chain.instructions) {
+    if (each.function == Function::floor || each.function == Function::round) {
+      reach = std::max(reach, 4.0);
+    }
     const bool orders = each.function == Function::less || each.function == Function::less_equal;
     for (const int32_t argument : each.arguments) {
       if (orders && argument >= inputs &&

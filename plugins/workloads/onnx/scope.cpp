@@ -63,7 +63,7 @@ void check_support(const ModelFile& file) {
   }
   // Before 7, broadcasting had other rules. The operators' later versions may have anything.
   constexpr int64_t oldest = 7;
-  constexpr int64_t newest = 25;
+  constexpr int64_t newest = 27;
   if (file.opset() < oldest || file.opset() > newest) {
     throw pb::Unsupported(std::format(
         "its opset {} is not supported; export it with one from 11 to 23", file.opset()));

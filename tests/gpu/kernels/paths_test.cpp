@@ -164,6 +164,21 @@ TEST_CASE("an index counts from the end if it is negative, and gives NaN if it i
   }
 }
 
+TEST_CASE("a scatter to a row that does not exist gives NaN") {
+  Network network = embedded(2, 4);
+  network.describe = [](pb::Graph& g) {
+    const Node indices = g.reshape(g.input("input"), {-1});
+    const Node updates = g.parameter({2, 4}, Spec("updates").weights(pb::uniform(1)));
+    g.minimize(g.mean_loss(g.op("scatter", {g.constant({29, 4}, {1}), indices, updates})));
+  };
+  Backend gpu = emulated_gpu();
+  Session session(gpu, network);
+  session.set_field(0, {-29, 28});
+  CHECK(std::isfinite(session.train()));
+  session.set_field(0, {3, 29});
+  CHECK(std::isnan(session.train()));
+}
+
 TEST_CASE("batch axes that do not merge are multiplied in several calls or on copies") {
   // Heads that lie within each token, at an odd offset.
   const Network network = on_weight({2, 5, 3, 9}, [](pb::Graph& g, Node x) {

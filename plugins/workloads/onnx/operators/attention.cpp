@@ -9,8 +9,6 @@ namespace onnx_model {
 namespace {
 
 constexpr double hidden_score = -std::numeric_limits<double>::infinity();
-// Exporters hide a key by adding -10,000 or less to its score.
-constexpr double hiding_bias = -9000;
 
 class Attention {
  public:
@@ -117,17 +115,12 @@ class Attention {
     return reshape(y, {a.shape[0], a.shape[1], a.shape[2], b.shape[3]});
   }
 
-  // As they are, with the mask, capped, and after the softmax.
+  // As they are, capped, with the mask, and after the softmax.
   [[nodiscard]] Values stages_of_scores(double cap) const {
     const Value plain = product(q_, transpose(k_, {0, 1, 3, 2})) * scale_;
-    const Value masked = hiding(bias_ ? plain + bias_ : plain);
-    Value capped = masked;
-    if (cap > 0) {
-      // The cap must not bring back a key that a mask hides.
-      const Value is_hidden = apply("less", {masked - plain, builder_.scalar(hiding_bias)});
-      capped = apply("where", {is_hidden, masked, apply("tanh", {masked / cap}) * cap});
-    }
-    return {plain, masked, capped, builder_.op("softmax", {capped})};
+    const Value capped = cap > 0 ? apply("tanh", {plain / cap}) * cap : plain;
+    const Value masked = hiding(bias_ ? capped + bias_ : capped);
+    return {plain, capped, masked, builder_.op("softmax", {masked})};
   }
 
   Builder& builder_;

@@ -49,6 +49,7 @@ Values range_operator(Operation& op) {
   const double start = known_reals(as_scalar(op.input(0)), "its start")[0];
   const double limit = known_reals(as_scalar(op.input(1)), "its limit")[0];
   const double step = known_reals(as_scalar(op.input(2)), "its step")[0];
+  op.ignore("stash_type");  // the precision of a sum that is in fp64 here
   const double count = std::ceil((limit - start) / step);
   if (!std::isfinite(count)) {
     throw pb::Error("its bounds must be finite, and its step not 0");
