@@ -86,11 +86,14 @@ const std::map<std::string, Entry>& table() {
       {"normalize", entry<Normalize>},
       {"normalize_gradient", entry<NormalizeBackward>},
       {"reduce", entry<Reduce>},
+      {"resample", entry<Resample>},
       {"rotary", entry<Rotary>},
+      {"scatter", entry<Scatter>},
       {"scatter_add", entry<ScatterAdd>},
       {"softmax", entry<Softmax>},
       {"softmax_gradient", entry<SoftmaxBackward>},
       {"softmax_loss", entry<SoftmaxLoss>},
+      {"top_k", entry<TopK>},
       {"write_slice", entry<WriteSlice>},
   };
   return entries;
