@@ -65,10 +65,12 @@ def drops_at_random(folder, model):
 
 
 def caps_after_masking(node):
-    """Before 1.22 the standard capped masked scores, which let a query see hidden keys."""
+    """Before 1.22 the standard capped masked scores, which let a query see hidden keys. The
+    numbers of the stages that Attention can output changed with that order."""
     is_old = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 22)
-    caps = any(attribute.name == "softcap" for attribute in node.attribute)
-    return is_old and caps and any(node.input[3:4])
+    given = {attribute.name: attribute.i for attribute in node.attribute}
+    shows_order = "softcap" in given or given.get("qk_matmul_output_mode") == 1
+    return is_old and shows_order and any(node.input[3:4])
 
 
 def reason_to_leave_out(folder, model, claimed):
@@ -85,7 +87,7 @@ def reason_to_leave_out(folder, model, claimed):
     if drops_at_random(folder, model):
         return "a dropout mask from NumPy's random numbers"
     if any(map(caps_after_masking, nodes)):
-        return "Attention's soft cap after its mask, an order that ONNX 1.22 corrected"
+        return "Attention's mask before its soft cap, an order that ONNX 1.22 corrected"
     return None
 
 
