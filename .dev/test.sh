@@ -24,7 +24,8 @@ provide_torch() {
   key=$(sha256 <<<"${packages[*]} ${wheels[*]}")
   prefix=$CACHE/pytorch/${key:0:16}
   [[ -e $prefix/.complete ]] || create_environment "$prefix" "${packages[@]}" >&2 </dev/null
-  with_lock "$prefix" "$prefix/bin/python" -m pip install --quiet "${wheels[@]}" >&2 </dev/null ||
+  with_lock "$prefix" "$prefix/bin/python" -m pip install --quiet --root-user-action ignore \
+    "${wheels[@]}" </dev/null ||
     say "could not install ${wheels[*]}, so the test of exported models will be skipped"
   export PLUGBENCH_TORCH_PYTHON=$prefix/bin/python
 }
