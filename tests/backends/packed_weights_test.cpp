@@ -19,7 +19,7 @@ Network of_rows(int64_t rows, int64_t width,
           rows};
 }
 
-// Its weights are in both orders and of sizes that divide no panel, and one is three blocks deep.
+// Its weights are in both orders and of sizes that divide no panel, and one is deeper than a block.
 Network uneven_layers(int64_t rows) {
   return of_rows(rows, 21, [](pb::Graph& g, pb::Node x) {
     const pb::Node wide = g.gelu(g.linear(x, 779, "wide"));

@@ -20,7 +20,7 @@ class PackedProduct {
         left_stride_(op.a.strides()[0]),
         panel_(panel_floats()),
         panels_(divide_up(columns_, panel_)),
-        blocks_(divide_up(depth_, deepest_block)) {
+        blocks_(divide_up(depth_, deepest_block())) {
     choose_tasks(threads);
   }
 
@@ -49,8 +49,15 @@ class PackedProduct {
   }
 
  private:
-  static constexpr int64_t deepest_block = 384;
   static constexpr int64_t tallest_block = 256;
+
+  // A deeper block stores its sums less often. But it is narrower, so the left operand is read more
+  // often, which is cheap only while a task's rows stay in the second-level cache.
+  [[nodiscard]] int64_t deepest_block() const {
+    constexpr int64_t usual_depth = 384;
+    const bool rows_stay = std::min(rows_, tallest_block) * depth_ <= second_level_floats() * 2 / 3;
+    return rows_stay ? 2 * usual_depth : usual_depth;
+  }
 
   // Tries the ways to cut the result, by a rough cost for each step of the depth.
   void choose_tasks(int32_t threads) {

@@ -30,10 +30,9 @@ Table products() {
       row("linear with gelu and a sum", {5, 11},
           [](Graph& g, Node x) { return g.add(x, g.linear(g.gelu(g.linear(x, 19)), 11)); }),
       row(
-          "linear of rows that tiles do not divide, wider than a panel and deeper than a block",
-          {7, 5},
+          "linear of rows that tiles do not divide, and wider than a panel", {7, 5},
           [](Graph& g, Node x) {
-            return g.linear(g.gelu(g.linear(x, 389)), 17, Spec().transposed());
+            return g.linear(g.gelu(g.linear(x, 69)), 17, Spec().transposed());
           },
           1),
       row("linear with transposed weights", {5, 11},
