@@ -5,8 +5,8 @@
     load_scaling.py --nodes 2000 20000 --kinds chain weights --phase train
 
 The tensors are tiny, so the time is that of reading, compiling, tuning, verifying and writing the
-results. It is the CPU time of all processes, which other load on the machine changes little. Exits
-1 if a node costs over --most times as much in a graph as in the next smaller one.
+results. It is the CPU time of all processes. Exits 1 if a node costs over --most times as much in a
+graph as in the next smaller one. Run nothing else meanwhile: large graphs wait mostly for memory.
 """
 
 import argparse
