@@ -100,7 +100,8 @@ void convolve_tile(const Windows& windows, int64_t pixel, int64_t column, const 
         prefetch_results<Vectors>(windows, pixel + --cold_rows, column);
       }
       // Each line of a window lasts four rounds, in which all of the next tile's get their turn.
-      const float* const* next = table + Rows + at / 2 % pixels_ahead / 2 * 2;
+      const float* const* next =
+          table + Rows + static_cast<uint64_t>(at) / steps_in_round * 2 % pixels_ahead;
       prefetch_to_second_cache(next[0] + at);
       prefetch_to_second_cache(next[1] + at);
       HWY_UNROLL(4)
