@@ -24,3 +24,10 @@ add_replay(tcnn tools_exchange)
 set(tokens ${PROJECT_SOURCE_DIR}/plugins/datasets/tokens)
 add_replay(tokens base_system ${tokens}/other_formats.cpp ${tokens}/token_file.cpp)
 add_replay(ucf101 video_clips)
+
+if(TARGET onnx)
+  plugbench_add_test(fuzz_onnx parsers/onnx.cpp onnx_mutation.cpp onnx_replay_test.cpp
+    $<TARGET_OBJECTS:onnx> LIBRARIES onnx_schema oracle base_system)
+  cmake_path(REPLACE_FILENAME ONNX_SCHEMA backend/test/data/node OUTPUT_VARIABLE node_tests)
+  target_compile_definitions(fuzz_onnx_test PRIVATE ONNX_NODE_TESTS="${node_tests}")
+endif()

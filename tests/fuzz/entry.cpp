@@ -19,8 +19,6 @@ namespace {
 
 constexpr size_t stretch_bytes = size_t{1} << 17U;
 constexpr size_t inputs_for_each_stretch = 512;
-constexpr double most_cpu_seconds = 5;
-constexpr int64_t fixed_heap_bytes = int64_t{16} << 20U;
 // Gzip expands by up to 1032.
 constexpr int64_t heap_bytes_per_byte = 1100;
 
@@ -46,6 +44,7 @@ void parse_within_limits(std::string_view input) {
   fuzz::accepts(input);
   const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC;
   const int64_t peak_bytes = heap.peak_bytes;
+  const auto [most_cpu_seconds, fixed_heap_bytes] = fuzz::allowance();
   const std::string subject = std::to_string(input.size()) + " bytes took ";
   fuzz::require(seconds < most_cpu_seconds, subject + std::to_string(seconds) + " s");
   fuzz::require(peak_bytes < fixed_heap_bytes + heap_bytes_per_byte * std::ssize(input),
@@ -70,6 +69,10 @@ std::string stretched(std::string input, size_t seed) {
 }
 
 }  // namespace
+
+[[gnu::weak]] fuzz::Allowance fuzz::allowance() {
+  return {};
+}
 
 // NOLINTBEGIN(readability-identifier-naming): libFuzzer's names
 extern "C" int LLVMFuzzerInitialize(int* /*count*/, char*** /*arguments*/) {

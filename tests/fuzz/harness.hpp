@@ -17,6 +17,13 @@ std::vector<std::string> seeds();
 // False when the parser refuses the input with its own error. Any exception is a finding.
 bool accepts(std::string_view input);
 
+// What one input may cost. A harness defines this only if it needs more than the usual.
+struct Allowance {
+  double cpu_seconds = 5;
+  int64_t heap_bytes = int64_t{16} << 20U;  // beside those for each byte of the input
+};
+Allowance allowance();
+
 inline void require(bool holds, const std::string& broken_promise) {
   if (!holds) {
     throw std::logic_error(broken_promise);
