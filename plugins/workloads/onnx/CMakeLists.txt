@@ -26,6 +26,8 @@ plugbench_use_precompiled_header(onnx core_precompiled)
 if(NOT PLUGBENCH_SANITIZE)
   target_compile_options(onnx PRIVATE -fmath-errno) # as the precompiled header has it
 endif()
-file(GLOB importer RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+# In two units, since the operators need none of protobuf's headers.
 set_target_properties(onnx PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(${importer} PROPERTIES UNITY_GROUP importer)
+set_source_files_properties(${sources} PROPERTIES UNITY_GROUP importer)
+list(FILTER sources INCLUDE REGEX ^operators/)
+set_source_files_properties(${sources} PROPERTIES UNITY_GROUP operators)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <numeric>
 
 #include "core/base/text/number.hpp"
 #include "core/base/text/strings.hpp"

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 
+#include <algorithm>
 #include <boost/interprocess/file_mapping.hpp>
 #include <boost/interprocess/mapped_region.hpp>
 #include <cstring>
@@ -33,23 +34,28 @@ ModelFile::ModelFile(std::filesystem::path file) : path_(std::move(file)) {
   store_initializers();
 }
 
-void ModelFile::parse() {
+void check_outwardly(const std::filesystem::path& file) {
   std::error_code error;
-  const std::filesystem::file_status status = std::filesystem::status(path_, error);
+  const std::filesystem::file_status status = std::filesystem::status(file, error);
   if (error || !std::filesystem::is_regular_file(status)) {
     throw pb::Error(error ? "it cannot be read: " + error.message() : "it is not a regular file");
   }
-  const uint64_t bytes = std::filesystem::file_size(path_);
+  const uint64_t bytes = std::filesystem::file_size(file);
   if (bytes == 0) {
     throw pb::Error("it is empty");
   }
-  if (const std::string other = other_format_of(path_); !other.empty()) {
+  if (const std::string other = other_format_of(file); !other.empty()) {
     throw pb::Error("it is not an ONNX file: " + other);
   }
   if (bytes > INT32_MAX) {
     throw pb::Error(
         "it is not an ONNX file: one of 2 GiB or more keeps its weights in a data file");
   }
+}
+
+void ModelFile::parse() {
+  check_outwardly(path_);
+  const uint64_t bytes = std::filesystem::file_size(path_);
   if (const uint64_t free = plugbench::free_memory_bytes(); bytes > free) {
     throw pb::Error(std::format("reading it needs {} of memory, but only {} is free",
                                 plugbench::bytes_text(bytes), plugbench::bytes_text(free)),

@@ -1,6 +1,7 @@
 // An ONNX file, parsed and checked as far as that needs no shapes.
 #pragma once
 
+#include <array>
 #include <map>
 #include <unordered_map>
 
@@ -23,6 +24,9 @@ auto naming(const Subject& subject, const Body& body) {
     throw pb::Error(subject() + ": " + error.what(), error.status());
   }
 }
+
+// Throws pb::Error for what the size and the first bytes show to be no ONNX file. Reads no more.
+void check_outwardly(const std::filesystem::path& file);
 
 class ModelFile {
  public:

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "plugins/workloads/onnx/fields.hpp"
 #include "plugins/workloads/onnx/scope.hpp"

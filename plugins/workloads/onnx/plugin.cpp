@@ -33,7 +33,9 @@ std::optional<std::string> take_file(const std::string& path) {
   if (plugbench::lower_case(std::filesystem::path(path).extension().native()) != ".onnx") {
     return std::nullopt;
   }
-  return with_file(path, [](const ModelFile&) { return "{}"; });
+  // The host waits only so long for this, and a whole file may take longer to read.
+  naming([&] { return plugbench::printable(path); }, [&] { check_outwardly(path); });
+  return "{}";
 }
 
 std::string file_defaults(const std::string& path) {

@@ -1,8 +1,10 @@
 #include "plugins/workloads/onnx/value.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <format>
+#include <span>
 
 #include "core/base/text/units.hpp"
 #include "plugins/workloads/onnx/stored_tensor.hpp"
