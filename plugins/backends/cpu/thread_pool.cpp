@@ -31,7 +31,7 @@ struct alignas(64) Share {
   std::atomic<int64_t> stolen;
 
   // It looks first, so that a share that is spent stays in every cache.
-  bool claim(int64_t size) { return claimed < size && claimed++ < size; }
+  bool claim(int64_t size) { return claimed.load() < size && claimed.fetch_add(1) < size; }
 };
 
 void parallel_for(void* /*pool*/, int64_t count, PbTask task, void* closure) {
