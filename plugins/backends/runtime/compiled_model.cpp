@@ -77,6 +77,8 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
     return;
   }
   std::vector<Program*> programs;
+  programs.reserve(plans_.size());
+  programs.reserve(plans_.size());
   for (Plan& plan : plans_) {
     programs.push_back(&plan.program);
   }
