@@ -227,6 +227,7 @@ double step_quantile(std::span<const Repeat> repeats, double share) {
 void add_latencies(CaseResult& result) {
   for (const auto& [name, share] : {std::pair{p50_latency_key, 0.5}, {p99_latency_key, 0.99}}) {
     std::vector<double> own;
+    own.reserve(result.repeats.size());
     for (Repeat& repeat : result.repeats) {
       own.push_back(repeat.metrics[name] = step_quantile({&repeat, 1}, share));
     }
