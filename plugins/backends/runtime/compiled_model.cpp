@@ -78,7 +78,6 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
   }
   std::vector<Program*> programs;
   programs.reserve(plans_.size());
-  programs.reserve(plans_.size());
   for (Plan& plan : plans_) {
     programs.push_back(&plan.program);
   }
