@@ -61,6 +61,22 @@ class Inputs(OnnxCase):
         # Every row of the table is looked up, and the mask hides none.
         self.assertEqual(set(self.arrays_of(results[0])["y"].ravel()), set(TABLE.ravel()))
 
+    def test_time_is_not_taken_for_the_batch_and_a_fixed_batch_is_noted(self):
+        weights = {"w": np.ones((1, 4, 3), np.float32), "r": np.ones((1, 4, 4), np.float32)}
+        layer = node("RNN", ["x", "w", "r", "", "", "h"], ["y"], hidden_size=4)
+        first = {"h": (FLOAT, [1, 2, 4])}
+        lookup = [node("Gather", ["table", "ids"], ["x"]), layer]
+        table = weights | {"table": TABLE}
+        rows = [
+            (declaring([layer], "y", weights, x=(FLOAT, [5, 2, 3]), **first), (5, 1, 2, 4)),
+            (declaring(lookup, "y", table, ids=(INT64, ["T", "N"]), **first), (128, 1, 2, 4)),
+            (negating(["seq", "N", 4]), (128, 2, 4)),
+        ]
+        results = self.run_well([self.case(model) for model, _ in rows])
+        for result, (_, shape) in zip(results, rows, strict=True):
+            self.assertEqual(self.arrays_of(result)["y"].shape, shape)
+        self.assertRegex(str(results[0]["notes"]), "axis 1 of the input 'x'.* as 2 samples")
+
     def test_a_dataset_gives_the_fields_and_their_lengths(self):
         ids, mask = np.array([[6, 0, 2], [1, 1, 5]]), np.array([[1, 1, 0], [1, 0, 1]])
         values = np.arange(24.0).reshape(2, 3, 4)

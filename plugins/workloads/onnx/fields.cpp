@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 #include <numeric>
+#include <utility>
 
 #include "core/base/text/number.hpp"
 #include "core/base/text/strings.hpp"
@@ -123,6 +124,13 @@ class InputReader {
     const Value value = input.has_shape ? arranged(input, field) : field;
     reads_batch_ = reads_batch_ || !input.has_shape;
     check_lengths(input, value.shape);
+    // A fixed length has no name that could tell a batch from, say, the colours of one picture.
+    if (input.batch_axis && input.dimensions[*input.batch_axis].length && batch_ > 1 &&
+        !std::exchange(noted_batch_, true)) {
+      builder_.graph.note(std::format(
+          "axis {} of the input '{}', {}, is taken as the batch, so a step counts as {} samples",
+          *input.batch_axis, input.name, input.shape_text(), batch_));
+    }
     return cast(value, kind);
   }
 
@@ -225,6 +233,7 @@ class InputReader {
   Lengths& lengths_;
   int64_t batch_ = 1;
   bool reads_batch_ = false;
+  bool noted_batch_ = false;
 };
 
 std::string subject_of(const Declaration& input) {

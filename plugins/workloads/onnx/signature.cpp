@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <format>
+#include <ranges>
 
 #include "core/base/text/number.hpp"
 #include "core/base/text/printable.hpp"
@@ -16,10 +17,45 @@ bool is_named_batch(const Dimension& dimension) {
   return plugbench::lower_case(dimension.name).starts_with("batch");
 }
 
-// The first input's batch is its first axis, unless another is named so. Another input has one if
-// it names the same dimension, or if its first axis could be nothing else: exporters often give
-// each input's batch a name of its own.
-void find_batch_axes(Signature& signature, const Lengths& chosen) {
+bool is_named_sequence(const Dimension& dimension) {
+  return plugbench::lower_case(dimension.name).starts_with("seq");
+}
+
+// The values whose second axis a recurrent layer takes as its batch, as PyTorch's do by default.
+std::set<std::string_view> recurrent_operands(const onnx::GraphProto& graph) {
+  const std::set<std::string_view> recurrent{"GRU", "LSTM", "RNN"};
+  const std::set<std::string_view> keeping_axes{"Cast", "Dropout", "Identity", "MatMul", "Relu",
+                                                "Add",  "Mul",     "Slice",    "Tanh"};
+  std::set<std::string_view> names;
+  const Nodes nodes = needed_nodes(graph);
+  for (const onnx::NodeProto* node : std::views::reverse(nodes)) {
+    const auto add = [&](int input) {
+      if (input < node->input_size() && !node->input(input).empty()) {
+        names.insert(node->input(input));
+      }
+    };
+    const auto sets = [&](std::string_view name) {
+      return std::ranges::any_of(node->attribute(), [&](const onnx::AttributeProto& attribute) {
+        return attribute.name() == name && attribute.i() != 0;
+      });
+    };
+    const bool leads_there = names.contains(node->output(0));
+    if (recurrent.contains(node->op_type()) && !sets("layout")) {
+      std::ranges::for_each(std::array{0, 5, 6}, add);  // the sequence and the first states
+    } else if (leads_there && keeping_axes.contains(node->op_type())) {
+      add(0);
+    } else if (leads_there && node->op_type() == "Gather" && !sets("axis")) {
+      add(1);
+    }
+  }
+  return names;
+}
+
+// The first input's batch is its first axis, unless another is named so, or time comes first.
+// Another input has one if it names the same dimension, or if its first axis could be nothing else:
+// exporters often give each input's batch a name of its own.
+void find_batch_axes(Signature& signature, const ModelFile& file, const Lengths& chosen) {
+  const std::set<std::string_view> recurrent = recurrent_operands(file.graph());
   std::set<std::string> later_names;
   for (const Declaration& input : signature.inputs) {
     for (size_t axis = 1; axis < input.dimensions.size(); ++axis) {
@@ -34,7 +70,12 @@ void find_batch_axes(Signature& signature, const Lengths& chosen) {
     });
     if (named != all.end()) {
       input.batch_axis = named - all.begin();
-    } else if (all.empty() || all[0].length == 0 || chosen.contains(all[0].name)) {
+    } else if (all.size() > 1 && !chosen.contains(all[1].name) &&
+               (recurrent.contains(input.info->name()) ||
+                (batch == nullptr && is_named_sequence(all[0]) && !all[1].length))) {
+      input.batch_axis = 1;
+    } else if (all.empty() || all[0].length == 0 || chosen.contains(all[0].name) ||
+               is_named_sequence(all[0])) {
       continue;
     } else if (batch == nullptr || (all[0].length == batch->length &&
                                     (all[0].length || !later_names.contains(all[0].name)))) {
@@ -174,7 +215,7 @@ Signature::Signature(const ModelFile& file, const Lengths& chosen) {
   if (outputs.empty()) {
     throw pb::Error("its graph has no output");
   }
-  find_batch_axes(*this, chosen);
+  find_batch_axes(*this, file, chosen);
   find_tables(*this, file);
   check_chosen(*this, chosen);
 }
