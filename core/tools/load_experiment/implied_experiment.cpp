@@ -69,10 +69,16 @@ std::string name_from(const fs::path& path) {
     }
     throw Refusal(shown + " cannot be run" + failures);
   }
-  const std::string cause =
-      fs::is_directory(operand)
-          ? shown + " is a folder that no model takes; give an experiment file, or a model's folder"
-          : why_no_experiment(operand);
+  std::string cause;
+  if (fs::is_directory(operand)) {
+    cause =
+        shown + " is a folder that no model takes; give an experiment file, or a model's folder";
+  } else if (!failures.empty() && !is_absent(operand)) {
+    // It may well be that model's file, so its faults as an experiment would mislead.
+    cause = shown + " is no experiment file, and a model that might take it gave no answer";
+  } else {
+    cause = why_no_experiment(operand);
+  }
   throw NoModelTakesIt(cause +
                        (asked.empty()
                             ? "\nNo model here takes a file or a folder in its place."

@@ -107,6 +107,11 @@ TEST_CASE_FIXTURE(Takers, "a path that no model takes or that two take is explai
   program.home.write("it/takers", "first: hang");
   program.environment["PLUGBENCH_PROBE_SECONDS"] = "0.5";
   CHECK(contains(refusal("it"), "model 'first' could not be asked: it did not answer in time"));
+
+  program.home.write("large.bin", "first: hang\n" + std::string(2 << 20, '\x04'));
+  const std::string message = refusal("large.bin");
+  CHECK(contains(message, "a model that might take it gave no answer"));
+  CHECK_FALSE(contains(message, "1 MiB"));
 }
 
 TEST_CASE_FIXTURE(Takers, "no model is asked about an experiment file or in spite of a pin") {
