@@ -82,6 +82,17 @@ class Files(OnnxCase):
         for outputs in self.outputs_of_files(paths):
             np.testing.assert_allclose(outputs["y"], X["x"] @ WEIGHT, atol=1e-5)
 
+    def test_the_data_file_of_a_constant_is_part_of_the_fingerprint(self):
+        model = with_data_file("w.bin")
+        model.graph.node.insert(0, node("Constant", [], ["w"], value=model.graph.initializer.pop()))
+        case = self.case_of(model, X)
+
+        def fingerprint(weight):
+            self.write("w.bin", weight.tobytes())
+            return self.run_well([case])[0]["data"]["fingerprints"]["model.path"]
+
+        self.assertNotEqual(fingerprint(WEIGHT), fingerprint(-WEIGHT))
+
     def test_weights_that_start_alike_are_not_mistaken_for_one_another(self):
         weights = {name: np.zeros((40, 30), np.float32) for name in "abc"}
         weights["b"][-1] = 1

@@ -30,7 +30,9 @@ ModelFile::ModelFile(std::filesystem::path file) : path_(std::move(file)) {
   parse();
   for (const onnx::FunctionProto& function : model_.functions()) {
     functions_[{function.domain(), function.name(), function.overload()}] = &function;
+    store_external_tensors(function.node());
   }
+  store_external_tensors(graph().node());
   store_initializers();
 }
 
@@ -71,34 +73,60 @@ void ModelFile::parse() {
                       : "it is not an ONNX file");
 }
 
+bool ModelFile::store_if_supported(const onnx::TensorProto& tensor) {
+  try {
+    stored(tensor);
+    return true;
+  } catch (const pb::Error& error) {
+    if (error.status() != PB_UNSUPPORTED) {
+      throw;
+    }
+    return false;
+  }
+}
+
+// Their data files belong to the model's fingerprint too. Protobuf limits the depth of the graphs.
+void ModelFile::store_external_tensors(
+    const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes) {
+  const auto store = [this](const onnx::TensorProto& tensor) {
+    if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+      store_if_supported(tensor);
+    }
+  };
+  for (const onnx::NodeProto& node : nodes) {
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      store(attribute.t());
+      std::ranges::for_each(attribute.g().initializer(), store);
+      store_external_tensors(attribute.g().node());
+    }
+  }
+}
+
 // Protobuf copies each weight that the file itself holds, and does not say from where. The weights
 // are found again by their bytes, in one pass, so that they need not be in memory twice.
 void ModelFile::store_initializers() {
   constexpr size_t least_bytes = 4096;
   namespace mapping = boost::interprocess;
-  mapping::mapped_region region(mapping::file_mapping(path_.c_str(), mapping::read_only),
-                                mapping::read_only);
-  const auto* const start = static_cast<const char*>(region.get_address());
-  size_t searched = 0;
+  mapping::mapped_region rest(mapping::file_mapping(path_.c_str(), mapping::read_only),
+                              mapping::read_only);
+  size_t rest_offset = 0;
   for (onnx::TensorProto& tensor : *model_.mutable_graph()->mutable_initializer()) {
-    try {
-      stored(tensor);
-    } catch (const pb::Error& error) {
-      if (error.status() != PB_UNSUPPORTED) {
-        throw;
-      }
+    if (!store_if_supported(tensor)) {
       continue;
     }
-    const std::unique_ptr<const std::string> bytes(tensor.release_raw_data());
-    if (!bytes || bytes->size() < least_bytes ||
-        tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+    const bool is_raw = std::unique_ptr<std::string>(tensor.release_raw_data()) != nullptr;
+    StoredTensor& kept = *tensors_.at(&tensor);
+    const std::string_view bytes = kept.bytes_in_memory();
+    if (!is_raw || bytes.size() < least_bytes) {
       continue;
     }
-    if (const void* found =
-            memmem(start + searched, region.get_size() - searched, bytes->data(), bytes->size())) {
-      const size_t offset = static_cast<const char*>(found) - start;
-      tensors_.at(&tensor)->read_from(path_, offset);
-      searched = offset + bytes->size();
+    const auto* const start = static_cast<const char*>(rest.get_address());
+    if (const void* found = memmem(start, rest.get_size(), bytes.data(), bytes.size())) {
+      const size_t skipped = static_cast<const char*>(found) - start;
+      const size_t passed = skipped + bytes.size();
+      kept.read_from(path_, rest_offset + skipped);
+      // Its pages would count towards the peak of memory.
+      rest_offset += rest.shrink_by(passed, false) ? passed : 0;
     }
   }
   malloc_trim(0);

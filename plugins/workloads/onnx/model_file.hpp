@@ -38,13 +38,15 @@ class ModelFile {
   [[nodiscard]] int64_t opset() const { return standard_opset(model_.opset_import()); }
   // The model's own function that a node calls, or null.
   [[nodiscard]] const onnx::FunctionProto* function_of(const onnx::NodeProto& node) const;
-  // Those that its initializers lie in, besides the file itself.
+  // Those that its tensors lie in, besides the file itself.
   [[nodiscard]] std::vector<std::string> data_files() const;
   // For any tensor of this model.
   std::shared_ptr<const StoredTensor> stored(const onnx::TensorProto& tensor);
 
  private:
   void parse();
+  bool store_if_supported(const onnx::TensorProto& tensor);
+  void store_external_tensors(const google::protobuf::RepeatedPtrField<onnx::NodeProto>& nodes);
   void store_initializers();
 
   std::filesystem::path path_;

@@ -18,6 +18,7 @@ class StoredTensor {
   // Checks that all the values are there. Those of a data file are read only when asked for.
   StoredTensor(const onnx::TensorProto& tensor, const std::filesystem::path& model_file);
 
+  [[nodiscard]] std::string_view bytes_in_memory() const { return bytes_; }
   // Lets go of the values in memory, which that place in that file holds too.
   void read_from(std::filesystem::path file, uint64_t offset);
   // Empty for values in memory.
