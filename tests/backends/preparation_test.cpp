@@ -52,6 +52,16 @@ TEST_CASE("what was prepared follows the weights as they are written and trained
   }
 }
 
+TEST_CASE("what is prepared from a broadcast does not read the copy that each step makes of it") {
+  const Network network = around({4, 6}, [](Graph& g, Node x) {
+    const Node repeated = g.broadcast(trained(g, "row", {1, 6}), {6, 6});
+    x = g.matmul(x, repeated);
+    const Node table = g.op("tanh", {g.reshape(repeated, {36})}, "once");
+    return g.matmul(x, g.reshape(table, {6, 6}));
+  });
+  check_kernel("once", In::training, network);
+}
+
 TEST_CASE("a hook sees each timed kernel once, and none that prepares") {
   Backend cpu("cpu");
   Session session(cpu, with_prepared_table(), {.phase = PB_PHASE_INFER});

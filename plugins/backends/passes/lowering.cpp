@@ -196,7 +196,8 @@ Tensor Lowering::dense(size_t input, PbType type, Layout layout) {
                             pb::to_string(given.shape) + pb::to_string(given.strides()) +
                             pb::to_string(type) + std::to_string(static_cast<int>(layout));
     Tensor& copied = copies_[key];
-    if (!copied) {
+    // A copy that each step makes does not yet exist when the model is prepared.
+    if (!copied || (node().pass == Pass::prepare && !copied.constant)) {
       copied = fresh_copy(given, type, layout);
       emit_copy(given, copied);
     }
