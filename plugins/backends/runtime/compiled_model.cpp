@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <format>
+#include <set>
 
 #include "plugins/backends/passes/memory_plan.hpp"
 #include "plugins/backends/passes/passes.hpp"
@@ -38,6 +39,28 @@ Graph run_passes(Graph graph, const Formats& formats, const Device& device,
   graph = fuse_epilogues(training ? std::move(graph) : mark_prepared(std::move(graph)), has_kernel);
   return fuse_chains(training ? recompute_cheap_values(std::move(graph)) : std::move(graph),
                      has_kernel);
+}
+
+// Verification runs the steps that prepare among the timed ones, and so could not see this fault.
+void check_preparation_stands_alone(const Program& program) {
+  std::set<BufferId> timed;
+  for (const Step& step : program.steps) {
+    const auto* call = std::get_if<Call>(&step.work);
+    if (call == nullptr) {
+      continue;
+    }
+    const auto is_timed = [&](const Tensor& input) {
+      return input && timed.contains(input.buffer);
+    };
+    if (step.pass == Pass::prepare && std::ranges::any_of(call->inputs, is_timed)) {
+      throw in_step(step,
+                    pb::Error("it is prepared from a value that only a step computes; this is "
+                              "a fault in plugbench, which 'fusion: false' avoids"));
+    }
+    for (const Tensor& result : step.pass == Pass::prepare ? Tensors{} : call->results) {
+      timed.insert(result.buffer);
+    }
+  }
 }
 
 double bytes_moved(const Step& step) {
@@ -79,6 +102,7 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
   std::vector<Program*> programs;
   programs.reserve(plans_.size());
   for (Plan& plan : plans_) {
+    check_preparation_stands_alone(plan.program);
     programs.push_back(&plan.program);
   }
   mark_replaceable(programs, tensors_);
