@@ -121,8 +121,11 @@ class Reader:
                 options += ["--only" if option == "--only" else "--set", value]
             elif option == "--across":
                 self.require_key(value)
-        # A model's folder or hub name gives its experiment only once the model is there.
-        if words[0] in RUNS_AN_EXPERIMENT and ("/" not in words[1] or words[1].endswith(".yaml")):
+        # A model's file, folder or hub name gives its experiment only once the model is there.
+        if words[0] in RUNS_AN_EXPERIMENT and words[1].endswith(".onnx"):
+            text = f"model: {{type: onnx, path: {words[1]}}}"
+            self.plan(self.saved(Block("yaml", text), "any.yaml"), *options, can_run=False)
+        elif words[0] in RUNS_AN_EXPERIMENT and ("/" not in words[1] or words[1].endswith(".yaml")):
             self.plan(words[1], *options, can_run=False)
         elif options:
             self.plan(self.saved(Block("yaml", "model: fcn"), "any.yaml"), *options, can_run=False)

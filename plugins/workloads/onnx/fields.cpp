@@ -156,7 +156,7 @@ class InputReader {
     if (pb::element_count(shape) == 0) {
       return {};
     }
-    std::optional<pb::Error> absence;
+    std::string absence;
     for (const std::string& name : {input.name, is_alone_ ? "input" : input.name}) {
       try {
         return builder_.value_of(builder_.graph.input(name));
@@ -164,7 +164,7 @@ class InputReader {
         if (error.status() != PB_NOT_FOUND) {
           throw;
         }
-        absence = absence.value_or(error);
+        absence = absence.empty() ? error.what() : absence;
       }
     }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -174,7 +174,7 @@ class InputReader {
         return {};
       }
     }
-    throw pb::Error(absence.value().what());
+    throw pb::Error(absence);
   }
 
   Value arranged(const Declaration& input, const Value& field) {

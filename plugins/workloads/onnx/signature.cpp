@@ -70,7 +70,7 @@ void find_batch_axes(Signature& signature, const ModelFile& file, const Lengths&
     });
     if (named != all.end()) {
       input.batch_axis = named - all.begin();
-    } else if (all.size() > 1 && !chosen.contains(all[1].name) &&
+    } else if (all.size() > 1 && all[1].length != 0 && !chosen.contains(all[1].name) &&
                (recurrent.contains(input.info->name()) ||
                 (batch == nullptr && is_named_sequence(all[0]) && !all[1].length))) {
       input.batch_axis = 1;

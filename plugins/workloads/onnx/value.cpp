@@ -13,7 +13,7 @@ namespace onnx_model {
 namespace {
 
 int64_t saturated(double value) {
-  constexpr double largest = int64_t{1} << 62;
+  constexpr double largest = 0x1p62;
   if (std::isnan(value)) {
     throw pb::Error("an integer is not a number");
   }

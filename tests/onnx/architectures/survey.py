@@ -1,6 +1,6 @@
 """Runs the files that export.py made through plugbench, and lists the causes of failure.
 
-    export.py DIR && reference.py DIR && survey.py DIR --plugbench build/bin/plugbench
+    export.py DIR && run_onnxruntime.py DIR && survey.py DIR --plugbench build/bin/plugbench
 
 In the mode `agree`, each output must be within 1e-4 of its norm of ONNX Runtime's, or of PyTorch's
 where ONNX Runtime cannot run the file. `defaults` is `plugbench run FILE`, on synthetic inputs.
