@@ -123,7 +123,7 @@ TEST_CASE("a mask that comes with the batch reaches attention with no further ke
   CHECK(kernels.find("softmax:") == kernels.rfind("softmax:"));
   // One number for each key, and not for each query too.
   CHECK(attention_figure(network, &pb::KernelInfo::bytes) ==
-        (4 * (3 * 4 * tokens * 5) + 3 * tokens) * sizeof(float));
+        (4 * (tokens * 3 * 4 * 5) + 3 * tokens) * sizeof(float));
 }
 
 TEST_CASE("a constant mask that is causal, or hides nothing, is never read") {
@@ -133,7 +133,7 @@ TEST_CASE("a constant mask that is causal, or hides nothing, is never read") {
     check_attention(In::both_phases, network);
     return attention_figure(network, &pb::KernelInfo::bytes);
   };
-  constexpr double operand_bytes = 4 * (3 * 4 * tokens * 5) * sizeof(float);
+  constexpr double operand_bytes = 4 * (tokens * 3 * 4 * 5) * sizeof(float);
   CHECK(bytes_with([](Graph& g) { return as_numbers(g, triangle(g), lowest_float); }) ==
         operand_bytes);
   CHECK(bytes_with([](Graph& g) { return g.constant({3, 1, tokens, tokens}, {0}); }) ==

@@ -54,7 +54,7 @@ class Mutator {
 
   // Changes an element, adds one or drops one.
   template <class List, class Change>
-  void add_list(List& list, Change change) {
+  void add_list(List& list, const Change& change) {
     edits_.emplace_back([&list, change] { change(*list.Add()); });
     if (!list.empty()) {
       edits_.emplace_back([&list] { list.RemoveLast(); });

@@ -1,6 +1,7 @@
 """`phase: train` on a classifier, against gradient descent worked out with NumPy."""
 
 from onnx_case import OnnxCase, helper, model_of, np
+from transformer_case import PLUGINS
 
 node = helper.make_node
 RANDOM = np.random.default_rng(0)
@@ -73,3 +74,13 @@ class Training(OnnxCase):
         (result,) = self.run_cases([self.case(model, dataset={"type": "synthetic", "classes": 3})])
         self.assertEqual(result["status"], "unsupported")
         self.assertRegex(result["error"], "training needs a classifier.*'y'")
+
+    def test_the_plugin_passes_its_check(self):
+        model = classifier()
+        model.graph.input[0].CopyFrom(helper.make_tensor_value_info("x", 1, ["batch", 3]))
+        model.graph.output[0].CopyFrom(helper.make_tensor_value_info("y", 1, ["batch", 3]))
+        keys = [f"model.path={self.file_of(model)}", "phase=train"]
+        words = [word for key in keys for word in ("--set", key)]
+        done = self.call("plugin", "check", PLUGINS / "onnx.so", *words)
+        self.assertEqual(done.returncode, 0, done.stdout + done.stderr)
+        self.assertRegex(done.stdout, r"ok .*lifecycle.*repeatability")

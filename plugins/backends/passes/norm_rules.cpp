@@ -57,8 +57,8 @@ Value recognize_norm(Rebuilder& g, Value root) {
   const bool divides = g.of(divide, {bind(numerator), g.of(sqrt, {spread})})(root) ||
                        g.of(multiply, {bind(numerator), g.of(rsqrt, {spread})})(root);
   const double small = divides ? g.number(epsilon).value_or(-1) : -1;
-  if (!(small >= 0 && small <= 1) || !is_real(g.type(numerator)) ||
-      g.count(variance) == g.count(numerator)) {
+  const bool is_epsilon = small >= 0 && small <= 1;
+  if (!is_epsilon || !is_real(g.type(numerator)) || g.count(variance) == g.count(numerator)) {
     return {};
   }
   // An export may subtract the mean anew for each use.

@@ -388,6 +388,9 @@ TEST_CASE("every bundled plugin passes, but for datasets that lack their files")
         "model.weights=random", "model.path=" + config.parent_path().string()}}};
   std::istringstream names(BUNDLED_PLUGINS);
   for (std::string name; names >> name;) {
+    if (name == "onnx") {
+      continue;  // it needs a file, so tests/onnx checks it
+    }
     const Finished checked =
         check(program, bundled(name), settings.contains(name) ? settings.at(name) : Words());
     INFO(checked.out, checked.err);

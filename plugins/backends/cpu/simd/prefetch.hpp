@@ -11,7 +11,7 @@ inline void prefetch_to_second_cache(const void* address) {
 inline void prefetch_to_write(const void* address) {
 #if defined(__x86_64__)
   // The compilers give this only under a flag, though it is harmless on every x86-64.
-  asm volatile("prefetchw %a0" : : "p"(address));
+  asm volatile("prefetchw (%0)" : : "r"(address));
 #else
   __builtin_prefetch(address, 1);
 #endif
