@@ -110,6 +110,13 @@ class Files(OnnxCase):
             np.testing.assert_allclose(self.arrays_of(result)["y"], X["x"] @ halves, atol=1e-5)
             self.assertIn("tensors of float16", " ".join(result["notes"]))
 
+    def test_a_weight_that_holds_a_nan_is_refused_though_a_relu_could_hide_it(self):
+        feeds, weight = {"x": np.ones((1, 16, 4, 4), np.float32)}, np.ones((16, 16, 1, 1), "f")
+        weight[5, 3] = np.nan
+        nodes = [node("Conv", "xw", "c"), node("Relu", "c", "y")]
+        (error,) = self.errors_of((model_of(nodes, feeds, "y", constants={"w": weight}), feeds))
+        self.assertRegex(error, "weight 'w'.* holds a NaN")
+
     def test_nodes_may_be_out_of_order_unneeded_or_calls_of_functions(self):
         leaky = node("LeakyRelu", ["a"], ["b"])
         leaky.attribute.add(name="alpha", type=onnx.AttributeProto.FLOAT, ref_attr_name="slope")

@@ -83,6 +83,7 @@ void describe_network(pb::Graph graph, ModelFile& file, const Choices& choices) 
   const Signature signature(file, choices.lengths);
   Import import(file, graph);
   import.builder.trains = choices.trains;
+  import.builder.allows_nan = !choices.finite_outputs;
   Scope scope(import);
   Lengths lengths = choices.lengths;
   const Values inputs = read_inputs(import.builder, signature, lengths);

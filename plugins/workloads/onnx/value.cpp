@@ -174,8 +174,13 @@ pb::Node Builder::add_initializer(Initializer& initializer) {
   // A file may compute a value only to take its shape.
   const pb::Node node = graph.parameter(
       tensor->shape, pb::Spec(name).set("trained", is_trained).set("may_be_unused", true));
-  graph.load_weight(name, [tensor](int64_t first, int64_t length, float* values) {
-    tensor->read(first, {values, static_cast<size_t>(length)});
+  // A library's fused ReLU may turn a NaN into 0, and the outputs would then look healthy.
+  graph.load_weight(name, [tensor, allowed = allows_nan](int64_t first, int64_t length, float* to) {
+    const std::span values(to, static_cast<size_t>(length));
+    tensor->read(first, values);
+    if (!allowed && std::ranges::any_of(values, [](float value) { return std::isnan(value); })) {
+      throw pb::Error("it holds a NaN; if that is by design, set 'model.finite_outputs: false'");
+    }
   });
   return node;
 }

@@ -77,8 +77,9 @@ class Builder {
   void count_constants(int64_t elements);
 
   pb::Graph graph;
-  std::string layer;    // the name of the node that is being translated
-  bool trains = false;  // whether the case has `phase: train`
+  std::string layer;        // the name of the node that is being translated
+  bool trains = false;      // whether the case has `phase: train`
+  bool allows_nan = false;  // in weights
 
  private:
   static constexpr int64_t most_unrolled_steps = 500'000;
