@@ -40,6 +40,9 @@ int64_t axis_among(int64_t index, int64_t rank);
 // Throws for a negative length, and for more axes or elements than any tensor may have.
 void check_shape(const Shape& shape);
 
+// As an integer, clamped to within 2^62 of 0. Throws for a NaN.
+int64_t saturated(double value);
+
 // The most elements that a value may have to be computed, or written out, while a model loads.
 constexpr int64_t most_known_elements = int64_t{1} << 24;
 
