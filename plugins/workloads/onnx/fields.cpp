@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <format>
-#include <numeric>
 #include <utility>
 
 #include "core/base/text/number.hpp"
 #include "core/base/text/strings.hpp"
 #include "plugins/workloads/onnx/operation.hpp"
+#include "plugins/workloads/onnx/operators/tensor_functions.hpp"
 
 namespace onnx_model {
 namespace {
@@ -186,11 +186,7 @@ class InputReader {
     }
     if (input.batch_axis && field.rank() == rank) {
       reads_batch_ = true;
-      Shape order(rank);
-      std::iota(order.begin(), order.end(), 0);
-      std::rotate(order.begin(), order.begin() + 1,
-                  order.begin() + static_cast<int64_t>(*input.batch_axis) + 1);
-      return transpose(field, order);
+      return moved_axis(field, 0, static_cast<int64_t>(*input.batch_axis));
     }
     // One sample is the whole tensor.
     const Shape sample(field.shape.begin() + 1, field.shape.end());

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <format>
-#include <numeric>
 
 #include "core/base/text/printable.hpp"
 
@@ -42,12 +41,6 @@ std::string choice_of(Operation& node, std::string_view name,
   }
   throw pb::Error(std::format("its attribute '{}' is {}, but must be one of {}", name,
                               plugbench::in_quotes(given), all));
-}
-
-Shape axis_range(int64_t first, int64_t end) {
-  Shape axes(std::max<int64_t>(end - first, 0));
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
 }
 
 Shape shape_along(const Value& x, int64_t axis, int64_t length) {

@@ -16,8 +16,6 @@ void require_elements(const Value& input);
 std::string choice_of(Operation& node, std::string_view name,
                       std::initializer_list<std::string_view> choices);
 
-// The axes from `first` up to `end`.
-Shape axis_range(int64_t first, int64_t end);
 // The shape of `length` values that lie along one axis of `x`, and broadcast over the others.
 Shape shape_along(const Value& x, int64_t axis, int64_t length);
 

@@ -191,9 +191,7 @@ Values slice_operator(Operation& op) {
   Value x = op.input(0);
   const Shape starts = needed_list(op, "starts", 1);
   const Shape ends = needed_list(op, "ends", 2);
-  Shape leading(starts.size());
-  std::iota(leading.begin(), leading.end(), 0);
-  const Shape axes = op.integers_from("axes", 3).value_or(leading);
+  const Shape axes = op.integers_from("axes", 3).value_or(axis_range(0, std::ssize(starts)));
   const Shape steps = op.integers_from("steps", 4).value_or(Shape(starts.size(), 1));
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size()) {

@@ -30,6 +30,12 @@ Value places_along(Builder& builder, const Shape& shape, int64_t axis, double st
   return reshape(progression(builder, shape[axis], 0, step), upright);
 }
 
+Shape axis_range(int64_t first, int64_t end) {
+  Shape axes(std::max<int64_t>(end - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
 std::vector<bool> marked_axes(const Shape& axes, int64_t rank) {
   std::vector<bool> marked(rank);
   for (const int64_t given : axes) {
@@ -58,8 +64,7 @@ Value as_scalar(const Value& value) {
 }
 
 Value moved_axis(const Value& x, int64_t from, int64_t to) {
-  Shape order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
+  Shape order = axis_range(0, x.rank());
   std::erase(order, x.axis(from));
   order.insert(order.begin() + x.axis(to), x.axis(from));
   return transpose(x, order);

@@ -13,6 +13,8 @@ Value progression(Builder& builder, int64_t count, double first = 0, double step
 // The same from 0 for one axis of a shape, so that it broadcasts to that shape.
 Value places_along(Builder& builder, const Shape& shape, int64_t axis, double step = 1);
 
+// The axes from `first` up to `end`.
+Shape axis_range(int64_t first, int64_t end);
 // Whether each of `rank` axes is among these, which may count from the end but not repeat.
 std::vector<bool> marked_axes(const Shape& axes, int64_t rank);
 // The number of elements on the axes from `first` up to `end`.
