@@ -9,21 +9,25 @@ ahead. Exits 1 when a workload's first row falls short of the goal, or lacks a s
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from paced_peer import Failure, PacedPeer
 from ratio import EXPERIMENTS
 
 HERE = Path(__file__).resolve().parent
-SECONDS = 2
+SECONDS = 1
 GOAL = 1.2
-# Every row gets a pass before any gets the next, so that time runs out on the least telling.
-PASSES = (("graph", "eager"), ("compile_graph",), ("compile",))
+# Every row gets a mode before any gets the next, so that time runs out on the least telling.
+MODES = ("graph", "compile_graph", "eager", "compile")
 MOST_SECONDS_FOR_ONE = 150
 SMALL_INPUTS = {
     "vgg16": [3, 32, 32],
@@ -72,10 +76,6 @@ MORE_ROWS = (
     Workload("c3d", 10, "tf32"),
     Workload("vgg16", 64, "fp16"),
 )
-
-
-class Failure(Exception):
-    pass
 
 
 def output_of(command: list[str], log: Path, args: argparse.Namespace) -> str:
@@ -127,23 +127,18 @@ def time_plugbench(workload: Workload, args: argparse.Namespace, stem: Path) -> 
     return workload.batch / float(case["samples_per_second"]["mean"])
 
 
-def time_torch(workload: Workload, mode: str, args: argparse.Namespace, stem: Path) -> float:
-    """Each mode has a process of its own, because a capture that fails spoils its context."""
+def peer_command(workload: Workload, emulated: bool) -> list[str]:
     peer = "torch_transformers.py" if workload.name in TRANSFORMERS else "torch_peer.py"
-    command = [sys.executable, "-B", str(HERE / peer), workload.name, "--modes", mode]
+    command = [sys.executable, "-B", str(HERE / peer), workload.name]
     command += ["--batch", str(workload.batch), "--phase", workload.phase]
     if workload.name in TRANSFORMERS:
         command += ["--tokens", str(workload.tokens or 1)]
-        command += ["--new-tokens", "3" if args.emulated else str(NEW_TOKENS)]
-        command += ["--layers", "1"] if args.emulated else []
-    if args.emulated:
-        command += ["--seconds", "0"]
-    else:
-        command += ["--device", "cuda", "--precision", workload.precision]
-        command += ["--seconds", str(SECONDS)]
-    lines = output_of(command, stem.with_suffix(f".{mode}.log"), args).splitlines()
-    run = json.loads(next(line for line in lines if line.startswith('{"peer"')))
-    return workload.batch / float(run["samples_per_second"])
+        command += ["--new-tokens", "3" if emulated else str(NEW_TOKENS)]
+        command += ["--layers", "1"] if emulated else []
+    if emulated:
+        return [*command, "--seconds", "0"]
+    command += ["--device", "cuda", "--precision", workload.precision]
+    return [*command, "--seconds", str(SECONDS)]
 
 
 @dataclass
@@ -154,19 +149,38 @@ class Row:
     ours: float | None = None
     theirs: dict[str, float] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)
+    peer: PacedPeer | None = None
 
-    def add(self, modes: Sequence[str], args: argparse.Namespace) -> None:
-        stem = args.out / str(self.workload).replace(" ", "-")
-        if self.ours is None and "plugbench" not in self.failures:
-            try:
-                self.ours = time_plugbench(self.workload, args, stem)
-            except Failure as failure:
-                self.failures["plugbench"] = str(failure)
-        for mode in modes if self.ours else ():
-            try:
-                self.theirs[mode] = time_torch(self.workload, mode, args, stem)
-            except Failure as failure:
-                self.failures[mode] = str(failure)
+    def stem(self, args: argparse.Namespace) -> Path:
+        return Path(args.out, str(self.workload).replace(" ", "-"))
+
+    def time_ours(self, args: argparse.Namespace) -> None:
+        try:
+            self.ours = time_plugbench(self.workload, args, self.stem(args))
+        except Failure as failure:
+            self.failures["plugbench"] = str(failure)
+
+    def start_peer(self, modes: list[str], args: argparse.Namespace) -> None:
+        """Anew after a failure, because a capture that fails spoils its context."""
+        if self.peer is None:
+            log = self.stem(args).with_suffix(".torch.log")
+            self.peer = PacedPeer(peer_command(self.workload, args.emulated), modes, log, args.end)
+            self.follow_peer(modes[0], PacedPeer.wait)
+
+    def follow_peer(
+        self, mode: str, stage: Callable[[PacedPeer], float | None] = PacedPeer.advance
+    ) -> None:
+        try:
+            if self.peer and (rate := stage(self.peer)):
+                self.theirs[mode] = self.workload.batch / rate
+        except Failure as failure:
+            self.failures[mode] = str(failure)
+            self.stop_peer()
+
+    def stop_peer(self) -> None:
+        if self.peer:
+            self.peer.close()
+        self.peer = None
 
     def ratio(self) -> float:
         return min(self.theirs.values(), default=0) / (self.ours or 1)
@@ -179,16 +193,23 @@ class Row:
             )
         if self.ours and not emulated:
             parts.append(f"{self.ours * 1000:.3f} ms a step")
-        if self.theirs and not emulated:
-            bound = "at most " if len(self.theirs) < sum(map(len, PASSES)) else ""
+        if self.ours and self.theirs and not emulated:
+            bound = "at most " if len(self.theirs) < len(MODES) else ""
             modes = ", ".join(f"{mode} {each * 1000:.3f}" for mode, each in self.theirs.items())
             parts.append(f"{bound}{self.ratio():.2f}x PyTorch's fastest of {modes} ms")
         parts += [f"{side} not timed: {why}" for side, why in self.failures.items()]
         return f"{self.workload}: {'; '.join(parts)}"
 
 
+def report(row: Row, args: argparse.Namespace) -> None:
+    print(row.text(args.emulated), flush=True)
+    if args.summary:
+        with args.summary.open("a") as summary:
+            print(f"    {row.text(args.emulated)}", file=summary)
+
+
 def measure(workloads: Sequence[Workload], args: argparse.Namespace) -> list[Row]:
-    """Prints a row again after each pass, so that the last of its lines is the fullest."""
+    """Prints a row again after each mode, so that the last of its lines is the fullest."""
     rows = [
         Row(
             replace(workload, batch=1, tokens=min(workload.tokens, 9))
@@ -198,13 +219,22 @@ def measure(workloads: Sequence[Workload], args: argparse.Namespace) -> list[Row
         for workload in workloads
         if not args.only or workload.name in args.only
     ]
-    for modes in (("eager",),) if args.emulated else PASSES:
-        for row in rows:
-            row.add(modes, args)
-            print(row.text(args.emulated), flush=True)
-            if args.summary:
-                with args.summary.open("a") as summary:
-                    print(f"    {row.text(args.emulated)}", file=summary)
+    modes = ["eager"] if args.emulated else list(MODES)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for i, mode in enumerate(modes):
+            list(pool.map(partial(Row.start_peer, modes=modes[i:], args=args), rows))
+            # The other modes are built alone, since cuDNN times its algorithms in them.
+            if mode.startswith("compile"):
+                list(pool.map(partial(Row.follow_peer, mode=mode), rows))
+            for row in rows:
+                if i == 0:
+                    row.time_ours(args)
+                if not mode.startswith("compile"):
+                    row.follow_peer(mode)
+                row.follow_peer(mode)
+                report(row, args)
+    for row in rows:
+        row.stop_peer()
     return rows
 
 

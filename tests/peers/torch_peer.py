@@ -11,6 +11,7 @@ except for mlp and hashgrid, whose step also draws its coordinates and looks up 
 """
 
 import argparse
+import gc
 import itertools
 import json
 import math
@@ -170,12 +171,12 @@ def build(args: argparse.Namespace, mode: str) -> tuple[Step, int]:
             "conv1d": lambda: (nn.Conv1d(8, 100, 64, padding="same", bias=False), (8, 4000), 1),
             "fcn5": lambda: (stack([784, 2048, 4096, 1024, 10], nn.Sigmoid, True), (784,), 10),
         }
-        model, shape, classes = makers[args.workload]()
+        with device:
+            model, shape, classes = makers[args.workload]()
         # PyTorch's default initialiser lets deep gradients sink into denormals, which are slow.
         for parameter in model.parameters():
             if parameter.dim() > 1:
                 nn.init.kaiming_normal_(parameter)
-        model = model.to(device)
         x = torch.rand(batch, *shape, device=device)
         y = torch.randint(classes, (batch,), device=device)
         if mode != "eager" and x.dim() > 3:
@@ -243,6 +244,22 @@ def measure(step: Step, args: argparse.Namespace) -> float:
     return run(max(2, round(args.seconds / run(10 if on_gpu else 1))))
 
 
+def await_turn(args: argparse.Namespace) -> None:
+    """Under --paced, hands back the device's spare memory, says so, and waits for a line."""
+    if args.paced:
+        gc.collect()
+        torch.cuda.empty_cache()
+        print("waiting", flush=True)
+        input()
+
+
+def time_mode(step: Step, args: argparse.Namespace) -> float:
+    if args.paced:
+        step()  # compiles
+    await_turn(args)
+    return measure(step, args)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload", choices=WORKLOADS)
@@ -253,6 +270,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=["fp32", "tf32", "bf16", "fp16"], default="fp32")
     parser.add_argument("--width", type=int, default=128, help="mlp only")
     parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--paced", action="store_true", help="waits to build, and to time, a mode")
     args = parser.parse_args()
 
     torch.set_flush_denormal(True)
@@ -261,13 +279,15 @@ def main() -> None:
         args.precision == "tf32"
     )
     for mode in args.modes.split(","):
+        await_turn(args)
         torch.manual_seed(0)
         step, parameters = build(args, mode)
-        seconds = measure(step, args)
+        seconds = time_mode(step, args)
+        del step
         print(json.dumps({
             "peer": f"torch {torch.__version__}", "mode": mode, "workload": args.workload,
             "phase": args.phase, "batch_size": args.batch, "precision": args.precision,
-            "parameters": parameters, "step_seconds": round(seconds, 6),
+            "parameters": parameters, "step_seconds": round(seconds, 7),
             "samples_per_second": round(args.batch / seconds, 2),
             "peak_host_mib": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024,
         }), flush=True)  # fmt: skip

@@ -15,7 +15,7 @@ import torch
 import torch.nn.functional as F
 import transformers
 from torch import Tensor, nn
-from torch_peer import Step, captured, measure
+from torch_peer import Step, await_turn, captured, time_mode
 
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -42,7 +42,7 @@ def model_of(args: argparse.Namespace) -> nn.Module:
         model = transformers.ViTForImageClassification(
             transformers.ViTConfig(num_labels=1000, **steady, **layers)
         )
-    return model.to(args.device)
+    return model
 
 
 def random_tokens(args: argparse.Namespace) -> Tensor:
@@ -59,7 +59,8 @@ def compiled(function: Step, mode: str, args: argparse.Namespace) -> Step:
 
 
 def time_training(args: argparse.Namespace, mode: str) -> float:
-    model = model_of(args).train()
+    with torch.device(args.device):
+        model = model_of(args).train()
     if args.workload == "vit":
         inputs = torch.rand(args.batch, 3, 224, 224, device=args.device)
     else:
@@ -82,12 +83,13 @@ def time_training(args: argparse.Namespace, mode: str) -> float:
         optimizer.step()
         return loss.detach()
 
-    return measure(captured(train) if graphed else train, args)
+    return time_mode(captured(train) if graphed else train, args)
 
 
 @torch.no_grad()
 def time_generation(args: argparse.Namespace, mode: str) -> float:
-    model = model_of(args).to(HALF_TYPES.get(args.precision, torch.float32)).eval()
+    with torch.device(args.device):
+        model = model_of(args).to(HALF_TYPES.get(args.precision, torch.float32)).eval()
     prompts = random_tokens(args)
     cache = transformers.StaticCache(model.config, max_cache_len=args.tokens + args.new_tokens)
     token = prompts[:, :1].clone()
@@ -111,7 +113,7 @@ def time_generation(args: argparse.Namespace, mode: str) -> float:
     step = compiled(prefill if args.phase == "prefill" else decode, mode, args)
     step = captured(step) if mode.endswith("graph") else step
     if args.phase == "prefill":
-        return measure(step, args)
+        return time_mode(step, args)
 
     # Reading a token waits for the GPU.
     def seconds_per_token() -> float:
@@ -123,6 +125,8 @@ def time_generation(args: argparse.Namespace, mode: str) -> float:
         token.cpu()
         return (time.perf_counter() - start) / float(args.new_tokens - 1)
 
+    seconds_per_token()
+    await_turn(args)
     seconds_per_token()
     end = time.perf_counter() + args.seconds
     times = [seconds_per_token()]
@@ -143,16 +147,19 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--precision", choices=["fp32", "tf32", "bf16", "fp16"], default="fp32")
     parser.add_argument("--seconds", type=float, default=5)
+    parser.add_argument("--paced", action="store_true", help="waits to build, and to time, a mode")
     args = parser.parse_args()
 
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = (
         args.precision == "tf32"
     )
     for mode in args.modes.split(","):
+        await_turn(args)
         torch.manual_seed(0)
         seconds = (time_training if args.phase == "train" else time_generation)(args, mode)
         peer = f"torch {torch.__version__}, transformers {transformers.__version__}"
-        print(json.dumps({"peer": peer, "mode": mode, "samples_per_second": args.batch / seconds}))
+        run = {"peer": peer, "mode": mode, "samples_per_second": args.batch / seconds}
+        print(json.dumps(run), flush=True)
 
 
 if __name__ == "__main__":
