@@ -67,6 +67,15 @@ bool accepts(const engine::ConvBackwardWeights& op, const Target& target);
 bool accepts(const engine::Matmul& op, const Target& target);
 bool accepts(const engine::MaxPoolBackward& op, const Target& target);
 bool accepts(const engine::BatchNormBackward& op, const Target& target);
+inline bool accepts(const engine::ActivationBackward& op, const Target& /*target*/) {
+  return is_simple_activation(op.activation.kind);
+}
+inline bool accepts(const engine::NormalizeBackward& op, const Target& /*target*/) {
+  return !op.addend;
+}
+inline bool accepts(const engine::SoftmaxLoss& op, const Target& /*target*/) {
+  return op.padding == 0;
+}
 
 Candidates make_candidates(const engine::ConvForward& op, const Target& target);
 Candidates make_candidates(const engine::ConvBackwardData& op, const Target& target);

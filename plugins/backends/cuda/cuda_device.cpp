@@ -2,6 +2,7 @@
 
 #include <plugbench/draft/backend.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "plugins/backends/cuda/kernels/kernels.hpp"
@@ -28,6 +29,38 @@ void refuse_overruled(int32_t precision) {
       (std::string(forced) == "0") == (precision == PB_PRECISION_TF32)) {
     throw pb::Unsupported(std::string("NVIDIA_TF32_OVERRIDE=") + forced +
                           " may change the precision that was asked for; unset it");
+  }
+}
+
+// Before each task, the stream is told to follow the last nodes of those that the task waits for.
+void capture_tasks(cudaStream_t stream, const std::vector<engine::Task>& tasks) {
+#if CUDART_VERSION >= 13000
+  const auto set_last_nodes = cudaStreamUpdateCaptureDependencies;
+  const auto get_last_nodes = cudaStreamGetCaptureInfo;
+#else
+  const auto set_last_nodes = cudaStreamUpdateCaptureDependencies_v2;
+  const auto get_last_nodes = cudaStreamGetCaptureInfo_v3;
+#endif
+  std::vector<std::vector<cudaGraphNode_t>> last_nodes;
+  for (const engine::Task& task : tasks) {
+    std::vector<cudaGraphNode_t> awaited;
+    for (const size_t earlier : task.after) {
+      awaited.insert(awaited.end(), last_nodes[earlier].begin(), last_nodes[earlier].end());
+    }
+    // A task that queued nothing has handed on the nodes of others.
+    std::ranges::sort(awaited);
+    awaited.erase(std::ranges::unique(awaited).begin(), awaited.end());
+    check(set_last_nodes(stream, awaited.data(), nullptr, awaited.size(),
+                         cudaStreamSetCaptureDependencies),
+          "ordering a CUDA graph");
+    task.queue();
+    cudaStreamCaptureStatus status{};
+    const cudaGraphNode_t* nodes = nullptr;
+    const cudaGraphEdgeData* edges = nullptr;
+    size_t count = 0;
+    check(get_last_nodes(stream, &status, nullptr, nullptr, &nodes, &edges, &count),
+          "recording a CUDA graph ('cuda_graph: false' runs without one)");
+    last_nodes.emplace_back(nodes, nodes + count);
   }
 }
 
@@ -164,13 +197,13 @@ void CudaDevice::fetch_loss(const engine::StepBlock* block, double* loss) {
         "fetching the loss");
 }
 
-std::function<void()> CudaDevice::record(const std::function<void()>& work) {
+std::function<void()> CudaDevice::record(const std::vector<engine::Task>& tasks) {
   cudaStream_t compute = compute_.get();
   // Loader threads go on meanwhile, and a dataset may use CUDA for its own ends.
   check(cudaStreamBeginCapture(compute, cudaStreamCaptureModeThreadLocal), "starting a CUDA graph");
   std::exception_ptr failure;
   try {
-    work();
+    capture_tasks(compute, tasks);
   } catch (...) {
     failure = std::current_exception();
   }

@@ -50,7 +50,7 @@ class CudaDevice : public engine::Device, public Inventory {
                   bool training) override;
   void fetch_loss(const engine::StepBlock* block, double* loss) override;
   void queue_together(const std::function<void()>& work) override { gate_.hold(context_, work); }
-  [[nodiscard]] std::function<void()> record(const std::function<void()>& work) override;
+  [[nodiscard]] std::function<void()> record(const std::vector<engine::Task>& tasks) override;
 
  private:
   void drain() const noexcept;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "plugins/backends/cuda/cublas/pointwise_convolutions.hpp"
 #include "plugins/backends/cuda/kernels/attention.hpp"
 #include "plugins/backends/cuda/kernels/kernels.hpp"
 
@@ -18,15 +19,19 @@ bool accepts(const Op& /*op*/) {
 }
 
 bool accepts(const engine::ConvForward& op) {
-  return is_simple_activation(op.activation.kind) && !op.pool && !op.addend;
+  return is_simple_activation(op.activation.kind) && !op.pool && (!op.addend || as_product(op));
 }
 
 bool accepts(const engine::ConvBackwardData& op) {
-  return !op.epilogue.activation && !op.epilogue.pool && !op.addend;
+  return !op.epilogue.activation && !op.epilogue.pool && (!op.addend || as_product(op));
 }
 
 bool accepts(const engine::ConvBackwardWeights& op) {
   return !op.epilogue.activation && !op.epilogue.pool && !op.dbias;
+}
+
+bool accepts(const engine::ActivationBackward& op) {
+  return has_kernel_for(op);
 }
 
 bool accepts(const engine::Matmul& op) {
@@ -78,6 +83,24 @@ Entry through() {
           }};
 }
 
+template <class Op>
+Entry convolution() {
+  return {accepts_call<Op>,
+          [](const Call& call, const engine::Settings& settings, Libraries& libraries) {
+            const Op op = Op::of(call);
+            const std::optional<engine::Matmul> product = as_product(op);
+            engine::Candidates found;
+            if (!product || !product->addend) {
+              found = libraries.convolutions.candidates(op, settings);
+            }
+            if (product) {
+              std::ranges::move(libraries.products.candidates(*product, settings),
+                                std::back_inserter(found));
+            }
+            return found;
+          }};
+}
+
 Entry attention() {
   return {[](const Call& call, const engine::Settings& settings, Libraries& libraries) {
             const auto op = engine::Attention::of(call);
@@ -99,9 +122,9 @@ Entry attention_gradient() {
 
 const std::map<std::string, Entry>& kernel_table() {
   static const std::map<std::string, Entry> table{
-      {"conv", through<engine::ConvForward, &Libraries::convolutions>()},
-      {"conv_data_gradient", through<engine::ConvBackwardData, &Libraries::convolutions>()},
-      {"conv_weight_gradient", through<engine::ConvBackwardWeights, &Libraries::convolutions>()},
+      {"conv", convolution<engine::ConvForward>()},
+      {"conv_data_gradient", convolution<engine::ConvBackwardData>()},
+      {"conv_weight_gradient", convolution<engine::ConvBackwardWeights>()},
       {"matmul", through<engine::Matmul, &Libraries::products>()},
       {"attention", attention()},
       {"attention_gradient", attention_gradient()},

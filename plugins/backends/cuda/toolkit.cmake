@@ -39,15 +39,15 @@ if(NOT CMAKE_CUDA_HOST_COMPILER)
 endif()
 if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   # Machine code for each generation, and PTX for later ones. The kernels use nothing newer than
-  # sm_80, so one pass of the front end serves four targets, in half the time.
+  # sm_90, so one pass of the front end serves three targets.
   set(CMAKE_CUDA_ARCHITECTURES OFF)
   set(targets
     -gencode=arch=compute_75,code=sm_75
     -gencode=arch=compute_80,code=sm_80
-    -gencode=arch=compute_80,code=sm_90
-    -gencode=arch=compute_80,code=sm_100
-    -gencode=arch=compute_80,code=sm_120
-    -gencode=arch=compute_80,code=compute_80)
+    -gencode=arch=compute_90,code=sm_90
+    -gencode=arch=compute_90,code=sm_100
+    -gencode=arch=compute_90,code=sm_120
+    -gencode=arch=compute_90,code=compute_90)
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED ON)

@@ -70,6 +70,13 @@ struct Settings {
   bool fast_algorithms = true;
 };
 
+// A part of a recording. It waits only for the earlier parts that it names, so a device may run
+// others beside it.
+struct Task {
+  std::function<void()> queue;
+  std::vector<size_t> after;
+};
+
 class Device {
  public:
   Device() = default;
@@ -112,9 +119,9 @@ class Device {
   // Starts on what `work` queues only once all of it is queued, so that the time between two of its
   // events is the device's own.
   virtual void queue_together(const std::function<void()>& work) { work(); }
-  // Records what `work` queues, without running it, and returns a function that queues it all at
-  // once. Returns an empty function, without calling `work`, on a device that cannot.
-  [[nodiscard]] virtual std::function<void()> record(const std::function<void()>& /*work*/) {
+  // Records what the tasks queue, without running it, and returns a function that queues it all at
+  // once. Returns an empty function, without calling a task, on a device that cannot.
+  [[nodiscard]] virtual std::function<void()> record(const std::vector<Task>& /*tasks*/) {
     return {};
   }
 };

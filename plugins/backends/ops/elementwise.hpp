@@ -44,9 +44,10 @@ struct Elementwise {
   static Elementwise of(const Call& call);
 };
 
-// The op "activation_gradient", for a simple activation: dx = dy * slope(y), and dbias, in fp32, is
-// its sum in each channel. With no activation, y and dx are absent and dbias sums dy. The others
-// are dense, in the compute type and one layout, and dx may be at dy's address.
+// The op "activation_gradient": dx = dy * slope(y), and dbias, in fp32, is its sum in each channel.
+// y is the activation's output or input, as its table says. With no activation, y and dx are absent
+// and dbias sums dy. The others are dense, in the compute type and one layout, and dx may be at
+// dy's address.
 struct ActivationBackward {
   Activation activation;
   Tensor y, dy, dx, dbias;

@@ -17,7 +17,8 @@ class SoftmaxRows {
   explicit SoftmaxRows(const Operands& operands)
       : operands_(operands),
         rows_(operands.inputs[0].shape[0]),
-        classes_(operands.inputs[0].shape[1]),
+        columns_(operands.inputs[0].shape[1]),
+        classes_(columns_ - operands.attributes.integer("padding")),
         ignored_(operands.attributes.integer("ignored_label")) {
     const double counted =
         operands.inputs[2] ? operands.inputs[2][0].value : static_cast<double>(rows_);
@@ -43,16 +44,17 @@ class SoftmaxRows {
   }
 
   Estimate gradient(int64_t index) {
-    const int64_t row = index / classes_;
+    const int64_t row = index / columns_;
+    const int64_t column = index % columns_;
     const std::optional<int64_t> label = label_of(row);
-    if (!label) {
+    if (!label || column >= classes_) {
       return {};
     }
     const Estimate norm = norm_of(row);
     const double factor = share_ * operands_.state.loss_scale;
-    const double exponent = logit(row, index % classes_) - norm.value;
+    const double exponent = logit(row, column) - norm.value;
     const double probability = std::exp(exponent);
-    const double wanted = index % classes_ == *label ? 1 : 0;
+    const double wanted = column == *label ? 1 : 0;
     const double slack =
         probability > 0 ? probability * (norm.tolerance - few_units * exponent) : 0;
     return {factor * (probability - wanted), factor * (slack + few_units * wanted)};
@@ -60,7 +62,7 @@ class SoftmaxRows {
 
  private:
   [[nodiscard]] double logit(int64_t row, int64_t i) const {
-    return operands_.inputs[0][row * classes_ + i].value;
+    return operands_.inputs[0][row * columns_ + i].value;
   }
 
   // The logarithm of a row's denominator.
@@ -83,6 +85,7 @@ class SoftmaxRows {
 
   const Operands& operands_;
   int64_t rows_;
+  int64_t columns_;
   int64_t classes_;
   int64_t ignored_;
   double share_ = 0;
@@ -139,7 +142,8 @@ Values define_softmax_loss(Definition& definition) {
     const Value label = constant(definition, {}, {static_cast<double>(ignored)}, pb::int64);
     inputs[2] = sum(definition, apply(definition, Function::not_equal, {inputs[1], label}), {0});
   }
-  return {definition.add_loss("softmax_loss", inputs, Attributes().set("ignored_label", ignored),
+  return {definition.add_loss("softmax_loss", inputs,
+                              Attributes().set("ignored_label", ignored).set("padding", 0),
                               logits)};
 }
 
@@ -223,7 +227,8 @@ std::vector<Op> loss_ops() {
        .samples = label_samples,
        .ranges =
            [](const Call& call, std::vector<Range>& ranges) {
-             ranges[1] = {0, static_cast<double>(call.inputs[0].shape[1])};
+             ranges[1] = {0, static_cast<double>(call.inputs[0].shape[1] -
+                                                 call.attributes.integer("padding"))};
            }},
       {.name = "element_loss",
        .meaning = element_loss_meaning,
@@ -260,7 +265,8 @@ SoftmaxLoss SoftmaxLoss::of(const Call& call) {
           call.inputs[1],
           call.results[0],
           call.inputs[2],
-          call.attributes.integer("ignored_label")};
+          call.attributes.integer("ignored_label"),
+          call.attributes.integer("padding")};
 }
 
 ElementLoss ElementLoss::of(const Call& call) {

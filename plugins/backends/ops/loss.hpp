@@ -12,12 +12,14 @@ namespace engine {
 // present, it is one value in the exact type: the number of labels other than `ignored_label`. The
 // mean is then over those, or 0 if there is none, and the other rows have a gradient of 0. Any
 // other label that is no class is an error on the host, and must give NaN on a GPU. The gradient
-// may be at the logits' address.
+// may be at the logits' address. The last `padding` columns are no classes, and have a gradient
+// of 0.
 struct SoftmaxLoss {
   double weight;
   Tensor logits, labels, gradient;
   Tensor counted;
   int64_t ignored_label = 0;
+  int64_t padding = 0;
 
   static SoftmaxLoss of(const Call& call);
 };

@@ -44,7 +44,7 @@ Values expand_normalize(Builder& builder, const Node& node) {
   return {combined(builder, add, scaled, node.inputs[2]), center, inverse};
 }
 
-// The inputs are x, scale, mean, inverse_deviation and dy.
+// The inputs are x, scale, mean, inverse_deviation, dy and the addend.
 Values expand_normalize_gradient(Builder& builder, const Node& node) {
   using enum Function;
   const auto of = [&](Function function, Value a, Value b) {
@@ -58,7 +58,9 @@ Values expand_normalize_gradient(Builder& builder, const Node& node) {
   const Value along = of(multiply, normal, mean(builder, of(multiply, scaled, normal), {1}));
   const Value across = center ? mean(builder, scaled, {1}) : Value{};
   const Shape columns{builder.shape(dy)[1]};
-  return {of(multiply, of(subtract, of(subtract, scaled, across), along), inverse),
+  const Value dx = of(multiply, of(subtract, of(subtract, scaled, across), along), inverse);
+  const Value addend = node.inputs[5];
+  return {addend ? of(add, dx, reshape(builder, addend, builder.shape(dx))) : dx,
           sum_to_shape(builder, of(multiply, dy, normal), columns),
           sum_to_shape(builder, dy, columns)};
 }
@@ -67,11 +69,11 @@ void normalize_backward(Backward& back) {
   const Value x = back.input(0);
   const ValueType columns{{back.shape(x)[1]}, pb::float32};
   const Value center = back.node().results[1] ? back.result(1) : Value{};
-  const Values gradients = back.add("normalize_gradient",
-                                    {x, back.input(1), center, back.result(2), back.gradient()}, {},
-                                    {{back.shape(x), back.formats.compute},
-                                     back.wants(1) ? columns : ValueType{},
-                                     back.wants(2) ? columns : ValueType{}});
+  const Values gradients = back.add(
+      "normalize_gradient", {x, back.input(1), center, back.result(2), back.gradient(), {}}, {},
+      {{back.shape(x), back.formats.compute},
+       back.wants(1) ? columns : ValueType{},
+       back.wants(2) ? columns : ValueType{}});
   for (size_t i = 0; i < gradients.size(); ++i) {
     back.give(i, gradients[i]);
   }
@@ -147,8 +149,10 @@ std::vector<Op> normalize_ops() {
        .expand = expand_normalize_gradient,
        .place =
            [](Placement& to) {
+             const Tensor dy = to.dense(4, to.formats.compute);
+             const Tensor addend = to.dense(5, to.formats.compute);
              to.emit({to.dense(0, to.formats.compute), to.dense(1, pb::float32), to.view(2),
-                      to.view(3), to.dense(4, to.formats.compute)},
+                      to.view(3), dy, addend ? addend.reshaped(dy.shape) : addend},
                      {to.result(0), to.result(1), to.result(2)}, {4});
            },
        .result_names = {"the input's gradient", "the scale's gradient", "the shift's gradient"},
@@ -181,7 +185,8 @@ Normalize Normalize::of(const Call& call) {
 
 NormalizeBackward NormalizeBackward::of(const Call& call) {
   const Tensors& in = call.inputs;
-  return {in[0], in[1], in[2], in[3], in[4], call.results[0], call.results[1], call.results[2]};
+  return {in[0],           in[1],           in[2],           in[3], in[4],
+          call.results[0], call.results[1], call.results[2], in[5]};
 }
 
 }  // namespace engine

@@ -19,9 +19,10 @@ struct Normalize {
 };
 
 // The compound op "normalize_gradient". dscale and dshift are fp32, and either may be absent. dx
-// may be at dy's address.
+// may be at dy's address. Fusion may give it an addend to add to dx, which lies as dx does.
 struct NormalizeBackward {
   Tensor x, scale, mean, inverse_deviation, dy, dx, dscale, dshift;
+  Tensor addend;
 
   static NormalizeBackward of(const Call& call);
 };

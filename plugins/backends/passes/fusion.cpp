@@ -21,12 +21,18 @@ bool can_end_in_activation(const Node& node) {
          !activation_of(node.attributes);
 }
 
-// The simple activation whose gradient the node takes, from its inputs y and dy of one shape.
-Activation slope_in(const Graph& graph, const Node& node) {
+// The function whose gradient the node takes, from its inputs y and dy of one shape.
+Activation any_slope_in(const Graph& graph, const Node& node) {
   const Instruction instruction = instruction_in(node);
-  const bool matches = instruction.gradient && is_simple_activation(instruction.function) &&
-                       graph.type_of(node.inputs[0]).type == node.results[0].type;
+  const bool matches =
+      instruction.gradient && graph.type_of(node.inputs[0]).type == node.results[0].type;
   return matches ? Activation{instruction.function, instruction.parameter} : Activation{};
+}
+
+// The same, if it is a simple activation.
+Activation slope_in(const Graph& graph, const Node& node) {
+  const Activation activation = any_slope_in(graph, node);
+  return is_simple_activation(activation.kind) ? activation : Activation{};
 }
 
 bool is_plain_pool_gradient(const Node& node) {
@@ -73,17 +79,20 @@ void fold_activation(Rewriter& nodes, NodeId id) {
   nodes.redirect({id, 0}, x);
 }
 
+// Whether a term of a sum has its shape and type, and repeats no element.
+bool is_whole(const Rewriter& nodes, Value term, NodeId sum) {
+  const ValueType& given = nodes.graph.type_of(term);
+  const ValueType& result = nodes[sum].results[0];
+  return given.shape == result.shape && given.type == result.type &&
+         !nodes[term.node].is("broadcast");
+}
+
 // The addend is the last input of each of these ops. The fused node takes the place of the sum.
 void fold_addend(Rewriter& nodes, NodeId id) {
   if (instruction_in(nodes[id]).function != Function::add) {
     return;
   }
   const auto [earlier, later] = std::minmax(nodes[id].inputs[0], nodes[id].inputs[1]);
-  const ValueType sum = nodes[id].results[0];
-  const auto is_whole = [&](Value value) {
-    const ValueType& given = nodes.graph.type_of(value);
-    return given.shape == sum.shape && given.type == sum.type && !nodes[value.node].is("broadcast");
-  };
   for (const auto& [term, addend] : {std::pair(later, earlier), std::pair(earlier, later)}) {
     const Node& before = nodes[term.node];
     if (!can_end_in_activation(before) && !before.is("conv_data_gradient") &&
@@ -92,7 +101,8 @@ void fold_addend(Rewriter& nodes, NodeId id) {
     }
     Node fused = before;
     bool fits = term.result == 0 && !fused.inputs.back() && nodes.is_read_once(term) &&
-                is_whole(term) && is_whole(addend) && run_together(fused, nodes[id]) &&
+                is_whole(nodes, term, id) && is_whole(nodes, addend, id) &&
+                run_together(fused, nodes[id]) &&
                 !(fused.is("conv") && fused.attributes.has("pool_planes"));
     for (int32_t result = 1; fits && result < std::ssize(fused.results); ++result) {
       fits = nodes.can_wait_until({term.node, result}, id + 1);
@@ -147,7 +157,10 @@ void join_bias_gradient(Rewriter& nodes, NodeId id) {
     return;
   }
   const NodeId before = nodes[id].inputs[1].node;
-  const Activation activation = slope_in(nodes.graph, nodes[before]);
+  // Only simple activations go on into the gradients of convolutions and pools.
+  const Activation activation = nodes[id].attributes.boolean("last_axis")
+                                    ? any_slope_in(nodes.graph, nodes[before])
+                                    : slope_in(nodes.graph, nodes[before]);
   if (!activation) {
     return;
   }
@@ -159,6 +172,29 @@ void join_bias_gradient(Rewriter& nodes, NodeId id) {
     nodes.replace(before, std::move(fused));
     nodes.remove(id);
     nodes.redirect({id, 1}, {before, 1});
+  }
+}
+
+// A norm works on a matrix, so a reshape lies between its gradient and the sum with that of the
+// residual branch. The fused node takes the norm's place, and the sum's result is that reshape.
+void fold_into_norm_gradient(Rewriter& nodes, NodeId id) {
+  if (instruction_in(nodes[id]).function != Function::add) {
+    return;
+  }
+  const Value addend = std::ranges::min(nodes[id].inputs);
+  const Value term = std::ranges::max(nodes[id].inputs);
+  const Value dx = nodes[term.node].is("reshape") ? nodes[term.node].inputs[0] : term;
+  Node fused = nodes[dx.node];
+  if (!fused.is("normalize_gradient") || dx.result != 0 || fused.inputs.back() ||
+      addend.node >= dx.node || !nodes.is_read_once(term) || !nodes.is_read_once(dx) ||
+      !is_whole(nodes, term, id) || !is_whole(nodes, addend, id)) {
+    return;
+  }
+  fused.inputs.back() = addend;
+  if (nodes.has_kernel(fused)) {
+    nodes.replace(dx.node, std::move(fused));
+    nodes.remove(id);
+    nodes.redirect({id, 0}, term);
   }
 }
 
@@ -333,7 +369,7 @@ Graph fuse_epilogues(Graph graph, const HasKernel& has_kernel) {
   sweep({move_gradient_before_pool, join_bias_gradient});
   sweep({fold_pool, fold_into_conv_gradients});
   sweep({fold_into_pool_gradient, fold_into_batch_norm_gradient});
-  sweep({fold_addend, fold_activation});
+  sweep({fold_into_norm_gradient, fold_addend, fold_activation});
   return prune(std::move(graph));
 }
 

@@ -71,10 +71,27 @@ std::vector<Tenancy> find_tenancies(const Program& program, Buffers& buffers) {
   return tenancies;
 }
 
+void prolong(Tenancy& tenancy, const Program& program) {
+  constexpr size_t extra_steps = 8;
+  // A kernel on more than this fills a GPU by itself.
+  constexpr uint64_t most_small_bytes = uint64_t{4} << 20U;
+  if (tenancy.last_step >= program.steps.size()) {
+    return;
+  }
+  const bool goes_back =
+      program.phase == PB_PHASE_TRAIN && program.steps[tenancy.last_step].pass != Pass::forward;
+  if (goes_back || tenancy.bytes <= most_small_bytes) {
+    tenancy.last_step = std::min(tenancy.last_step + extra_steps, program.steps.size());
+  }
+}
+
 }  // namespace
 
-uint64_t plan_arena(const Program& program, Buffers& buffers) {
+uint64_t plan_arena(const Program& program, Buffers& buffers, bool overlaps_steps) {
   std::vector<Tenancy> tenancies = find_tenancies(program, buffers);
+  if (overlaps_steps) {
+    std::ranges::for_each(tenancies, [&](Tenancy& each) { prolong(each, program); });
+  }
   std::ranges::stable_sort(tenancies, std::greater<>(), &Tenancy::bytes);
   Occupancy occupancy(program.steps.size() + 1);
   // Every gap is tried for up to 2,048 tenancies. Beyond, all searches share a fixed effort.

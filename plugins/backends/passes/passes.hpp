@@ -38,9 +38,13 @@ Graph expand_missing(Graph graph, const Formats& formats, const HasKernel& has_k
                      bool training);
 // Adds the backward pass, which ends in a node "weight_gradient" for each weight that it reaches.
 Graph add_backward(Graph graph, const Formats& formats);
+struct HeadBlocks {
+  int64_t most_rows = INT64_MAX;
+  int64_t column_multiple = 1;  // to which rows of logits are padded, if they are badly aligned
+};
 // add_backward, but a head whose logits for each position go only into a loss is taken with that
-// loss and their gradients in blocks of at most so many rows. Only one block's logits then exist.
-Graph add_backward_in_blocks(Graph graph, const Formats& formats, int64_t most_rows);
+// loss and their gradients in blocks. Only one block's logits then exist.
+Graph add_backward_in_blocks(Graph graph, const Formats& formats, HeadBlocks blocks);
 // For inference: gives the pass `prepare` to what depends on weights and constants alone, as far as
 // its results are worth their memory.
 Graph mark_prepared(Graph graph);

@@ -13,6 +13,10 @@
 namespace engine {
 namespace {
 
+bool is_cpu(const Device& device) {
+  return device.context().device.type == PB_DEVICE_CPU;
+}
+
 // From the nodes that a phase needs to the nodes that the device will run.
 Graph run_passes(Graph graph, const Formats& formats, const Device& device,
                  const Settings& settings, bool fuses) {
@@ -27,9 +31,9 @@ Graph run_passes(Graph graph, const Formats& formats, const Device& device,
   graph = widen_masks(std::move(graph), formats, has_kernel);
   if (training) {
     // Enough rows to keep the device busy, and to dwarf each block's passes over the weight.
-    const int64_t head_rows = device.context().device.type == PB_DEVICE_CPU ? 512 : 8192;
+    const HeadBlocks blocks = is_cpu(device) ? HeadBlocks{512} : HeadBlocks{8192, 64};
     graph = add_backward_in_blocks(expand_missing(std::move(graph), formats, has_kernel, true),
-                                   formats, fuses ? head_rows : INT64_MAX);
+                                   formats, fuses ? blocks : HeadBlocks{});
   }
   graph = expand_missing(prune(std::move(graph)), formats, has_kernel, false);
   graph = prune(fold_constants(std::move(graph), formats));
@@ -37,7 +41,9 @@ Graph run_passes(Graph graph, const Formats& formats, const Device& device,
     return graph;
   }
   graph = fuse_epilogues(training ? std::move(graph) : mark_prepared(std::move(graph)), has_kernel);
-  return fuse_chains(training ? recompute_cheap_values(std::move(graph)) : std::move(graph),
+  // A GPU's products are so fast that the further passes over memory would show in the step.
+  const bool recomputes = training && is_cpu(device);
+  return fuse_chains(recomputes ? recompute_cheap_values(std::move(graph)) : std::move(graph),
                      has_kernel);
 }
 
@@ -185,7 +191,8 @@ void CompiledModel::plan_memory() {
   arena_bytes_ = 0;
   // Only one program runs at a time, so they share the arena.
   for (const Plan& plan : plans_) {
-    arena_bytes_ = std::max(arena_bytes_, plan_arena(plan.program, tensors_.buffers));
+    arena_bytes_ = std::max(
+        arena_bytes_, plan_arena(plan.program, tensors_.buffers, replays_ && !is_cpu(device_)));
   }
 }
 

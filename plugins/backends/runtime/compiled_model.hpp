@@ -61,7 +61,8 @@ class CompiledModel {
   // The steps from `first` up to, and without, `last`. Only a runner is given those that prepare.
   void run_part(const Plan& plan, size_t first, size_t last, const Runner& runner = {},
                 const PbHook* hook = nullptr);
-  // Both are empty on a device that cannot record.
+  // All are empty on a device that cannot record.
+  [[nodiscard]] std::function<void()> record_stretch(const Plan& plan, size_t first, size_t last);
   [[nodiscard]] std::function<void()> record_part(const Plan& plan, size_t first, size_t last);
   [[nodiscard]] Stages record(const Plan& plan);
 

@@ -1,5 +1,6 @@
 // How a compiled model runs a step: a kernel at a time, or from recordings.
 #include "plugins/backends/runtime/compiled_model.hpp"
+#include "plugins/backends/runtime/dependencies.hpp"
 
 namespace engine {
 
@@ -50,6 +51,21 @@ void CompiledModel::run_part(const Plan& plan, size_t first, size_t last, const 
   }
 }
 
+std::function<void()> CompiledModel::record_stretch(const Plan& plan, size_t first, size_t last) {
+  std::vector<const Step*> steps;
+  std::vector<Task> tasks;
+  for (size_t i = first; i < last; ++i) {
+    if (plan.program.steps[i].pass != Pass::prepare) {
+      steps.push_back(&plan.program.steps[i]);
+      tasks.push_back({[this, &plan, i] { run_part(plan, i, i + 1); }});
+    }
+  }
+  for (size_t i = 0; std::vector<size_t>& after : dependencies_of(steps, frame())) {
+    tasks[i++].after = std::move(after);
+  }
+  return device_.record(tasks);
+}
+
 // The host times each exchange between replicas with events of its own, so those steps are run
 // anew each time, and each stretch between them is a recording.
 std::function<void()> CompiledModel::record_part(const Plan& plan, size_t first, size_t last) {
@@ -59,8 +75,9 @@ std::function<void()> CompiledModel::record_part(const Plan& plan, size_t first,
     while (end < last && exchanges(end) == exchanges(start)) {
       ++end;
     }
-    const std::function<void()> part = [this, &plan, start, end] { run_part(plan, start, end); };
-    if (!parts.emplace_back(exchanges(start) ? part : device_.record(part))) {
+    if (exchanges(start)) {
+      parts.emplace_back([this, &plan, start, end] { run_part(plan, start, end); });
+    } else if (!parts.emplace_back(record_stretch(plan, start, end))) {
       return {};
     }
   }

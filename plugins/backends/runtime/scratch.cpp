@@ -14,6 +14,8 @@ namespace {
 
 constexpr double seconds_for_each = 0.05;
 constexpr int most_runs = 10;
+constexpr double least_timed_seconds = 100e-6;
+constexpr double most_copies = 16;
 // A host's first run pays for little but cold caches, so one that is this far behind is its last.
 constexpr double hopeless = 1.3;
 
@@ -108,6 +110,8 @@ double Scratch::fastest_run(const std::function<void()>& run,
   };
   // The first run may load or generate code, so it does not count towards the time allowed.
   double best = never;
+  std::function<void()> timed = run;
+  size_t copies = 1;
   if (device_.context().device.type == PB_DEVICE_CPU) {
     best = time(run);
     if (best > std::max(hopeless * to_beat, seconds_for_each)) {
@@ -115,13 +119,20 @@ double Scratch::fastest_run(const std::function<void()>& run,
     }
   } else {
     run();
+    // A short kernel follows itself, as others do in a step, or the events around it would hide
+    // its time.
+    copies = static_cast<size_t>(std::clamp(least_timed_seconds / time(run), 1.0, most_copies));
+    // A kernel that cannot be recorded fails here, and not in the middle of a case.
+    timed = device_.record({{[&] {
+      for (size_t copy = 0; copy < copies; ++copy) {
+        run();
+      }
+    }}});
   }
-  // As in a step. A kernel that cannot be recorded fails here, and not in the middle of a case.
-  const std::function<void()> replay = device_.record(run);
   double spent = 0;
   for (int runs = 1; runs < most_runs && spent < seconds_for_each; ++runs) {
-    const double seconds = time(replay ? replay : run);
-    best = std::min(best, seconds);
+    const double seconds = time(timed);
+    best = std::min(best, seconds / static_cast<double>(copies));
     spent += seconds;
   }
   return best;

@@ -5,6 +5,7 @@
 #include "tests/backends/op_table.hpp"
 #include "tests/backends/tiny_decoder.hpp"
 #include "tests/gpu/device/attention_cases.hpp"
+#include "tests/gpu/device/kernel_cases.hpp"
 #include "tests/gpu/device/real_gpu.hpp"
 
 using namespace testing;
@@ -83,6 +84,29 @@ TEST_CASE("graph replay gives the losses of eager steps in fp16") {
       CHECK(replaying.train(step) == doctest::Approx(stepping.train(step)).epsilon(0x1p-10));
     }
   });
+}
+
+TEST_CASE("graph replay with steps side by side gives the bits of eager steps") {
+  on_gpu(PB_PRECISION_FP16, [](Backend& gpu) {
+    for (const int64_t tokens : {5, 20'000}) {
+      Setup setup{.precision = PB_PRECISION_FP16, .flags = eager, .optimizer = adam(1e-2)};
+      const Tensors expected = weights_after_updates(gpu, tokens, setup);
+      setup.flags = replayed;
+      CHECK((weights_after_updates(gpu, tokens, setup) == expected));
+    }
+  });
+}
+
+TEST_CASE("large kernels agree with the reference") {
+  for (const int32_t precision : {PB_PRECISION_FP32, PB_PRECISION_BF16, PB_PRECISION_FP16}) {
+    on_gpu(precision, [=](Backend& gpu) {
+      for (const KernelCase& each : kernel_cases()) {
+        INFO(each.kernel, " in precision ", precision);
+        CHECK(compare_step(gpu, each.network,
+                           {.precision = precision, .flags = replayed, .phase = each.phase}) == "");
+      }
+    });
+  }
 }
 
 TEST_CASE("every candidate agrees with the reference in fp32 and tf32") {

@@ -13,7 +13,21 @@ bool within(dim3 extent, dim3 limit) {
          extent.y <= limit.y && extent.z <= limit.z;
 }
 
+int64_t size_of(dim3 extent) {
+  return int64_t{extent.x} * extent.y * extent.z;
+}
+
 }  // namespace
+
+int64_t emulator::dependency_waits = 0;
+
+// The source was compiled for any GPU, so it has all that the newest kernels use.
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, const void* /*function*/) {
+  return enter([&](Gpu& /*gpu*/) {
+    *attributes = {};
+    attributes->ptxVersion = 90;
+  });
+}
 
 cudaError_t cudaFuncSetAttribute(const void* function, cudaFuncAttribute attribute, int value) {
   return enter([&](Gpu& gpu) {
@@ -36,15 +50,22 @@ cudaError_t emulator::launch(const cudaLaunchConfig_t& config, Kernel kernel,
     require(config.dynamicSmemBytes <=
                 gpu.shared_limits.try_emplace(kernel.function, default_shared_bytes).first->second,
             "dynamic shared memory over 48 KiB needs cudaFuncSetAttribute");
-    require(config.numAttrs == 0, "the attributes of a launch are not emulated");
+    const bool starts_early = config.numAttrs > 0;
+    require(
+        !starts_early || (config.numAttrs == 1 &&
+                          config.attrs->id == cudaLaunchAttributeProgrammaticStreamSerialization),
+        "of a launch's attributes, only the programmatic dependency is emulated");
     for (const void* pointer : pointers) {
       require(pointer == nullptr || gpu.memory.is_device(pointer, 0) ||
                   gpu.memory.is_pinned(pointer, 0),
               "a kernel's argument points to neither device nor pinned memory");
     }
-    return enqueue(config.stream,
-                   [config, kernel = std::move(kernel), reversed = gpu.settings.reversed] {
-                     run_grid(config, kernel, reversed);
-                   });
+    return enqueue(
+        config.stream, [=, kernel = std::move(kernel), reversed = gpu.settings.reversed] {
+          dependency_waits = 0;
+          run_grid(config, kernel, reversed);
+          require(!starts_early || dependency_waits == size_of(config.gridDim) * size_of(block),
+                  "a thread that may start early does not wait for the kernel before it");
+        });
   });
 }

@@ -1,4 +1,5 @@
 // The runtime's entry points for streams, events and graphs.
+#include <set>
 #include <utility>
 
 #include "tests/gpu/emulator/gpu.hpp"
@@ -13,6 +14,14 @@ Stream& uncaptured(Gpu& gpu, cudaStream_t handle, const std::string& call) {
     throw Violation(call + " during a capture of its stream");
   }
   return stream;
+}
+
+Stream::Capture& capture_of(Gpu& gpu, cudaStream_t handle) {
+  std::optional<Stream::Capture>& capture = gpu.stream(handle).capture;
+  if (!capture) {
+    throw Violation("the dependencies of a stream that is not being captured");
+  }
+  return *capture;
 }
 
 }  // namespace
@@ -87,6 +96,35 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
   });
 }
 
+#if CUDART_VERSION < 13000
+#define cudaStreamUpdateCaptureDependencies cudaStreamUpdateCaptureDependencies_v2
+#undef cudaStreamGetCaptureInfo
+#define cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v3
+#endif
+
+cudaError_t cudaStreamUpdateCaptureDependencies(cudaStream_t stream, cudaGraphNode_t* nodes,
+                                                const cudaGraphEdgeData* edges, size_t count,
+                                                unsigned flags) {
+  return enter([&](Gpu& gpu) {
+    require(edges == nullptr && flags == cudaStreamSetCaptureDependencies,
+            "only the replacing of plain dependencies is emulated");
+    require(std::set(nodes, nodes + count).size() == count, "a dependency is given twice");
+    capture_of(gpu, stream).last_nodes.assign(nodes, nodes + count);
+  });
+}
+
+cudaError_t cudaStreamGetCaptureInfo(cudaStream_t stream, cudaStreamCaptureStatus* status,
+                                     unsigned long long* /*id*/, cudaGraph_t* /*graph*/,
+                                     const cudaGraphNode_t** nodes,
+                                     const cudaGraphEdgeData** /*edges*/, size_t* count) {
+  return enter([&](Gpu& gpu) {
+    const Stream::Capture& capture = capture_of(gpu, stream);
+    *status = cudaStreamCaptureStatusActive;
+    *nodes = capture.last_nodes.data();
+    *count = capture.last_nodes.size();
+  });
+}
+
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   *graph = nullptr;
   return enter<true>([&](Gpu& gpu) {
@@ -125,8 +163,8 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
     Stream& queue = uncaptured(gpu, stream, "a graph's launch");
     const std::shared_ptr<Graph>& graph = gpu.executables.at(executable);
     ++gpu.counts.graph_launches;
-    for (size_t node = 0; node < graph->size(); ++node) {
-      queue.add([graph, node] { (*graph)[node](); });
+    for (const size_t node : reckless_order(*graph)) {
+      queue.add([graph, node] { (*graph)[node].work(); });
     }
   });
 }

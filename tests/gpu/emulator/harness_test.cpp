@@ -4,6 +4,7 @@
 #include <cmath>
 #include <plugbench/cuda.hpp>
 
+#include "plugins/backends/cuda/kernels/launch.cuh"
 #include "tests/gpu/emulator/fresh_gpu.hpp"
 
 using namespace testing;
@@ -57,6 +58,12 @@ __global__ void copy_wide(const float* source, float* target) {
 }
 
 __global__ void do_nothing() {}
+
+__global__ void await_in_first_threads(unsigned count) {
+  if (threadIdx.x < count) {
+    gpu::await_previous_kernel();
+  }
+}
 
 __global__ void leave_before_a_barrier() {
   if (threadIdx.x != 7) {
@@ -148,4 +155,16 @@ TEST_CASE("a misaligned wide load or store ends the process") {
   CHECK(survives(4, 8));
   CHECK_FALSE(survives(2, 8));
   CHECK_FALSE(survives(4, 10));
+}
+
+TEST_CASE("each thread of a kernel that may start early must wait for the one before") {
+  const auto status_with = [](unsigned waiting) {
+    const FreshGpu fresh;
+    PbContext context{};
+    context.stream = fresh.stream;
+    gpu::queue_kernel(context, await_in_first_threads, {dim3(2), dim3(32)}, waiting);
+    return cudaStreamSynchronize(fresh.stream);
+  };
+  CHECK(status_with(32) == cudaSuccess);
+  CHECK(refused(status_with(31), "does not wait for the kernel before it"));
 }

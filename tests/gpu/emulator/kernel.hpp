@@ -21,6 +21,8 @@ namespace emulator {
 
 // By all the threads of this process's kernels so far.
 extern int64_t atomic_operations;
+// By those of the kernel that is running, for the kernel before it.
+extern int64_t dependency_waits;
 
 struct Kernel {
   const void* function;

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "tests/gpu/emulator/fresh_gpu.hpp"
+#include "tests/gpu/emulator/streams.hpp"
 
 using namespace testing;
 using emulator::enqueue;
@@ -106,6 +107,15 @@ TEST_CASE("a capture runs nothing and each replay runs it all") {
   must(cudaGraphLaunch(executable, gpu.stream));
   must(cudaDeviceSynchronize());
   CHECK(runs == 2);
+}
+
+TEST_CASE("a graph runs each node as early as its dependencies allow") {
+  std::string order;
+  const emulator::Graph graph{{}, {{}, {0}}, {}, {{}, {0}}, {{}, {1, 2}}};
+  for (const size_t node : emulator::reckless_order(graph)) {
+    order += std::to_string(node);
+  }
+  CHECK(order == "20314");
 }
 
 TEST_CASE("a capture refuses allocations and waits and the default stream") {

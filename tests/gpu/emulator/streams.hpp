@@ -14,7 +14,11 @@
 namespace emulator {
 
 using Work = std::function<void()>;
-using Graph = std::vector<Work>;
+struct Node {
+  Work work;
+  std::vector<size_t> after;  // earlier nodes
+};
+using Graph = std::vector<Node>;
 struct Stream;
 
 // The point at which a stream has finished so many items.
@@ -34,6 +38,8 @@ struct Stream : std::enable_shared_from_this<Stream> {
     Graph graph;
     cudaStreamCaptureMode mode;
     std::thread::id thread;
+    // Those that the next node will wait for. A handle is one more than its node's index.
+    std::vector<cudaGraphNode_t> last_nodes;
   };
 
   // Into the graph, during a capture.
@@ -53,6 +59,9 @@ struct Event {
   Mark mark;
   std::shared_ptr<Time> time;
 };
+
+// Of the nodes that are ready, the last comes first, so that a missing dependency shows.
+std::vector<size_t> reckless_order(const Graph& graph);
 
 void run_until(const Mark& mark, Schedule schedule, const std::vector<Stream*>& streams);
 

@@ -95,5 +95,5 @@ TEST_CASE("the launches and bytes of VGG16 and C3D") {
 
 TEST_CASE("the launches and bytes of ResNet-50") {
   CHECK(counts_of(bundled("resnet50", "resnet50", {3, 224, 224}, 1000, 16), PB_PRECISION_BF16,
-                  sgd(0.01, 0.9, emulated_plugins())) == "418 launches, 5674 MB");
+                  sgd(0.01, 0.9, emulated_plugins())) == "403 launches, 5328 MB");
 }

@@ -5,6 +5,7 @@
 
 #include "tests/backends/agreement.hpp"
 #include "tests/backends/op_table.hpp"
+#include "tests/gpu/device/kernel_cases.hpp"
 #include "tests/gpu/emulated/emulated_gpu.hpp"
 
 using namespace testing;
@@ -57,6 +58,29 @@ Network embedded(int64_t count, int64_t width) {
 }
 
 }  // namespace
+
+TEST_CASE("the kernels for a real model's sizes agree with the reference") {
+  for (const KernelCase& each : kernel_cases()) {
+    for (const int32_t precision : {PB_PRECISION_FP32, PB_PRECISION_BF16}) {
+      INFO(each.kernel, " in precision ", precision);
+      Backend gpu = emulated_gpu({.reversed = precision != PB_PRECISION_FP32});
+      const Setup setup{.precision = precision, .flags = replayed, .phase = each.phase};
+      CHECK(kernels_of(gpu, each.network, setup) == Contains(each.kernel.c_str()));
+      CHECK(compare_step(gpu, each.network, setup) == "");
+    }
+  }
+}
+
+TEST_CASE("a graph whose steps overtake one another gives the bits of steps in order") {
+  const auto weights = [](uint32_t flags) {
+    Backend gpu = emulated_gpu();
+    return weights_after_updates(gpu, 5,
+                                 {.precision = PB_PRECISION_FP16,
+                                  .flags = flags,
+                                  .optimizer = adam(1e-2, emulated_plugins())});
+  };
+  CHECK((weights(replayed) == weights(op_by_op)));
+}
 
 TEST_CASE("long reductions are split over blocks, whichever axis is innermost") {
   const auto reduced = [](const Shape& shape, const Shape& axes) {

@@ -9,6 +9,7 @@
 #include <array>
 
 #include "plugins/backends/cpu/simd/vector-inl.hpp"
+#include "plugins/backends/graph/normal_tail.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace cpu::HWY_NAMESPACE {
@@ -27,14 +28,9 @@ HWY_INLINE void polynomials(const Vector (&x)[Count], const std::array<float, Te
   }
 }
 
-// The distribution's share below each x. Its tail is 2 to the power of a polynomial of |x|, which
-// falls for ever. Both fits are minimax, and x times the share is within 2e-7 of GELU, beside the
-// rounding of that product.
+// The distribution's share below each x. The fit of the power is minimax too.
 template <int Count>
 HWY_INLINE void shares_below(const Vector (&x)[Count], Vector (&shares)[Count]) {
-  constexpr std::array log_of_tail{-1.28718334e-06F, 2.17452466e-05F, -0.000107396524F,
-                                   -0.000313083918F, 0.00727161002F,  -0.0526221331F,
-                                   -0.459173822F,    -1.15110821F,    -1.0F};
   constexpr std::array power_of_fraction{0.00132647429F, 0.00967151803F, 0.0555073376F,
                                          0.24022242F,    0.693146978F,   1.0F};
   const Tag tag;
@@ -46,7 +42,7 @@ HWY_INLINE void shares_below(const Vector (&x)[Count], Vector (&shares)[Count]) 
   for (int i = 0; i < Count; ++i) {
     arguments[i] = hn::Abs(x[i]);
   }
-  polynomials(arguments, log_of_tail, powers);
+  polynomials(arguments, engine::log_of_normal_tail, powers);
   HWY_UNROLL(6)
   for (int i = 0; i < Count; ++i) {
     // This least power gives exactly 0.

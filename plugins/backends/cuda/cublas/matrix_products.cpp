@@ -368,6 +368,9 @@ Candidates MatrixProducts::candidates(const engine::Matmul& op, const engine::Se
     forms.push_back(copied);
   }
   Candidates found;
+  if (const std::optional<Kernel> kernel = make_one_row_kernel(op)) {
+    found = engine::only(*kernel);
+  }
   for (const Recipe& form : forms) {
     offer(state_->handle(), op, fused(form), settings, found);
     if (op.bias || op.activation) {

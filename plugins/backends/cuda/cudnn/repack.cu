@@ -2,9 +2,9 @@
 // address allow it, and gathers the run from the source one value at a time.
 #include <algorithm>
 #include <limits>
-#include <plugbench/cuda.hpp>
 
 #include "plugins/backends/cuda/cudnn/repack.hpp"
+#include "plugins/backends/cuda/kernels/launch.cuh"
 
 namespace gpu {
 namespace {
@@ -14,6 +14,7 @@ constexpr int innermost = Repack::rank - 1;
 
 template <class From, class To, int Lanes>
 __global__ void repack_kernel(Repack::Axes axes, int64_t runs, bool add, const From* from, To* to) {
+  await_previous_kernel();
   using Run = pb::cuda::Pack<To, Lanes>;
   for (int64_t run = pb::cuda::first_index(); run < runs; run += pb::cuda::index_stride()) {
     auto rest = static_cast<uint32_t>(run * Lanes);
@@ -52,9 +53,9 @@ void launch_repack(const PbContext& context, const Repack::Axes& axes, int64_t c
   const bool in_runs =
       axes.to[innermost] % lanes == 0 && reinterpret_cast<uintptr_t>(to) % run_bytes == 0;
   const int64_t runs = in_runs ? count / lanes : count;
-  pb::cuda::launch(context, in_runs ? repack_kernel<From, To, lanes> : repack_kernel<From, To, 1>,
-                   pb::cuda::grid_for(runs), axes, runs, add, static_cast<const From*>(from),
-                   static_cast<To*>(to));
+  queue_kernel(context, in_runs ? repack_kernel<From, To, lanes> : repack_kernel<From, To, 1>,
+               pb::cuda::grid_for(runs), axes, runs, add, static_cast<const From*>(from),
+               static_cast<To*>(to));
 }
 
 // From the right, so that missing axes are the outermost.

@@ -1,4 +1,5 @@
 #include "plugins/backends/cuda/kernels/activation_backward.cuh"
+#include "plugins/backends/cuda/kernels/gated.cuh"
 
 namespace gpu {
 namespace {
@@ -16,12 +17,22 @@ struct Store {
 
 template <class T, int N>
 Kernel with(const engine::ActivationBackward& op, Lanes<T, N> /*lanes*/) {
-  return activation_backward<T, N>(op, op.dy.extent(), [dx = op.dx](const Frame& frame) {
-    return Store<T, N>{frame.at<T>(dx)};
-  });
+  const auto sink_in = [dx = op.dx](const Frame& frame) { return Store<T, N>{frame.at<T>(dx)}; };
+  if constexpr (N > 1) {
+    if (is_gated(op.activation.kind)) {
+      return activation_backward<T, N, GatedActivation>(op, op.dy.extent(), sink_in);
+    }
+  }
+  return activation_backward<T, N>(op, op.dy.extent(), sink_in);
 }
 
 }  // namespace
+
+bool has_kernel_for(const engine::ActivationBackward& op) {
+  return is_simple_activation(op.activation.kind) ||
+         (is_gated(op.activation.kind) &&
+          op.dy.shape.back() * pb::size_of(op.dy.type) % pack_bytes == 0);
+}
 
 Kernel make_kernel(const engine::ActivationBackward& op) {
   Kernel kernel;

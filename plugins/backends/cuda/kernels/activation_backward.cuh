@@ -8,39 +8,53 @@
 
 namespace gpu {
 
-template <class T, int N, class Sink>
-struct ActivationGradient {
-  static constexpr int count = 1;
+// Of a simple activation, from its output.
+struct SimpleSlope {
   engine::Function kind;
   float parameter;
-  const T* y;
+
+  template <int N>
+  __device__ void scale(const Floats<N>& y, Floats<N>& gradient) const {
+    const auto in_all_lanes = [&](engine::Function fixed) {
+      PB_UNROLL
+      for (int n = 0; n < N; ++n) {
+        gradient.lanes[n] *= engine::slope_at_output(fixed, parameter, y.lanes[n]);
+      }
+    };
+    // These have loops of their own, since they are cheaper than the jump that would find them.
+    if (kind == engine::Function::relu) {
+      in_all_lanes(engine::Function::relu);
+    } else if (kind == engine::Function::elu) {
+      in_all_lanes(engine::Function::elu);
+    } else {
+      in_all_lanes(kind);
+    }
+  }
+};
+
+template <class T, int N, class Slope, class Sink>
+struct ActivationGradient {
+  static constexpr int count = 1;
+  Slope slope;
+  const T* y;  // null with no activation
   const T* dy;
   Sink sink;
 
-  __device__ void operator()(const Site& at, Floats<N>* sums) const {
-    Floats<N> gradient = load<N>(dy + at.offset);
-    if (kind != engine::Function::none) {
-      const Floats<N> output = load<N>(y + at.offset);
-      // ReLU has a loop of its own, since it is cheaper than the jump that would find it.
-      if (kind == engine::Function::relu) {
-        scale(engine::Function::relu, output, gradient);
-      } else {
-        scale(kind, output, gradient);
-      }
+  struct Loaded {
+    Pack<T, N> y, dy;
+  };
+  __device__ void begin(int64_t /*channel*/) {}
+  [[nodiscard]] __device__ Loaded load(const Site& at) const {
+    return {y != nullptr ? Pack<T, N>::load(y + at.offset) : Pack<T, N>{},
+            Pack<T, N>::load(dy + at.offset)};
+  }
+  __device__ void add(const Site& at, const Loaded& loaded, Floats<N>* sums) const {
+    Floats<N> gradient = widen(loaded.dy);
+    if (y != nullptr) {
+      slope.scale(widen(loaded.y), gradient);
     }
     sink(at, gradient);
-    PB_UNROLL
-    for (int n = 0; n < N; ++n) {
-      sums[0].lanes[n] += gradient.lanes[n];
-    }
-  }
-
-  __device__ void scale(engine::Function fixed, const Floats<N>& output,
-                        Floats<N>& gradient) const {
-    PB_UNROLL
-    for (int n = 0; n < N; ++n) {
-      gradient.lanes[n] *= engine::slope_at_output(fixed, parameter, output.lanes[n]);
-    }
+    gpu::add(sums[0], gradient);
   }
 };
 
@@ -50,15 +64,17 @@ struct WriteBiasGradient {
 };
 
 // `extent` is that of dy, and sink_in(frame) gives the sink, which stands in for dx.
-template <class T, int N, class SinkIn>
+template <class T, int N, class Slope = SimpleSlope, class SinkIn>
 Kernel activation_backward(const engine::ActivationBackward& op, const engine::Extent& extent,
                            const SinkIn& sink_in) {
   const SumTiling tiling(extent, N);
   const auto run = [=](const Frame& frame) {
     queue_channel_sums<N>(frame, tiling, op.dbias ? frame.workspace<float>() : nullptr,
-                          ActivationGradient<T, N, decltype(sink_in(frame))>{
-                              op.activation.kind, static_cast<float>(op.activation.parameter),
-                              frame.at<T>(op.y), frame.at<T>(op.dy), sink_in(frame)},
+                          ActivationGradient<T, N, Slope, decltype(sink_in(frame))>{
+                              {op.activation.kind, static_cast<float>(op.activation.parameter)},
+                              op.activation ? frame.at<T>(op.y) : nullptr,
+                              frame.at<T>(op.dy),
+                              sink_in(frame)},
                           WriteBiasGradient{frame.at<float>(op.dbias)});
   };
   return {op.name(), run, op.dbias ? tiling.workspace_bytes(1) : 0,

@@ -186,6 +186,7 @@ template <int N>
 __global__ void __launch_bounds__(tile_keys, 1)
     decoding_kernel(const __grid_constant__ Decoding op) {
   static_assert(tile_rows == tile_warps, "each warp takes the softmax of one row");
+  await_previous_kernel();
   // First the queries, as [column, row], and then the teams' sums.
   __shared__ float staged[most_head_width * tile_rows];
   __shared__ float weights[tile_rows * tile_keys];
@@ -291,6 +292,7 @@ struct QueryRows {
 
 __global__ void attention_bias_kernel(QueryRows rows, Visibility visibility, int64_t columns,
                                       float* bias) {
+  await_previous_kernel();
   rows.for_each([&](int64_t row, int64_t sample, int64_t head, int64_t query) {
 #pragma unroll 1
     for (int64_t key = threadIdx.x % warp_threads; key < columns; key += warp_threads) {
@@ -305,6 +307,7 @@ __global__ void attention_bias_kernel(QueryRows rows, Visibility visibility, int
 // Most queries see one of the first keys, and end their search there.
 __global__ void clear_keyless_kernel(QueryRows rows, Visibility visibility, HeadView y,
                                      int64_t width, float* log_sums) {
+  await_previous_kernel();
   const unsigned lane = threadIdx.x % warp_threads;
   rows.for_each([&](int64_t row, int64_t sample, int64_t head, int64_t query) {
 #pragma unroll 1
@@ -341,22 +344,22 @@ Kernel make_decoding_kernel(const engine::Attention& op) {
                     (length(op.k, 2) + tile_keys - 1) / tile_keys);
   const bool has_quads = has_rows_aligned_to(op.k, quad) && has_rows_aligned_to(op.v, quad);
   const auto run = [=](const Frame& frame) {
-    launch(frame.context, has_quads ? decoding_kernel<quad> : decoding_kernel<1>,
-           {blocks, dim3(tile_keys)},
-           Decoding{{frame, op.q},
-                    {frame, op.k},
-                    {frame, op.v},
-                    {frame, op.y},
-                    {frame, op},
-                    static_cast<float>(op.scale),
-                    length(op.k, 3),
-                    length(op.v, 3),
-                    length(op.k, 1),
-                    group_heads,
-                    length(op.q, 2),
-                    row_tiles,
-                    frame.workspace<float>(),
-                    static_cast<unsigned*>(frame.cache)});
+    queue_kernel(frame.context, has_quads ? decoding_kernel<quad> : decoding_kernel<1>,
+                 {blocks, dim3(tile_keys)},
+                 Decoding{{frame, op.q},
+                          {frame, op.k},
+                          {frame, op.v},
+                          {frame, op.y},
+                          {frame, op},
+                          static_cast<float>(op.scale),
+                          length(op.k, 3),
+                          length(op.v, 3),
+                          length(op.k, 1),
+                          group_heads,
+                          length(op.q, 2),
+                          row_tiles,
+                          frame.workspace<float>(),
+                          static_cast<unsigned*>(frame.cache)});
   };
   return {"attention in tiles of keys", run,
           sizeof(float) * blocks.x * blocks.y * tile_rows * (op.v.shape[3] + 2),
@@ -365,14 +368,15 @@ Kernel make_decoding_kernel(const engine::Attention& op) {
 
 void queue_attention_bias(const Frame& frame, const engine::Attention& op, const Tensor& bias) {
   const QueryRows rows(bias.shape);
-  launch(frame.context, attention_bias_kernel, grid_for(rows.count * warp_threads), rows,
-         Visibility(frame, op), bias.shape[3], frame.at<float>(bias));
+  queue_kernel(frame.context, attention_bias_kernel, grid_for(rows.count * warp_threads), rows,
+               Visibility(frame, op), bias.shape[3], frame.at<float>(bias));
 }
 
 void queue_clear_keyless_queries(const Frame& frame, const engine::Attention& op) {
   const QueryRows rows(op.y.shape);
-  launch(frame.context, clear_keyless_kernel, grid_for(rows.count * warp_threads), rows,
-         Visibility(frame, op), HeadView(frame, op.y), op.y.shape[3], frame.at<float>(op.log_sums));
+  queue_kernel(frame.context, clear_keyless_kernel, grid_for(rows.count * warp_threads), rows,
+               Visibility(frame, op), HeadView(frame, op.y), op.y.shape[3],
+               frame.at<float>(op.log_sums));
 }
 
 }  // namespace gpu

@@ -18,10 +18,16 @@ struct Moments {
   static constexpr int count = 2;
   engine::Extent extent;
   const T* x;
+  Floats<N> first;
 
-  __device__ void operator()(const Site& at, Floats<N>* sums) const {
-    const Floats<N> values = load<N>(x + at.offset);
-    const Floats<N> first = load_channels<N>(x, extent, extent.offset(0, at.channel, 0));
+  __device__ void begin(int64_t channel) {
+    first = load_channels<N>(x, extent, extent.offset(0, channel, 0));
+  }
+  [[nodiscard]] __device__ Pack<T, N> load(const Site& at) const {
+    return Pack<T, N>::load(x + at.offset);
+  }
+  __device__ void add(const Site& /*at*/, const Pack<T, N>& loaded, Floats<N>* sums) const {
+    const Floats<N> values = widen(loaded);
     PB_UNROLL
     for (int n = 0; n < N; ++n) {
       const float difference = values.lanes[n] - first.lanes[n];
@@ -73,6 +79,7 @@ struct FinishMoments {
 };
 
 __global__ void use_running_statistics(int64_t channels, Normalizer normalizer) {
+  await_previous_kernel();
   for (int64_t c = first_index(); c < channels; c += index_stride()) {
     normalizer.write(c, normalizer.running_mean[c], normalizer.running_variance[c]);
   }
@@ -90,12 +97,21 @@ struct Correlation {
   const T* y;
   bool stops_at_six;
   T* kept;
+  Floats<N> mean;
 
-  __device__ void operator()(const Site& at, Floats<N>* sums) const {
-    const Floats<N> values = load<N>(x + at.offset);
-    Floats<N> gradient = load<N>(dy + at.offset);
+  struct Loaded {
+    Pack<T, N> x, dy, y;
+  };
+  __device__ void begin(int64_t channel) { mean = load_channels<N>(means, extent, channel); }
+  [[nodiscard]] __device__ Loaded load(const Site& at) const {
+    return {Pack<T, N>::load(x + at.offset), Pack<T, N>::load(dy + at.offset),
+            y != nullptr ? Pack<T, N>::load(y + at.offset) : Pack<T, N>{}};
+  }
+  __device__ void add(const Site& at, const Loaded& loaded, Floats<N>* sums) const {
+    const Floats<N> values = widen(loaded.x);
+    Floats<N> gradient = widen(loaded.dy);
     if (y != nullptr) {
-      const Floats<N> output = load<N>(y + at.offset);
+      const Floats<N> output = widen(loaded.y);
       PB_UNROLL
       for (int n = 0; n < N; ++n) {
         const bool passes = output.lanes[n] > 0 && !(stops_at_six && output.lanes[n] >= 6);
@@ -105,7 +121,6 @@ struct Correlation {
     if (kept != nullptr) {
       store(gradient, kept + at.offset);
     }
-    const Floats<N> mean = load_channels<N>(means, extent, at.channel);
     PB_UNROLL
     for (int n = 0; n < N; ++n) {
       sums[0].lanes[n] += gradient.lanes[n];
@@ -156,8 +171,8 @@ Kernel with(const engine::BatchNormForward& op, Lanes<T, N> /*lanes*/) {
           FinishMoments<T>{normalizer, tiling.extent, static_cast<float>(op.momentum), x,
                            frame.at<float>(op.mean), frame.at<float>(op.variance)});
     } else {
-      launch(frame.context, use_running_statistics, grid_for(tiling.extent.channels),
-             tiling.extent.channels, normalizer);
+      queue_kernel(frame.context, use_running_statistics, grid_for(tiling.extent.channels),
+                   tiling.extent.channels, normalizer);
     }
     queue_affine(frame.context, op.y,
                  {x, frame.at(op.y), op.activation, frame.at(op.addend), nullptr, normalizer.factor,

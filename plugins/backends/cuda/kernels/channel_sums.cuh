@@ -7,8 +7,11 @@
 //
 //   struct Terms {
 //     static constexpr int count;  // sums for each channel
-//     // Adds the N elements that start at the site.
-//     __device__ void operator()(const Site& at, Floats<N>* sums) const;
+//     // Once in each thread, with the first of its channels.
+//     __device__ void begin(int64_t channel);
+//     // The N elements that start at the site. A thread loads at several before it adds at any.
+//     __device__ Loaded load(const Site& at) const;
+//     __device__ void add(const Site& at, const Loaded& loaded, Floats<N>* sums) const;
 //   };
 //   struct Finish { __device__ void operator()(int64_t channel, const float* sums) const; };
 #pragma once
@@ -21,7 +24,7 @@
 namespace gpu {
 
 // Left to choose, the compiler may spill registers to fit more blocks on a multiprocessor.
-constexpr int least_resident_blocks = 3;
+constexpr int least_resident_blocks = 2;
 
 struct Site {
   int64_t offset;
@@ -32,24 +35,27 @@ struct Site {
 
 struct SumTiling {
   using Sum = GridSum<float>;
-  // Enough to fill the largest GPU once; more would only lengthen the sum over the shares.
-  static constexpr int64_t wanted_blocks = Sum::most_blocks;
-  static constexpr int64_t least_packs_for_a_thread = 4;
+  // About what a large GPU holds at once; more would only lengthen the sum over the shares.
+  static constexpr int64_t wanted_blocks = 256;
+  static constexpr int packs_at_once = 4;
+  // One line of cache.
+  static constexpr uint64_t most_columns = 8;
 
   SumTiling(const engine::Extent& whole, int lanes) : extent(whole), positions(whole.positions) {
     int64_t packs_down = extent.batch * extent.positions;
     if (extent.channels_last) {
       const int64_t packs = extent.channels / lanes;
-      columns = static_cast<unsigned>(std::min<uint64_t>(std::bit_ceil<uint64_t>(packs), 32));
+      columns = static_cast<unsigned>(std::min<uint64_t>(std::bit_ceil<uint64_t>(packs),
+                                                         lanes > 1 ? most_columns : warp_threads));
       width = columns * lanes;
       blocks_across = (packs + columns - 1) / columns;
     } else {
       packs_down /= lanes;
       blocks_across = extent.channels;
     }
-    const int64_t block_packs = block_threads / columns * least_packs_for_a_thread;
-    shares = static_cast<unsigned>(std::min((packs_down + block_packs - 1) / block_packs,
-                                            (wanted_blocks + blocks_across - 1) / blocks_across));
+    const int64_t block_packs = block_threads / columns * packs_at_once;
+    shares = static_cast<unsigned>(std::clamp<int64_t>(wanted_blocks / blocks_across, 1,
+                                                       ceil_divide(packs_down, block_packs)));
   }
 
   [[nodiscard]] uint64_t workspace_bytes(int sums) const {
@@ -87,9 +93,45 @@ __device__ void finish_channels(const SumTiling& tiling, SumTiling::Sum sum, flo
   }
 }
 
+// Adds the terms of one channel, or pack of channels, at pixels from `first` in steps of `stride`.
+template <bool ChannelsLast, int N, class Terms>
+__device__ void add_terms(const SumTiling& tiling, Terms terms, int64_t channel, int64_t first,
+                          int64_t stride, Floats<N>* sums) {
+  const engine::Extent& extent = tiling.extent;
+  const int64_t pixels = extent.batch * extent.positions;
+  const auto site_at = [&](int64_t pixel) {
+    const int64_t sample = tiling.positions.wide_quotient(pixel);
+    const int64_t position = pixel - sample * extent.positions;
+    return Site{ChannelsLast ? pixel * extent.channels + channel
+                             : (sample * extent.channels + channel) * extent.positions + position,
+                sample, channel, position};
+  };
+  terms.begin(channel);
+#pragma unroll 1
+  for (; first < pixels; first += SumTiling::packs_at_once * stride) {
+    decltype(terms.load(Site{})) loaded[SumTiling::packs_at_once] = {};
+    PB_UNROLL
+    for (int k = 0; k < SumTiling::packs_at_once; ++k) {
+      if (first + k * stride < pixels) {
+        loaded[k] = terms.load(site_at(first + k * stride));
+      }
+    }
+    // Rolled up, since some terms are long.
+#pragma unroll 1
+    for (int k = 0; k < SumTiling::packs_at_once && first + k * stride < pixels; ++k) {
+      terms.add(site_at(first + k * stride), loaded[0], sums);
+      PB_UNROLL
+      for (int later = 1; later < SumTiling::packs_at_once; ++later) {
+        loaded[later - 1] = loaded[later];
+      }
+    }
+  }
+}
+
 template <int N, class Terms, class Finish>
 __global__ void __launch_bounds__(block_threads, least_resident_blocks)
     channels_last_sums(SumTiling tiling, SumTiling::Sum sum, Terms terms, Finish finish) {
+  await_previous_kernel();
   __shared__ float staged[Terms::count * block_threads * N];
   const engine::Extent& extent = tiling.extent;
   const unsigned rows = block_threads / tiling.columns;
@@ -97,11 +139,10 @@ __global__ void __launch_bounds__(block_threads, least_resident_blocks)
       int64_t{blockIdx.x} * tiling.width + int64_t{threadIdx.x % tiling.columns} * N;
 
   Floats<N> sums[Terms::count] = {};
-  for (Cursor at(tiling.positions, int64_t{blockIdx.y} * rows + threadIdx.x / tiling.columns,
-                 int64_t{gridDim.y} * rows);
-       at.row < extent.batch && channel < extent.channels; at.advance()) {
-    const int64_t pixel = at.row * extent.positions + at.column;
-    terms(Site{pixel * extent.channels + channel, at.row, channel, at.column}, sums);
+  if (channel < extent.channels) {
+    add_terms<true>(tiling, terms, channel,
+                    int64_t{blockIdx.y} * rows + threadIdx.x / tiling.columns,
+                    int64_t{gridDim.y} * rows, sums);
   }
   if (sum.partials == nullptr) {
     return;
@@ -114,7 +155,7 @@ __global__ void __launch_bounds__(block_threads, least_resident_blocks)
     }
   }
   __syncthreads();
-  // The width is at most 32 packs of 8, so the block has a thread for each of its channels.
+  // The width is at most 64, so the block has a thread for each of its channels.
   float totals[Terms::count] = {};
   PB_UNROLL
   for (int k = 0; k < Terms::count; ++k) {
@@ -128,15 +169,11 @@ __global__ void __launch_bounds__(block_threads, least_resident_blocks)
 template <int N, class Terms, class Finish>
 __global__ void __launch_bounds__(block_threads, least_resident_blocks)
     planar_sums(SumTiling tiling, SumTiling::Sum sum, Terms terms, Finish finish) {
-  const engine::Extent& extent = tiling.extent;
-  const int64_t channel = blockIdx.x;
+  await_previous_kernel();
   Floats<N> sums[Terms::count] = {};
-  for (Cursor at(tiling.positions, (int64_t{blockIdx.y} * block_threads + threadIdx.x) * N,
-                 int64_t{gridDim.y} * block_threads * N);
-       at.row < extent.batch; at.advance()) {
-    const int64_t plane = at.row * extent.channels + channel;
-    terms(Site{plane * extent.positions + at.column, at.row, channel, at.column}, sums);
-  }
+  add_terms<false>(tiling, terms, blockIdx.x,
+                   (int64_t{blockIdx.y} * block_threads + threadIdx.x) * N,
+                   int64_t{gridDim.y} * block_threads * N, sums);
   if (sum.partials == nullptr) {
     return;
   }
@@ -157,10 +194,10 @@ __global__ void __launch_bounds__(block_threads, least_resident_blocks)
 template <int N, class Terms, class Finish>
 void queue_channel_sums(const Frame& frame, const SumTiling& tiling, float* partials,
                         const Terms& terms, const Finish& finish) {
-  launch(frame.context,
-         tiling.extent.channels_last ? channels_last_sums<N, Terms, Finish>
-                                     : planar_sums<N, Terms, Finish>,
-         tiling.grid(), tiling, SumTiling::sum_in(frame, partials), terms, finish);
+  queue_kernel(frame.context,
+               tiling.extent.channels_last ? channels_last_sums<N, Terms, Finish>
+                                           : planar_sums<N, Terms, Finish>,
+               tiling.grid(), tiling, SumTiling::sum_in(frame, partials), terms, finish);
 }
 
 }  // namespace gpu

@@ -9,6 +9,10 @@
 
 namespace gpu {
 
+PB_HOST_DEVICE inline int64_t ceil_divide(int64_t count, int64_t size) {
+  return (count + size - 1) / size;
+}
+
 // Divides numbers from 0 to 2^31 - 2, by Granlund and Montgomery's multiplication and shift.
 class Divisor {
  public:

@@ -116,6 +116,7 @@ __device__ Quad* dynamic_shared_quads() {
 }
 
 __global__ void chain_kernel(const __grid_constant__ Interpreted chain) {
+  await_previous_kernel();
   Quad* const own = dynamic_shared_quads() + threadIdx.x;
   const auto slot = [&](int index) -> Quad& { return own[size_t{blockDim.x} * index]; };
   for (int64_t first = first_index() * quad; first < chain.count; first += index_stride() * quad) {
@@ -139,6 +140,7 @@ __global__ void chain_kernel(const __grid_constant__ Interpreted chain) {
 
 // For the functions that take integers as they are, or give them.
 __global__ void exact_kernel(const __grid_constant__ Interpreted chain, double parameter) {
+  await_previous_kernel();
   for (int64_t i = first_index(); i < chain.count; i += index_stride()) {
     double a = 0;
     double b = 0;
@@ -213,7 +215,6 @@ size_t assign_slots(const Chain& chain, Interpreted& program) {
 std::optional<engine::Activation> as_affine(const engine::Elementwise& op,
                                             const engine::Tensors& operands,
                                             const engine::Loops& loops) {
-  constexpr int64_t pack_bytes = 16;
   const PbType type = operands[0].type;
   for (size_t i = 0; i < operands.size(); ++i) {
     if (!is_compute_type(type) || operands[i].type != type || loops.strides[i] != pb::Shape{1} ||
@@ -244,6 +245,9 @@ std::optional<engine::Activation> as_affine(const engine::Elementwise& op,
 }  // namespace
 
 Kernel make_kernel(const engine::Elementwise& op) {
+  if (const std::optional<Kernel> gated = make_gated_kernel(op)) {
+    return *gated;
+  }
   engine::Tensors operands = op.results;
   operands.insert(operands.end(), op.inputs.begin(), op.inputs.end());
   const engine::Loops loops = engine::loops_over(operands);
@@ -281,10 +285,10 @@ Kernel make_kernel(const engine::Elementwise& op) {
               placed.results[i].array.data = frame.at(op.results[i]);
             }
             if (is_exact) {
-              launch(frame.context, exact_kernel, grid_for(count), placed,
-                     op.chain.instructions[0].parameter);
+              queue_kernel(frame.context, exact_kernel, grid_for(count), placed,
+                           op.chain.instructions[0].parameter);
             } else {
-              launch(frame.context, chain_kernel, grid, placed);
+              queue_kernel(frame.context, chain_kernel, grid, placed);
             }
           }};
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <numeric>
+#include <optional>
 
 #include "plugins/backends/device/device.hpp"
 #include "plugins/backends/ops/argmax.hpp"
@@ -11,6 +12,7 @@
 #include "plugins/backends/ops/elementwise.hpp"
 #include "plugins/backends/ops/gather.hpp"
 #include "plugins/backends/ops/loss.hpp"
+#include "plugins/backends/ops/matmul.hpp"
 #include "plugins/backends/ops/normalize.hpp"
 #include "plugins/backends/ops/pool.hpp"
 #include "plugins/backends/ops/reduce.hpp"
@@ -69,6 +71,14 @@ Kernel make_kernel(const engine::CheckFinite& op);
 Kernel make_kernel(const engine::AdjustLossScale& op);
 Kernel make_kernel(const engine::AddSquares& op);
 Kernel make_kernel(const engine::ClipGradients& op);
+
+bool has_kernel_for(const engine::ActivationBackward& op);
+
+// Each of these takes only some operands, for which it is faster than the general way.
+std::optional<Kernel> make_gated_kernel(const engine::Elementwise& op);
+std::optional<Kernel> make_short_row_kernel(const engine::Normalize& op);
+std::optional<Kernel> make_short_row_kernel(const engine::NormalizeBackward& op);
+std::optional<Kernel> make_one_row_kernel(const engine::Matmul& op);
 
 // y = activation(y + bias), in place, for what a library could not fuse. The activation is a simple
 // one. The bias, which has y's type, may be absent. Queues nothing if there is nothing to do.

@@ -2,9 +2,10 @@
 // computes on them as floats. N fills 16 bytes where the shape allows it, and is 1 elsewhere.
 #pragma once
 
-#include <plugbench/cuda.hpp>
+#include <numbers>
 
 #include "plugins/backends/cuda/kernels/kernels.hpp"
+#include "plugins/backends/cuda/kernels/launch.cuh"
 
 namespace gpu {
 
@@ -12,15 +13,19 @@ using pb::cuda::block_threads;
 using pb::cuda::first_index;
 using pb::cuda::grid_for;
 using pb::cuda::index_stride;
-using pb::cuda::launch;
+using pb::cuda::Pack;
 using pb::cuda::warp_threads;
 
 template <int N>
-using Floats = pb::cuda::Pack<float, N>;
+using Floats = Pack<float, N>;
 
-template <int N, class T>
-__device__ Floats<N> load(const T* address) {
-  const auto stored = pb::cuda::Pack<T, N>::load(address);
+constexpr int pack_bytes = 16;
+template <class T>
+constexpr int widest_lanes = pack_bytes / sizeof(T);
+
+// A kernel that wants many loads under way keeps them as they are stored, in fewer registers.
+template <class T, int N>
+__device__ Floats<N> widen(const Pack<T, N>& stored) {
   Floats<N> values;
   PB_UNROLL
   for (int n = 0; n < N; ++n) {
@@ -30,8 +35,28 @@ __device__ Floats<N> load(const T* address) {
 }
 
 template <int N, class T>
+__device__ Floats<N> load(const T* address) {
+  return widen(Pack<T, N>::load(address));
+}
+
+template <int N>
+__device__ Floats<N> filled(float value) {
+  Floats<N> values;
+  PB_UNROLL
+  for (int n = 0; n < N; ++n) {
+    values.lanes[n] = value;
+  }
+  return values;
+}
+
+template <int N, class T>
+__device__ Floats<N> load_or(const T* values, int64_t at, float otherwise) {
+  return values != nullptr ? load<N>(values + at) : filled<N>(otherwise);
+}
+
+template <int N, class T>
 __device__ void store(const Floats<N>& values, T* address) {
-  pb::cuda::Pack<T, N> stored;
+  Pack<T, N> stored;
   PB_UNROLL
   for (int n = 0; n < N; ++n) {
     stored.lanes[n] = T(values.lanes[n]);
@@ -68,6 +93,29 @@ __device__ float shift(Floats<N>& values, float last) {
   return first;
 }
 
+// Within two units in the last place, beside the rounding of its argument. Tiny results are 0.
+__device__ inline float fast_exp2(float power) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(power));
+  return power;
+#else
+  return std::exp2(power);
+#endif
+}
+
+__device__ inline float fast_exp(float power) {
+  return fast_exp2(power * std::numbers::log2e_v<float>);
+}
+
+__device__ inline float fast_reciprocal(float value) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return 1 / value;
+#endif
+}
+
 __device__ inline float warp_max(float value) {
   for (int distance = warp_threads / 2; distance > 0; distance /= 2) {
     value = fmaxf(value, __shfl_xor_sync(0xffffffffU, value, distance));
@@ -75,28 +123,30 @@ __device__ inline float warp_max(float value) {
   return value;
 }
 
+// As pb::cuda::block_sum.
+__device__ inline float block_max(float value) {
+  __shared__ float warp_maxima[warp_threads];
+  const unsigned lane = threadIdx.x % warp_threads;
+  value = warp_max(value);
+  if (lane == 0) {
+    warp_maxima[threadIdx.x / warp_threads] = value;
+  }
+  __syncthreads();
+  value = lane < blockDim.x / warp_threads ? warp_maxima[lane] : -INFINITY;
+  __syncthreads();
+  return warp_max(value);
+}
+
 // The contiguous run within which a thread's elements have consecutive channels, or all the same.
 inline int64_t run_of(const engine::Extent& extent) {
   return extent.channels_last ? extent.channels : extent.positions;
 }
 
-__device__ inline int64_t channel_at(const engine::Extent& extent, int64_t offset) {
-  return (extent.channels_last ? offset : offset / extent.positions) % extent.channels;
-}
-
 // Each lane's entry in an array with one for each channel, given the first lane's channel.
 template <int N, class T>
 __device__ Floats<N> load_channels(const T* values, const engine::Extent& extent, int64_t channel) {
-  if (extent.channels_last) {
-    return load<N>(values + channel);
-  }
-  const auto value = static_cast<float>(values[channel]);
-  Floats<N> result;
-  PB_UNROLL
-  for (int n = 0; n < N; ++n) {
-    result.lanes[n] = value;
-  }
-  return result;
+  return extent.channels_last ? load<N>(values + channel)
+                              : filled<N>(static_cast<float>(values[channel]));
 }
 
 template <class Body>
@@ -115,9 +165,8 @@ template <class Body>
 void with_lanes(PbType type, int64_t run, const Body& body) {
   with_compute_type(type, [&](auto value) {
     using T = decltype(value);
-    constexpr int widest = 16 / sizeof(T);
-    if (run % widest == 0) {
-      body(Lanes<T, widest>{});
+    if (run % widest_lanes<T> == 0) {
+      body(Lanes<T, widest_lanes<T>>{});
     } else {
       body(Lanes<T, 1>{});
     }

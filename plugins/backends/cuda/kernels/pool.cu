@@ -111,6 +111,7 @@ __device__ void for_each_source(const Pooling& pool, const Place& at, const Body
 
 template <class T, int N, class Winner>
 __global__ void max_forward(Pooling pool, const T* x, T* y, Winner* winners) {
+  await_previous_kernel();
   for_each_target<N>(pool, [&](int64_t i, const Place& at) {
     Floats<N> best{};
     pb::cuda::Pack<Winner, N> winner{};
@@ -136,6 +137,7 @@ __global__ void max_forward(Pooling pool, const T* x, T* y, Winner* winners) {
 
 template <class T, int N, class Winner>
 __global__ void max_backward(Pooling pool, const T* dy, T* dx, const Winner* winners) {
+  await_previous_kernel();
   for_each_target<N>(pool, [&](int64_t i, const Place& at) {
     Floats<N> sum{};
     for_each_source<false>(pool, at, [&](int64_t offset, int d, int h, int w) {
@@ -153,6 +155,7 @@ __global__ void max_backward(Pooling pool, const T* dy, T* dx, const Winner* win
 
 template <class T, int N, bool Forward>
 __global__ void average(Pooling pool, const T* source, T* target) {
+  await_previous_kernel();
   for_each_target<N>(pool, [&](int64_t i, const Place& at) {
     Floats<N> sum{};
     for_each_source<Forward>(pool, at, [&](int64_t offset, int d, int h, int w) {
@@ -260,8 +263,8 @@ Kernel pooling(const engine::Window& window, const Tensor& source, const Tensor&
       using T = typename decltype(lanes)::Type;
       constexpr int n = decltype(lanes)::count;
       const auto start = [&](auto kernel, auto... more) {
-        launch(frame.context, kernel, grid_for(target.count() / n), pool, frame.at<T>(source),
-               frame.at<T>(target), more...);
+        queue_kernel(frame.context, kernel, grid_for(target.count() / n), pool, frame.at<T>(source),
+                     frame.at<T>(target), more...);
       };
       if constexpr (!Max) {
         start(average<T, n, Forward>);

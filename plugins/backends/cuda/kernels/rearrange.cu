@@ -14,6 +14,7 @@ constexpr int64_t least_tiled_side = 16;
 
 __global__ void convert_kernel(int64_t count, float scale, const __grid_constant__ View x,
                                const __grid_constant__ View y) {
+  await_previous_kernel();
   for (int64_t first = first_index() * quad; first < count; first += index_stride() * quad) {
     Floats<quad> values = x.load(first, count);
     PB_UNROLL
@@ -28,6 +29,7 @@ __global__ void convert_kernel(int64_t count, float scale, const __grid_constant
 __global__ void exact_convert_kernel(int64_t count, double scale, bool in_integers,
                                      const __grid_constant__ View x,
                                      const __grid_constant__ View y) {
+  await_previous_kernel();
   for (int64_t i = first_index(); i < count; i += index_stride()) {
     const int64_t from = x.walk.offset(i);
     const int64_t to = y.walk.offset(i);
@@ -52,6 +54,7 @@ struct Transposition {
 
 __global__ void transpose_kernel(const __grid_constant__ Transposition shape, float scale, Array x,
                                  Array y) {
+  await_previous_kernel();
   constexpr unsigned rows_at_once = block_threads / tile;
   // One more column, so that a column's values lie in different banks.
   __shared__ float staged[tile][tile + 1];
@@ -134,6 +137,7 @@ struct Displacement {
 __global__ void copy_kernel(int64_t units, int64_t unit_bytes, const __grid_constant__ Walk from,
                             const void* x, const __grid_constant__ Walk to, void* y,
                             Displacement displacement) {
+  await_previous_kernel();
   const int64_t steps = displacement.steps != nullptr ? *displacement.steps : 0;
   if (steps < 0 || steps > displacement.most_steps) {
     return;
@@ -166,15 +170,16 @@ Kernel copy_of(const std::string& name, const Tensor& x, const Tensor& y, const 
   const Walk from(loops.lengths, loops.strides[1]);
   const int64_t units = y.count() / unit;
   return {name, [=](const Frame& frame) {
-            launch(frame.context, copy_kernel, grid_for(units), units, unit * pb::size_of(x.type),
-                   from, frame.at(x), to, frame.at(y),
-                   Displacement{frame.at<int64_t>(steps), most_steps, step / unit});
+            queue_kernel(frame.context, copy_kernel, grid_for(units), units,
+                         unit * pb::size_of(x.type), from, frame.at(x), to, frame.at(y),
+                         Displacement{frame.at<int64_t>(steps), most_steps, step / unit});
           }};
 }
 
 template <class T, int N>
 __global__ void dropout_kernel(engine::Extent extent, float rate, pb::Random random,
                                int64_t first_logical, const PbStepState* state, const T* x, T* y) {
+  await_previous_kernel();
   const pb::Random draws = random.fork(state->step);
   const int64_t lane_stride = extent.channels_last ? extent.positions : 1;
   const float scale = 1 / (1 - rate);
@@ -191,6 +196,7 @@ __global__ void dropout_kernel(engine::Extent extent, float rate, pb::Random ran
 
 __global__ void gather_kernel(Lookup lookup, int64_t units, int64_t unit_bytes,
                               const int64_t* indices, const void* x, void* y) {
+  await_previous_kernel();
   for (int64_t i = first_index(); i < units; i += index_stride()) {
     const int64_t line = lookup.width.wide_quotient(i);
     const int64_t outer = lookup.count.wide_quotient(line);
@@ -221,15 +227,15 @@ Kernel make_kernel(const engine::Convert& op) {
   return {"convert", [=](const Frame& frame) {
             const auto scale = static_cast<float>(op.scale);
             if (!is_compute_type(op.y.type)) {
-              launch(frame.context, exact_convert_kernel, grid_for(count), count, op.scale,
-                     op.scale == 1 && !engine::is_real(op.x.type), x.at(frame.at(op.x)),
-                     y.at(frame.at(op.y)));
+              queue_kernel(frame.context, exact_convert_kernel, grid_for(count), count, op.scale,
+                           op.scale == 1 && !engine::is_real(op.x.type), x.at(frame.at(op.x)),
+                           y.at(frame.at(op.y)));
             } else if (tiled) {
-              launch(frame.context, transpose_kernel, grid_for_quads(count), *tiled, scale,
-                     array_of(frame, op.x), array_of(frame, op.y));
+              queue_kernel(frame.context, transpose_kernel, grid_for_quads(count), *tiled, scale,
+                           array_of(frame, op.x), array_of(frame, op.y));
             } else {
-              launch(frame.context, convert_kernel, grid_for_quads(count), count, scale,
-                     x.at(frame.at(op.x)), y.at(frame.at(op.y)));
+              queue_kernel(frame.context, convert_kernel, grid_for_quads(count), count, scale,
+                           x.at(frame.at(op.x)), y.at(frame.at(op.y)));
             }
           }};
 }
@@ -248,9 +254,9 @@ Kernel make_kernel(const engine::Dropout& op) {
             with_lanes(op.x.type, run, [&](auto lanes) {
               using T = typename decltype(lanes)::Type;
               constexpr int n = decltype(lanes)::count;
-              launch(frame.context, dropout_kernel<T, n>, grid_for(extent.count() / n), extent,
-                     op.rate, op.random, op.first_index, frame.context.state, frame.at<T>(op.x),
-                     frame.at<T>(op.y));
+              queue_kernel(frame.context, dropout_kernel<T, n>, grid_for(extent.count() / n),
+                           extent, op.rate, op.random, op.first_index, frame.context.state,
+                           frame.at<T>(op.x), frame.at<T>(op.y));
             });
           }};
 }
@@ -259,9 +265,9 @@ Kernel make_kernel(const engine::Gather& op) {
   const int64_t unit = unit_elements(op.x.type, op.x.shape[2] | op.x.offset | op.y.offset);
   const int64_t units = op.y.count() / unit;
   return {"gather", [=, lookup = Lookup(op.x, op.indices, unit)](const Frame& frame) {
-            launch(frame.context, gather_kernel, grid_for(units), lookup, units,
-                   unit * pb::size_of(op.x.type), frame.at<int64_t>(op.indices), frame.at(op.x),
-                   frame.at(op.y));
+            queue_kernel(frame.context, gather_kernel, grid_for(units), lookup, units,
+                         unit * pb::size_of(op.x.type), frame.at<int64_t>(op.indices),
+                         frame.at(op.x), frame.at(op.y));
           }};
 }
 

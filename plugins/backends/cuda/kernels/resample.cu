@@ -14,6 +14,7 @@ struct ResampledAxis {
 
 __global__ void resample_kernel(ResampledAxis axis, int64_t count, const int64_t* indices,
                                 const float* weights, Array x, Array y) {
+  await_previous_kernel();
   for (int64_t i = first_index(); i < count; i += index_stride()) {
     const int64_t line = axis.inner.wide_quotient(i);
     const int64_t outer = axis.to.wide_quotient(line);
@@ -37,9 +38,9 @@ Kernel make_kernel(const engine::Resample& op) {
   const ResampledAxis axis{op.x.shape[1], Divisor(op.y.shape[1]), Divisor(op.y.shape[2]),
                            op.indices.shape[1]};
   return {"resample", [=](const Frame& frame) {
-            launch(frame.context, resample_kernel, grid_for(op.y.count()), axis, op.y.count(),
-                   frame.at<int64_t>(op.indices), frame.at<float>(op.weights),
-                   array_of(frame, op.x), array_of(frame, op.y));
+            queue_kernel(frame.context, resample_kernel, grid_for(op.y.count()), axis, op.y.count(),
+                         frame.at<int64_t>(op.indices), frame.at<float>(op.weights),
+                         array_of(frame, op.x), array_of(frame, op.y));
           }};
 }
 

@@ -38,6 +38,7 @@ __device__ int64_t merged_place(int64_t at, int64_t count, int64_t run, const Is
 
 // A key is an index's row times the count, plus its own place. Runs of one come from the indices.
 __global__ void merge_kernel(Lookup lookup, int64_t run, const int64_t* source, int64_t* keys) {
+  await_previous_kernel();
   const int64_t count = lookup.count.value();
   const auto key_at = [&](int64_t at) {
     return run == 1 ? lookup.row_of(source[at]) * count + at : source[at];
@@ -64,7 +65,7 @@ const int64_t* queue_sort(const Frame& frame, const Lookup& lookup, const Tensor
   int64_t* keys = frame.workspace<int64_t>();
   int64_t* spare = keys + count;
   for (int64_t run = 1; run == 1 || run < count; run *= merged_runs) {
-    launch(frame.context, merge_kernel, grid_for(count), lookup, run, sorted, keys);
+    queue_kernel(frame.context, merge_kernel, grid_for(count), lookup, run, sorted, keys);
     sorted = keys;
     std::swap(keys, spare);
   }
@@ -90,6 +91,7 @@ __device__ void for_each_source(const int64_t* keys, int64_t count, int64_t row,
 template <int N>
 __global__ void scatter_add_kernel(Lookup lookup, int64_t packs, const int64_t* keys, Array x,
                                    const float* addend, float* y) {
+  await_previous_kernel();
   const int64_t count = lookup.count.value();
   const int64_t width = lookup.width.value();
   const float start = are_in_range(lookup, keys) ? 0 : NAN;
@@ -113,6 +115,7 @@ __global__ void scatter_add_kernel(Lookup lookup, int64_t packs, const int64_t* 
 
 __global__ void scatter_kernel(Lookup lookup, engine::Function combine, const int64_t* keys,
                                Array x, Array updates, Array y) {
+  await_previous_kernel();
   const int64_t width = lookup.width.value();
   const bool is_valid = are_in_range(lookup, keys);
   const double mark = y.type.code == PB_TYPE_INT ? -1 : NAN;
@@ -130,6 +133,7 @@ __global__ void scatter_kernel(Lookup lookup, engine::Function combine, const in
 // columns themselves.
 __global__ void merge_columns_kernel(int64_t rows, int64_t columns, int64_t run, Array x,
                                      const int64_t* source, int64_t kept, int64_t* sorted) {
+  await_previous_kernel();
   for (int64_t i = first_index(); i < rows * columns; i += index_stride()) {
     const int64_t row = i / columns;
     const int64_t first = row * columns;
@@ -155,9 +159,9 @@ Kernel make_kernel(const engine::ScatterAdd& op) {
   const auto run = [=](const Frame& frame) {
     const int64_t* keys = queue_sort(frame, lookup, op.indices);
     const int64_t packs = op.y.count() / lanes;
-    launch(frame.context, lanes == quad ? scatter_add_kernel<quad> : scatter_add_kernel<1>,
-           grid_for(packs), lookup, packs, keys, array_of(frame, op.x), frame.at<float>(op.addend),
-           frame.at<float>(op.y));
+    queue_kernel(frame.context, lanes == quad ? scatter_add_kernel<quad> : scatter_add_kernel<1>,
+                 grid_for(packs), lookup, packs, keys, array_of(frame, op.x),
+                 frame.at<float>(op.addend), frame.at<float>(op.y));
   };
   return {"sort, then scatter add", run, bytes_for_keys(lookup)};
 }
@@ -166,8 +170,8 @@ Kernel make_kernel(const engine::Scatter& op) {
   const Lookup lookup(op.y.reshaped({1, op.y.shape[0], op.y.shape[1]}), op.indices, 1);
   const auto run = [=](const Frame& frame) {
     const int64_t* keys = queue_sort(frame, lookup, op.indices);
-    launch(frame.context, scatter_kernel, grid_for(op.y.count()), lookup, op.combine, keys,
-           array_of(frame, op.x), array_of(frame, op.updates), array_of(frame, op.y));
+    queue_kernel(frame.context, scatter_kernel, grid_for(op.y.count()), lookup, op.combine, keys,
+                 array_of(frame, op.x), array_of(frame, op.updates), array_of(frame, op.y));
   };
   return {"sort, then scatter", run, bytes_for_keys(lookup)};
 }
@@ -180,9 +184,9 @@ Kernel make_kernel(const engine::TopK& op) {
     int64_t* spare = source + count;
     for (int64_t run = 1; run == 1 || run < columns; run *= merged_runs) {
       const bool is_last = run * merged_runs >= columns;
-      launch(frame.context, merge_columns_kernel, grid_for(count), op.x.shape[0], columns, run,
-             array_of(frame, op.x), static_cast<const int64_t*>(source),
-             is_last ? op.y.shape[1] : columns, is_last ? frame.at<int64_t>(op.y) : spare);
+      queue_kernel(frame.context, merge_columns_kernel, grid_for(count), op.x.shape[0], columns,
+                   run, array_of(frame, op.x), static_cast<const int64_t*>(source),
+                   is_last ? op.y.shape[1] : columns, is_last ? frame.at<int64_t>(op.y) : spare);
       std::swap(source, spare);
     }
   };

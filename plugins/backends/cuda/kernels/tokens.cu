@@ -28,6 +28,7 @@ __device__ uint64_t highest_rank_in_warp(uint64_t rank) {
 
 __global__ void __launch_bounds__(most_argmax_threads)
     argmax_kernel(int64_t columns, Array x, int64_t* y) {
+  await_previous_kernel();
   __shared__ uint64_t warp_ranks[most_argmax_threads / warp_threads];
   uint64_t best = 0;
   x.as_compute_type([&](const auto* values) {
@@ -55,6 +56,7 @@ __global__ void __launch_bounds__(most_argmax_threads)
 template <class T>
 __global__ void cumulative_sum_kernel(int64_t rows, int64_t columns, bool reverse, const void* x,
                                       void* y) {
+  await_previous_kernel();
   const unsigned lane = threadIdx.x % warp_threads;
   for (int64_t row = first_index() / warp_threads; row < rows;
        row += index_stride() / warp_threads) {
@@ -88,6 +90,7 @@ struct Pairs {
 template <int N>
 __global__ void rotary_kernel(const __grid_constant__ Pairs pairs, Array x, const float* cosines,
                               const float* sines, Array y) {
+  await_previous_kernel();
   for (int64_t i = first_index(); i < pairs.steps; i += index_stride()) {
     const int64_t from = pairs.x.offset(i);
     const int64_t angle = pairs.angles.offset(i);
@@ -120,19 +123,19 @@ Kernel make_kernel(const engine::Argmax& op) {
   const uint64_t threads = std::clamp<uint64_t>(
       std::bit_floor<uint64_t>(columns / elements_for_a_thread), warp_threads, most_argmax_threads);
   return {"argmax", [=](const Frame& frame) {
-            launch(frame.context, argmax_kernel,
-                   {dim3(static_cast<unsigned>(rows)), dim3(static_cast<unsigned>(threads))},
-                   columns, array_of(frame, op.x), frame.at<int64_t>(op.y));
+            queue_kernel(frame.context, argmax_kernel,
+                         {dim3(static_cast<unsigned>(rows)), dim3(static_cast<unsigned>(threads))},
+                         columns, array_of(frame, op.x), frame.at<int64_t>(op.y));
           }};
 }
 
 Kernel make_kernel(const engine::CumulativeSum& op) {
   return {"cumulative sum", [op](const Frame& frame) {
-            launch(frame.context,
-                   op.x.type == pb::int64 ? cumulative_sum_kernel<uint64_t>
-                                          : cumulative_sum_kernel<float>,
-                   grid_for(op.x.shape[0] * warp_threads), op.x.shape[0], op.x.shape[1], op.reverse,
-                   frame.at(op.x), frame.at(op.y));
+            queue_kernel(frame.context,
+                         op.x.type == pb::int64 ? cumulative_sum_kernel<uint64_t>
+                                                : cumulative_sum_kernel<float>,
+                         grid_for(op.x.shape[0] * warp_threads), op.x.shape[0], op.x.shape[1],
+                         op.reverse, frame.at(op.x), frame.at(op.y));
           }};
 }
 
@@ -153,9 +156,10 @@ Kernel make_kernel(const engine::Rotary& op) {
                     op.inverse ? -1.0F : 1.0F, walk_over(op.x),
                     walk_over(op.y),           Walk(loops, {sample_angles, half, 0, lanes})};
   return {"rotary", [=](const Frame& frame) {
-            launch(frame.context, has_quads ? rotary_kernel<quad> : rotary_kernel<1>,
-                   grid_for(pairs.steps), pairs, array_of(frame, op.x), frame.at<float>(op.cosines),
-                   frame.at<float>(op.sines), array_of(frame, op.y));
+            queue_kernel(frame.context, has_quads ? rotary_kernel<quad> : rotary_kernel<1>,
+                         grid_for(pairs.steps), pairs, array_of(frame, op.x),
+                         frame.at<float>(op.cosines), frame.at<float>(op.sines),
+                         array_of(frame, op.y));
           }};
 }
 

@@ -36,6 +36,11 @@ T __shfl_xor_sync(unsigned mask, T value, int lane_mask) {
   return value;
 }
 
+inline void cudaGridDependencySynchronize() {
+  ++emulator::dependency_waits;
+}
+inline void cudaTriggerProgrammaticLaunchCompletion() {}
+
 // Blocks run one at a time and have no caches, so every write is seen at once.
 inline void __threadfence() {}
 template <class T>
