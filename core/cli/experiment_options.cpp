@@ -69,12 +69,13 @@ fs::path file_or_bundled_config(const std::string& operand) {
 }
 
 // Each line starts with the name of a machine. The rest of the line is for the launcher.
-int32_t count_machines(const std::string& file) {
+std::vector<std::string> read_host_names(const std::string& file) {
   std::ifstream lines(file);
   if (!lines) {
     throw Refusal("--hostfile " + in_quotes(file) + ": " + std::generic_category().message(errno));
   }
-  std::set<std::string> names;
+  std::vector<std::string> names;
+  std::set<std::string> seen;
   for (std::string line; std::getline(lines, line);) {
     line = line.substr(0, line.find('#'));
     if (std::ranges::any_of(line, [](char c) { return c != '\t' && (c < ' ' || c > '~'); })) {
@@ -82,14 +83,14 @@ int32_t count_machines(const std::string& file) {
                     ": mpirun reads this file too, so save it as ASCII with Unix line ends");
     }
     const std::vector<std::string> words = split(line, " \t");
-    if (!words.empty()) {
-      names.insert(words.front());
+    if (!words.empty() && seen.insert(words.front()).second) {
+      names.push_back(words.front());
     }
   }
   if (names.empty()) {
     throw Refusal("--hostfile " + in_quotes(file) + " names no machine; give one on each line");
   }
-  return static_cast<int32_t>(names.size());
+  return names;
 }
 
 std::vector<std::string> launcher_words(const std::string& command) {
@@ -105,14 +106,18 @@ std::vector<std::string> launcher_words(const std::string& command) {
   return words;
 }
 
+}  // namespace
+
 Launching read_launching(const std::optional<std::string>& host_file,
                          const std::optional<std::string>& launcher) {
   if (host_file && launcher) {
     throw Refusal("give either --hostfile or --launcher, with the machines in its own options");
   }
   if (host_file) {
+    const std::vector<std::string> names = read_host_names(*host_file);
     return {.host_file = std::filesystem::absolute(*host_file),
-            .machines = count_machines(*host_file)};
+            .machines = static_cast<int32_t>(names.size()),
+            .host_names = names};
   }
   if (launcher) {
     const int64_t nodes = parse_integer(variable("SLURM_JOB_NUM_NODES")).value_or(1);
@@ -121,8 +126,6 @@ Launching read_launching(const std::optional<std::string>& host_file,
   }
   return {};
 }
-
-}  // namespace
 
 Options ExperimentOptions::case_options() {
   return {

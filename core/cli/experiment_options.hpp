@@ -13,6 +13,10 @@ struct ExperimentRequest {
   Launching launching;
 };
 
+// From --hostfile and --launcher. Throws Refusal.
+Launching read_launching(const std::optional<std::string>& host_file,
+                         const std::optional<std::string>& launcher);
+
 struct ExperimentOptions {
   std::optional<std::filesystem::path> out;
   Overrides overrides;

@@ -12,7 +12,7 @@ namespace {
 
 // Eighths of a microsecond are exact in binary and whole in nanoseconds, so no reader's rounding
 // can push a span's end past that of the span around it.
-double microseconds(Timeline::Time time, Timeline::Time origin) {
+double microseconds(TraceTimeline::Time time, TraceTimeline::Time origin) {
   using Eighths = std::chrono::duration<int64_t, std::ratio<1, 8'000'000>>;
   return static_cast<double>(std::chrono::floor<Eighths>(time - origin).count()) / 8;
 }
@@ -33,7 +33,7 @@ Json naming(const char* what, size_t track, const std::string& name) {
   return event;
 }
 
-Json span_event(const Timeline::Span& span, Timeline::Time origin) {
+Json span_event(const TraceTimeline::Span& span, TraceTimeline::Time origin) {
   Json event = event_of("X", span.name, span.track);
   event["cat"] = span.category;
   event["ts"] = microseconds(span.begin, origin);
@@ -47,9 +47,10 @@ Json span_event(const Timeline::Span& span, Timeline::Time origin) {
 
 }  // namespace
 
-void write_chrome_trace(Timeline timeline, const std::filesystem::path& file) {
-  std::ranges::stable_sort(timeline.spans, {}, &Timeline::Span::begin);
-  Timeline::Time origin = timeline.spans.empty() ? Timeline::Time::max() : timeline.spans[0].begin;
+void write_chrome_trace(TraceTimeline timeline, const std::filesystem::path& file) {
+  std::ranges::stable_sort(timeline.spans, {}, &TraceTimeline::Span::begin);
+  TraceTimeline::Time origin =
+      timeline.spans.empty() ? TraceTimeline::Time::max() : timeline.spans[0].begin;
   if (!timeline.queue.empty()) {
     origin = std::min(origin, timeline.queue[0].time);
   }
@@ -62,10 +63,10 @@ void write_chrome_trace(Timeline timeline, const std::filesystem::path& file) {
   for (size_t track = 0; track < timeline.tracks.size(); ++track) {
     write(naming("thread_name", track, timeline.tracks[track]));
   }
-  for (const Timeline::Span& span : timeline.spans) {
+  for (const TraceTimeline::Span& span : timeline.spans) {
     write(span_event(span, origin));
   }
-  for (const Timeline::QueueDepth& level : timeline.queue) {
+  for (const TraceTimeline::QueueDepth& level : timeline.queue) {
     Json event = event_of("C", "queue", 0);
     event["ts"] = microseconds(level.time, origin);
     event["args"]["batches"] = level.batches;

@@ -10,7 +10,7 @@
 
 namespace plugbench {
 
-struct Timeline {
+struct TraceTimeline {
   using Time = std::chrono::steady_clock::time_point;
 
   // Two spans of one track either lie apart, or the one that is listed first holds the other.
@@ -34,6 +34,6 @@ struct Timeline {
 };
 
 // Times count from the earliest. Throws std::system_error.
-void write_chrome_trace(Timeline timeline, const std::filesystem::path& file);
+void write_chrome_trace(TraceTimeline timeline, const std::filesystem::path& file);
 
 }  // namespace plugbench

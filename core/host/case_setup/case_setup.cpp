@@ -43,6 +43,9 @@ pb::Options with_texts(pb::Options options, const Properties& texts) {
 // component declares can have a dot in its name.
 Properties host_keys_for_model(const Case& config) {
   Properties keys{{"pipeline.mode", name_of(config.pipeline.mode)}};
+  if (config.measure.soak) {
+    keys["measure.soak"] = "true";
+  }
   if (config.weights.load) {
     keys["weights.load"] = config.weights.load->string();
   }
@@ -127,6 +130,9 @@ void CaseSetup::set_up_training() {
   request.optimizer_name = config.optimizer.type.c_str();
   request.optimizer_options = optimizer_options.get();
   request.clip_norm = config.update.clip_norm.value_or(0);
+  if (config.measure.soak && !network_of(components.model) && !device.asynchronous()) {
+    gradient_checksum = std::make_unique<GradientChecksum>(request);
+  }
   if (config.replicas > 1) {
     averager = GradientAverager::create(device, replicas);
     const bool whole_model = !network_of(components.model);

@@ -2,6 +2,7 @@
 // to each other.
 #pragma once
 
+#include "core/host/case_setup/gradient_checksum.hpp"
 #include "core/host/components/splits.hpp"
 #include "core/host/evaluation/evaluator.hpp"
 #include "core/host/replicas/gradient_averager.hpp"
@@ -61,6 +62,7 @@ struct CaseSetup : WorkerContext {
   pb::PackedOptions tuned_choices;
   PbOptimizerInterface optimizer_table{};
   Handle optimizer;
+  std::unique_ptr<GradientChecksum> gradient_checksum;  // in the soak of a whole model on the host
   std::unique_ptr<GradientAverager> averager;  // null unless several replicas train together
   PbModelRequest request{PB_MODEL_REQUEST_SIZE};
   std::unique_ptr<Model> model;

@@ -21,6 +21,18 @@ Component load_component(const std::string& kind, const std::string& type,
   return component;
 }
 
+std::vector<std::string> launcher_of(const Component& collective, int32_t count,
+                                     const std::optional<std::filesystem::path>& host_file) {
+  using Words = std::vector<std::string>;
+  const auto table = collective.table<PbCollectiveInterface>(PB_COLLECTIVE_ID);
+  require_slots(collective.name, {{"launcher", table.launcher}});
+  Words words;
+  call_as(
+      collective.name, table.launcher, count, host_file ? host_file->c_str() : nullptr, &words,
+      +[](void* list, const char* word) { static_cast<Words*>(list)->emplace_back(word); });
+  return words;
+}
+
 Components load_components(const Job& job, RecordFile& records) {
   const Case& config = job.config;
   if (job.task == Task::survey) {

@@ -38,6 +38,9 @@ struct Components {
 // Says so in the records first, since loading can kill the process.
 Component load_component(const std::string& kind, const std::string& type,
                          const std::filesystem::path& file, RecordFile& records);
+// The words that start `count` copies of a program, on the machines of a file if there is one.
+std::vector<std::string> launcher_of(const Component& collective, int32_t count,
+                                     const std::optional<std::filesystem::path>& host_file);
 // All but the collective. Call it before any thread starts.
 Components load_components(const Job& job, RecordFile& records);
 

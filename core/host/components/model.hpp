@@ -21,6 +21,7 @@ class Model {
   [[nodiscard]] const pb::ModelInfo& info() const { return info_; }
   [[nodiscard]] const PbModelInfo* raw_info() const { return raw_info_; }
   [[nodiscard]] const PbModelInterface& table() const { return table_; }
+  [[nodiscard]] void* handle() const { return handle_.get(); }
   // Whether a back end compiled it, so that its `verify` is not the model's own.
   [[nodiscard]] bool is_network() const { return network_.describe != nullptr; }
   // A model needs these slots only in the jobs that use them.

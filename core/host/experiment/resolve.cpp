@@ -218,6 +218,26 @@ void check_target(const pb::Options::Map& values, const Origins& origins) {
   }
 }
 
+// A soak repeats one step on one batch, and learns nothing. A plugin's defaults make way for it.
+void settle_soak(pb::Options::Map& values, const Origins& origins, ptrdiff_t default_layers) {
+  if (!std::get<bool>(values.at("measure.soak"))) {
+    return;
+  }
+  for (const char* key : {"measure.until.metric", "measure.epochs", "measure.eval_every",
+                          "weights.save", "pipeline.mode"}) {
+    if (values.contains(key) && origins.at(key).rank > default_layers &&
+        !(key == std::string("pipeline.mode") && value_to_text(values.at(key)) == "resident")) {
+      refuse(
+          origins.at(key).place,
+          "'measure.soak' repeats one step on one resident batch, so leave out " + in_quotes(key));
+    }
+    values.erase(key);
+  }
+  std::erase_if(values, [](const auto& one) { return one.first.starts_with("measure.until."); });
+  values["pipeline.mode"] = std::string("resident");
+  values["measure.evaluate"] = false;
+}
+
 void check_devices(const pb::Options::Map& values, const Origins& origins) {
   const bool picks = values.contains("devices");
   if (picks) {
@@ -307,7 +327,7 @@ Resolved Resolver::resolve(Layers layers, const Place& place) {
   resolve_component(resolved, catalog_, "optimizer", names_own_optimizer(given) ? given : layers,
                     place);
   layers.insert(layers.begin() + 1, &catalog_.defaults(dataset).always);
-  resolve_host_keys(resolved, layers);
+  resolve_host_keys(resolved, layers, std::ssize(layers) - std::ssize(given));
   return resolved;
 }
 
@@ -330,7 +350,8 @@ std::string Resolver::type_name(const Setting& setting) const {
   return component != nullptr ? component->name : setting.value->text;
 }
 
-void Resolver::resolve_host_keys(Resolved& resolved, const Layers& layers) const {
+void Resolver::resolve_host_keys(Resolved& resolved, const Layers& layers,
+                                 ptrdiff_t default_layers) const {
   pb::Options::Map& values = resolved.values;
   Origins origins;
   for (const OptionSchema& schema : host_keys()) {
@@ -345,6 +366,7 @@ void Resolver::resolve_host_keys(Resolved& resolved, const Layers& layers) const
   }
   // The rules among several keys, which no one key's row can state.
   check_schedule(values, origins);
+  settle_soak(values, origins, default_layers);
   check_target(values, origins);
   check_devices(values, origins);
   values.try_emplace("threads", default_threads_(std::get<int64_t>(values.at("replicas"))));

@@ -33,7 +33,7 @@ class Resolver {
   [[nodiscard]] std::string type_name(const Setting& setting) const;
 
  private:
-  void resolve_host_keys(Resolved& resolved, const Layers& layers) const;
+  void resolve_host_keys(Resolved& resolved, const Layers& layers, ptrdiff_t default_layers) const;
 
   Catalog catalog_;
   Layer host_defaults_;

@@ -128,6 +128,9 @@ struct MeasureKeys {
                                            {.minimum = 1, .maximum = 1e6, .rivals = lengths});
   std::optional<TargetKeys<Key>> until;
   Key<bool> evaluate = key(true, "Evaluates on the test split; false switches all evaluation off.");
+  Key<bool> soak = key(false,
+                       "Repeats one step, and makes the case wrong if any repetition gives other "
+                       "bits than the first.");
   Key<std::optional<int64_t>> eval_every =
       key(std::nullopt, "Steps between two evaluations.", {1, most_steps});
   Key<std::optional<int64_t>> log_every =

@@ -57,10 +57,10 @@ class Tracer final : public LoaderObserver {
   }
 
   // The loader has stopped, and the device is idle.
-  [[nodiscard]] Timeline timeline(const std::vector<pb::KernelInfo>& kernels) const {
+  [[nodiscard]] TraceTimeline timeline(const std::vector<pb::KernelInfo>& kernels) const {
     constexpr size_t step_track = 0;
     constexpr size_t upload_track = 1;
-    Timeline timeline = timeline_;
+    TraceTimeline timeline = timeline_;
     const auto add = [&](size_t track, const std::string& name, const char* category,
                          const Span& span) -> auto& {
       timeline.spans.push_back(
@@ -139,7 +139,7 @@ class Tracer final : public LoaderObserver {
   std::mutex mutex_;
   bool recording_ = false;
   int64_t queued_batches_ = 0;
-  Timeline timeline_;
+  TraceTimeline timeline_;
 };
 
 }  // namespace plugbench

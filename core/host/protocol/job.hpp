@@ -39,6 +39,7 @@ struct Launching {
   std::optional<std::filesystem::path> host_file;
   std::vector<std::string> command;  // empty for the collective's own
   int32_t machines = 1;
+  std::vector<std::string> host_names;  // those in the file, in its order
 };
 
 struct Job {

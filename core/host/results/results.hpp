@@ -6,6 +6,7 @@
 #include <plugbench/model.hpp>
 
 #include "core/base/numeric/durations.hpp"
+#include "core/base/numeric/timeline.hpp"
 #include "core/base/stats/stats.hpp"
 #include "core/base/system/machine/counters.hpp"
 #include "core/host/experiment_schema/case.hpp"
@@ -15,6 +16,12 @@ namespace plugbench {
 using Properties = std::map<std::string, std::string>;
 using Metrics = std::map<std::string, double>;
 
+inline std::optional<double> number_at(const Metrics& metrics, const std::string& name) {
+  const auto found = metrics.find(name);
+  return found != metrics.end() ? std::optional(found->second) : std::nullopt;
+}
+
+inline constexpr const char* slowdown_key = "slowdown";
 // The metrics of a model that counts tokens.
 inline constexpr const char* token_rate_key = "tokens_per_second";
 inline constexpr const char* utilization_key = "model_flops_utilization";
@@ -95,6 +102,7 @@ struct Repeat {
   std::vector<double> step_seconds;   // the first 10,000
   std::vector<double> losses;         // the same; NaN where the file has null
   std::vector<Evaluation> evaluations;
+  Timeline timeline;  // of all the timed steps
 
   // The file has the rest only as it is summarised in the case.
   Histogram step_histogram;            // of all step times

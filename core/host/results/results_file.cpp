@@ -15,7 +15,7 @@ namespace {
 void finish_figures(Json& json) {
   for (const char* name :
        {"joules_per_sample", target_samples_key, target_seconds_key, utilization_key,
-        prefill_rate_key, decode_rate_key, output_token_p99_key}) {
+        prefill_rate_key, decode_rate_key, output_token_p99_key, slowdown_key}) {
     if (json["unmeasured"].contains(name)) {
       json["metrics"].emplace(name, nullptr);
     }

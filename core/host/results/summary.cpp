@@ -269,6 +269,15 @@ void add_rates(CaseResult& result) {
   if (std::ranges::any_of(repeats, missed_target)) {
     result.notes.emplace_back("one repeat missed the target, and was dropped as the slowest");
   }
+  // Shorter repeats wander by as much.
+  const auto slowed = [](const Repeat& one) {
+    return one.seconds >= 5 && number_at(one.metrics, slowdown_key) > 0.2;
+  };
+  if (std::ranges::all_of(repeats, slowed)) {
+    result.notes.push_back(
+        "steps took " + percent_text(result.metrics[slowdown_key]) +
+        " longer at the end of a repeat than at its start; see the report's timeline");
+  }
   add_achieved_flops(result, check_flop_counts(result, layer_seconds, step_seconds), rate.mean);
   if (result.sample_tokens || result.new_tokens) {
     add_token_metrics(result);

@@ -240,7 +240,7 @@ void Supervisor::repeat(size_t index, Task task) {
   }
   const size_t done = result.repeats.size();
   Job job = job_for(index, task);
-  job.config.verify = job.config.verify && done == 0;
+  job.config.verify = job.config.verify && (done == 0 || job.config.measure.soak);
   job.config.seed += job.config.measure.until ? done : 0;
   job.roof = known_roof(results_, job.config);
   job.measures_roof = !results_.quick;

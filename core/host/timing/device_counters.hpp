@@ -1,8 +1,9 @@
-// What a device's counters say of the timed steps: energy, throttling and other processes. They
-// come from its back end. The energy of a device that is the host's own processor comes from RAPL.
+// What a device's counters say of the timed steps: energy, throttling and other processes, and
+// its sensors' readings. They come from its back end, or from Linux for the host's own processor.
 #pragma once
 
-#include "core/base/system/machine/counters.hpp"
+#include "core/base/system/machine/sensors.hpp"
+#include "core/base/system/threads/sampler.hpp"
 #include "core/host/components/report_collector.hpp"
 #include "core/host/data_loader/device.hpp"
 
@@ -18,8 +19,15 @@ class DeviceCounters {
     read(true);
     rapl_.take_joules();
     next_reading_seconds_ = Rapl::reading_seconds;
+    if (!device_.asynchronous() && cpu_sensors_.any()) {
+      cpu_sensors_.read();  // power counts from here
+      sampler_.emplace([this] { return cpu_sensors_.read(); });
+    } else if (device_.asynchronous() && device_.table().read_sensors != nullptr) {
+      sampler_.emplace([this] { return read_sensors(); });
+    }
   }
   void stop() {
+    sampler_.reset();
     rapl_joules_ += rapl_.take_joules();
     read(false);
   }
@@ -30,6 +38,8 @@ class DeviceCounters {
       rapl_joules_ += rapl_.take_joules();
     }
   }
+
+  SensorReadings take_readings() { return sampler_ ? sampler_->take() : SensorReadings(); }
 
   // The repeat has its samples and seconds.
   void add_to(Repeat& repeat) const {
@@ -68,6 +78,15 @@ class DeviceCounters {
     double most = 0;
   };
 
+  [[nodiscard]] SensorReadings read_sensors() const {
+    ReportCollector report;
+    const PbError ignored{nullptr, [](void* /*self*/, const char* /*message*/) {}};
+    device_.table().read_sensors(device_.handle(), report.sink(), &ignored);
+    return {number_at(report.metrics, "clock_mhz"),
+            number_at(report.metrics, "temperature_celsius"),
+            number_at(report.metrics, "power_watts")};
+  }
+
   void read(bool starting) {
     ReportCollector report;
     std::string problem = device_.name() + " does not report it";
@@ -96,6 +115,8 @@ class DeviceCounters {
   Rapl rapl_;
   double rapl_joules_ = 0;
   double next_reading_seconds_ = 0;
+  CpuSensors cpu_sensors_;
+  std::optional<Sampler<SensorReadings>> sampler_;
 };
 
 }  // namespace plugbench

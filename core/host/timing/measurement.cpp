@@ -34,8 +34,8 @@ double learning_rate_factor(const Schedule& schedule, int64_t index, double repe
 
 class Measurement {
  public:
-  Measurement(CaseSetup& setup, StepTimer& timer, Tracer* tracer)
-      : setup_(setup), timer_(timer), tracer_(tracer) {
+  Measurement(CaseSetup& setup, StepTimer& timer, Tracer* tracer, Soak* soak)
+      : setup_(setup), timer_(timer), tracer_(tracer), soak_(soak) {
     if (measure_.epochs) {
       total_steps_ = std::min(*measure_.epochs, INT64_MAX / epoch_steps_) * epoch_steps_;
     }
@@ -117,13 +117,19 @@ class Measurement {
     double* loss = timer_.input_ready();
     step_.loss = setup_.trains() ? loss : nullptr;
     step_.first_token = setup_.generates() ? StepTimer::on_first_token : nullptr;
-    step_.index = next_index_;
-    step_.learning_rate_factor = learning_rate_factor(setup_.config.update.schedule, next_index_,
-                                                      expected_updates(warming_up));
+    // Every step of a soak is step 0, with a learning rate of 0.
+    if (!measure_.soak) {
+      step_.index = next_index_;
+      step_.learning_rate_factor = learning_rate_factor(setup_.config.update.schedule, next_index_,
+                                                        expected_updates(warming_up));
+    }
     if (tracer_ != nullptr && !warming_up) {
       tracer_->run(*setup_.model, step_);
     } else {
       setup_.model->step(step_);
+    }
+    if (soak_ != nullptr) {
+      soak_->fetch(step_);
     }
     timer_.step_queued(setup_.model->name());
     if (setup_.averager) {
@@ -198,7 +204,7 @@ class Measurement {
       queue_step(false);
       ++timed_steps_;
       while (const auto step = collect(false)) {
-        statistics_.add_timed(*step);
+        statistics_.add_timed(*step, counters_.take_readings());
       }
       const double seconds = stopwatch.seconds();
       counters_.tick(seconds);
@@ -217,7 +223,7 @@ class Measurement {
     counters_.stop();
     traffic_ += take_traffic();
     while (const auto step = collect(true)) {
-      statistics_.add_timed(*step);
+      statistics_.add_timed(*step, counters_.take_readings());
     }
     return replicas_.agreed(fraction_done(repeat_.seconds) < 1);
   }
@@ -343,13 +349,14 @@ class Measurement {
   CaseSetup& setup_;
   StepTimer& timer_;
   Tracer* tracer_;
+  Soak* soak_;
   const Measure& measure_ = setup_.config.measure;
   Heartbeat& heartbeat_ = setup_.heartbeat;
   ReplicaGroup& replicas_ = setup_.replicas;
   DataLoader& loader_ = setup_.loader;
   bool is_resident_ = setup_.config.pipeline.mode == LoadMode::resident;
   Repeat repeat_{.seed = setup_.config.seed};
-  StepStatistics statistics_{setup_, repeat_};
+  StepStatistics statistics_{setup_, repeat_, soak_};
   DeviceCounters counters_{setup_.device};
   PbStep step_{.size = PB_STEP_SIZE, .phase = setup_.config.phase, .host = &timer_};
   int64_t epoch_steps_ = loader_.order.batches_per_epoch();
@@ -366,8 +373,9 @@ class Measurement {
 
 }  // namespace
 
-std::pair<Repeat, PbStep> time_steps(CaseSetup& setup, StepTimer& timer, Tracer* tracer) {
-  Measurement measurement(setup, timer, tracer);
+std::pair<Repeat, PbStep> time_steps(CaseSetup& setup, StepTimer& timer, Tracer* tracer,
+                                     Soak* soak) {
+  Measurement measurement(setup, timer, tracer, soak);
   try {
     return measurement.run();
   } catch (const pb::Error& error) {

@@ -4,8 +4,7 @@
 #include <cmath>
 #include <format>
 
-#include "core/host/case_setup/case_setup.hpp"
-#include "core/host/timing/step_timer.hpp"
+#include "core/host/timing/soak.hpp"
 
 namespace plugbench {
 
@@ -57,8 +56,9 @@ class GenerationStatistics {
 
 class StepStatistics {
  public:
-  // Fills in `repeat` as the steps come.
-  StepStatistics(const CaseSetup& setup, Repeat& repeat) : setup_(setup), repeat_(repeat) {
+  // Fills in `repeat` as the steps come. `soak` may be null.
+  StepStatistics(const CaseSetup& setup, Repeat& repeat, Soak* soak)
+      : setup_(setup), repeat_(repeat), soak_(soak) {
     repeat.step_seconds.reserve(kept_steps);
     repeat.losses.reserve(kept_steps);
     if (setup.generates()) {
@@ -71,10 +71,11 @@ class StepStatistics {
   void add_warm_up(const FinishedStep& step) {
     check(step, ++repeat_.warmup_steps, "warm-up step");
   }
-  void add_timed(const FinishedStep& step) {
+  void add_timed(const FinishedStep& step, const SensorReadings& sensors) {
     const int64_t number = ++repeat_.steps;
     check(step, number, "step");
     histogram_.add(step.seconds);
+    timeline_.add_step(step.seconds, sensors);
     if (generation_) {
       generation_->add(step);
     }
@@ -107,6 +108,12 @@ class StepStatistics {
   void finish() {
     repeat_.samples = repeat_.steps * setup_.config.samples_per_step();
     repeat_.step_histogram = histogram_.histogram();
+    repeat_.timeline = timeline_.timeline(setup_.config.samples_per_step());
+    if (const std::optional<double> slowdown = slowdown_of(repeat_.timeline)) {
+      repeat_.metrics[slowdown_key] = *slowdown;
+    } else {
+      repeat_.unmeasured[slowdown_key] = "it takes two timed steps";
+    }
     repeat_.setup_seconds["first_step"] = first_step_.seconds;
     repeat_.metrics["input_wait_fraction"] = std::min(1.0, wait_seconds_ / repeat_.seconds);
     if (last_loss_) {
@@ -127,6 +134,9 @@ class StepStatistics {
 
   void check(const FinishedStep& step, int64_t number, const char* kind) {
     first_step_ = repeat_.warmup_steps + repeat_.steps == 1 ? step : first_step_;
+    if (soak_ != nullptr) {
+      soak_->check(step, kind, number);
+    }
     if (!setup_.trains()) {
       return;
     }
@@ -147,7 +157,9 @@ class StepStatistics {
 
   const CaseSetup& setup_;
   Repeat& repeat_;
+  Soak* soak_;
   HistogramBuilder histogram_;
+  TimelineBuilder timeline_;
   std::optional<GenerationStatistics> generation_;
   FinishedStep first_step_;
   double wait_seconds_ = 0;

@@ -21,6 +21,8 @@ struct FinishedStep {
 
 class StepTimer {
  public:
+  static constexpr size_t ring_length = 64;  // more than the steps that are ever under way
+
   StepTimer(const Device& device, const Case& config)
       : device_(device),
         loads_(config.pipeline.mode != LoadMode::resident),
@@ -109,7 +111,6 @@ class StepTimer {
  private:
   // A NaN that no arithmetic makes, to tell a loss that was never written from one that diverged.
   static constexpr uint64_t unwritten_bits = 0x7ff8'dead'0000'beef;
-  static constexpr size_t ring_length = 64;
   // The ring also holds the step being queued and the event before the oldest.
   static constexpr size_t longest_lag = ring_length - 2;
   // This much queued work rides out a pause of the host. Much more would overshoot a time limit.

@@ -96,6 +96,7 @@ class Worker {
       // A plugin that crashes or hangs in closing has not ended well.
       heartbeat_.enter("closing", all_names_);
       timer_.reset();
+      soak_.reset();
       replicas_.leave();
       setup_.reset();
       suspension_watch_.reset();
@@ -147,8 +148,11 @@ class Worker {
   std::pair<Repeat, PbStep> measure(Tracer* tracer) {
     setup_->prepare();
     timer_ = std::make_unique<StepTimer>(setup_->device, job_.config);
+    if (job_.config.measure.soak) {
+      soak_ = std::make_unique<Soak>(*setup_);
+    }
     const double set_up_seconds = since_start_.seconds() - data_check_seconds_;
-    auto [repeat, last_step] = time_steps(*setup_, *timer_, tracer);
+    auto [repeat, last_step] = time_steps(*setup_, *timer_, tracer, soak_.get());
     repeat.setup_seconds["compilation"] = setup_->compilation_seconds;
     repeat.setup_seconds["start_up"] = set_up_seconds - setup_->compilation_seconds;
     setup_->finish_weights(repeat);
@@ -166,6 +170,9 @@ class Worker {
     }
     auto [repeat, last_step] = measure(nullptr);
     profile_and_verify(*setup_, last_step, repeat);
+    if (soak_) {
+      soak_->finish(repeat);
+    }
     if (job_.config.verify) {
       if (data_fault_) {
         repeat.unchecked.push_back(*data_fault_);
@@ -206,6 +213,7 @@ class Worker {
   // These outlive an error, since releasing them waits for the device.
   std::unique_ptr<CaseSetup> setup_;
   std::unique_ptr<StepTimer> timer_;
+  std::unique_ptr<Soak> soak_;
 };
 
 void do_job(const Job& job, RecordFile& records) {

@@ -25,15 +25,9 @@ Words launcher_words(const Job& job, const std::filesystem::path& folder) {
     return words;
   }
   RecordFile records(folder / "launcher.records.jsonl");
-  const Component collective =
-      load_component(PB_KIND_COLLECTIVE, collective_name, job.collective_file, records);
-  const auto table = collective.table<PbCollectiveInterface>(PB_COLLECTIVE_ID);
-  require_slots(collective.name, {{"launcher", table.launcher}});
-  const std::optional<std::filesystem::path>& host_file = job.launching.host_file;
-  call_as(
-      collective.name, table.launcher, job.config.replicas,
-      host_file ? host_file->c_str() : nullptr, &words,
-      +[](void* list, const char* word) { static_cast<Words*>(list)->emplace_back(word); });
+  words =
+      launcher_of(load_component(PB_KIND_COLLECTIVE, collective_name, job.collective_file, records),
+                  job.config.replicas, job.launching.host_file);
   // A job file has only the names of the variables in its paths.
   std::set<std::string> names = path_variables(job.config);
   std::ranges::move(split(variable(forwarded_variables), ":"), std::inserter(names, names.end()));
@@ -81,7 +75,7 @@ void launcher_main(pid_t parent, const std::filesystem::path& folder) {
 
 int monitor_main(const std::filesystem::path& folder) {
   const Signals signals;
-  const auto [rank, place, places] = read_mpi_place();
+  const auto [rank, place, places, all] = read_mpi_place();
   if (!rank) {
     throw std::runtime_error("the launcher gave this process no rank; use mpirun or srun");
   }

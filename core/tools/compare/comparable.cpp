@@ -14,6 +14,7 @@ Properties work_of(const CaseResult& result, ComparedMetric metric) {
   for (const auto& [key, value] : result.settings) {
     if ((key.starts_with("model.") && key != "model.sha256") || key == "dataset.shape" ||
         key == "batch_size" || key == "replicas" || key == "phase" ||
+        (key == "measure.soak" && value == "true") ||
         (metric == ComparedMetric::seconds_to_target && key.starts_with("measure.until."))) {
       work[key] = value;
     }

@@ -8,6 +8,7 @@
 #include "core/base/text/printable.hpp"
 #include "core/base/text/strings.hpp"
 #include "core/base/text/units.hpp"
+#include "core/base/text/xml.hpp"
 #include "core/tools/compare/comparison.hpp"
 
 namespace plugbench {
@@ -307,20 +308,6 @@ Lines closing_sentences(const Comparison& comparison) {
     sentences.push_back(sensitivity_sentence(comparison));
   }
   return sentences;
-}
-
-// Fit for an attribute or an element. XML has no way to hold U+FFFE and U+FFFF.
-std::string xml_text(std::string_view text) {
-  std::string escaped = printable(text);
-  for (const auto& [plain, escape] : {std::pair("&", "&amp;"),
-                                      {"<", "&lt;"},
-                                      {">", "&gt;"},
-                                      {"\"", "&quot;"},
-                                      {"\xEF\xBF\xBE", "\\ufffe"},
-                                      {"\xEF\xBF\xBF", "\\uffff"}}) {
-    escaped = replaced(std::move(escaped), plain, escape);
-  }
-  return escaped;
 }
 
 std::string xml_lines(Lines lines) {

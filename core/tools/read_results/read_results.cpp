@@ -29,6 +29,7 @@ void prepare_case(ParsedJson& json) {
         "repeats.[].setup_seconds|load_seconds.*",
         "repeats.[].metrics.seconds_to_target|samples_to_target",
         "repeats.[].step_seconds|layer_seconds.[]",
+        "repeats.[].timeline.[].seconds!|samples_per_second!",
         "repeats.[].evaluations.[].step!|epoch|seconds!"}) {
     for_each_match(json, pattern, require_amount);
   }

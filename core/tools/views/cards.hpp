@@ -36,9 +36,13 @@ inline size_t stride_for(size_t values, size_t points) {
 
 // Each is empty where the case has nothing of that kind. A curve is thinned to about `points`.
 Cards step_cards(const CaseResult& result, size_t points);
+Cards timeline_cards(const CaseResult& result, size_t points);
 Cards learning_cards(const CaseResult& result, size_t points);
 Cards layer_cards(const CaseResult& result, size_t points);
 Cards roofline_cards(const CaseResult& result, size_t points);
+
+// The rate, and each sensor that was read, with a line for each of the timelines.
+Cards cards_of_timelines(const std::vector<const Timeline*>& timelines, size_t points);
 
 // The rate along the key with most numeric values in the cases' ids, and a line for the rest of
 // each id.

@@ -36,11 +36,6 @@ std::string text_at(const Properties& texts, const std::string& key) {
   return found == texts.end() ? "" : found->second;
 }
 
-std::optional<double> number_at(const Metrics& numbers, const std::string& key) {
-  const auto found = numbers.find(key);
-  return found == numbers.end() ? std::nullopt : std::optional(found->second);
-}
-
 std::string rate_text(double rate) {
   if (rate < 1 || rate >= 10) {
     return number_text(rate);

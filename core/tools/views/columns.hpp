@@ -11,7 +11,6 @@ namespace plugbench {
 
 // Empty, or none, where the key is absent.
 std::string text_at(const Properties& texts, const std::string& key);
-std::optional<double> number_at(const Metrics& numbers, const std::string& key);
 
 std::string rate_text(double rate);     // 1.20 and 1,300: 1.200 would pass for thousands
 std::string time_text(double seconds);  // 53.72 µs

@@ -8,8 +8,8 @@
 #include "core/tools/read_results/read_results.hpp"
 #include "core/tools/views/cards.hpp"
 #include "core/tools/views/chart.hpp"
+#include "core/tools/views/page.hpp"
 #include "core/tools/views/views.hpp"
-#include "style_sheet.hpp"
 
 namespace plugbench {
 namespace {
@@ -17,7 +17,6 @@ namespace {
 constexpr const char* run_report_name = "report.html";
 constexpr size_t most_tiles = 6;
 constexpr size_t most_open_rows = 24;
-constexpr size_t most_open_items = 6;
 constexpr size_t most_featured = 6;  // ids whose charts are open, in every run
 constexpr size_t most_charted = 250;
 constexpr size_t featured_points = 300;
@@ -30,9 +29,11 @@ struct ChartKind {
   Cards (*cards)(const CaseResult&, size_t);
 };
 
-constexpr std::array<ChartKind, 4> chart_kinds{{
+constexpr std::array<ChartKind, 5> chart_kinds{{
     {"steps", "Step times", "Every other repeat is paler, and the dashed line is the median.",
      step_cards},
+    {"timeline", "Timeline", "The whole of each repeat, and what the device's sensors read in it.",
+     timeline_cards},
     {"learning", "Loss and quality", "Over the timed steps of one repeat.", learning_cards},
     {"layers", "Layers",
      "Each layer’s share of a step, from a profile taken after the timed steps. A kernel that "
@@ -44,45 +45,6 @@ constexpr std::array<ChartKind, 4> chart_kinds{{
      "work that stays in a cache.",
      roofline_cards},
 }};
-
-// The first few items in a box of this class, and the rest behind a fold.
-Html folded(const std::vector<Html>& items, const char* box) {
-  const size_t shown = items.size() > most_open_items + 2 ? most_open_items : items.size();
-  Html open;
-  Html more;
-  for (size_t i = 0; i < items.size(); ++i) {
-    (i < shown ? open : more) += items[i];
-  }
-  Html all = open.empty() ? open : html(R"(<div class="{}">{}</div>)", {box, open});
-  if (!more.empty()) {
-    all.add(R"(<details><summary>{} more</summary><div class="{}">{}</div></details>)",
-            {items.size() - shown, box, more});
-  }
-  return all;
-}
-
-Html card_html(const std::string& title, const Card& card) {
-  return html("<figure><figcaption><b>{}</b>{}</figcaption>{}</figure>\n",
-              {title, card.caption, card.body});
-}
-
-std::vector<Html> cards_html(const Cards& cards) {
-  std::vector<Html> all;
-  for (const Card& card : cards) {
-    all.push_back(card_html(card.title, card));
-  }
-  return all;
-}
-
-// A worker's last output keeps its lines.
-Html lines_html(std::string_view text) {
-  Html lines;
-  for (size_t end = 0; (end = text.find('\n')) != std::string_view::npos;) {
-    lines.add("{}<br>", {text.substr(0, end)});
-    text.remove_prefix(end + 1);
-  }
-  return lines += text;
-}
 
 Html status_badge(const std::string& status) {
   return html(R"(<span class="badge {}">{}</span>)",
@@ -109,35 +71,16 @@ class Page {
     for (const ChartKind& kind : chart_kinds) {
       add_featured(kind);
     }
-    add_section("pictures", "Pictures", "",
-                folded(cards_html(picture_cards(overview)), "cards wide"));
+    frame_.add_section("pictures", "Pictures", "",
+                       folded(cards_html(picture_cards(overview)), "cards wide"));
     add_other_cases();
-    add_section("failures", "Failures", "", remarks_html(overview.failures));
-    add_section("notes", "Notes", "", remarks_html(overview.notes));
+    frame_.add_section("failures", "Failures", "", remarks_html(overview.failures));
+    frame_.add_section("notes", "Notes", "", remarks_html(overview.notes));
     add_environment();
   }
 
-  // The policy makes the browser refuse any script and any request.
   [[nodiscard]] Html whole() const {
-    Html setting;
-    for (const std::string& part : overview_.subtitle) {
-      setting.add("<li>{}</li>", {part});
-    }
-    return html(
-        R"(<!DOCTYPE html>
-<html lang="en"><head><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy"
- content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{} · plugbench</title><link rel="icon" href="data:,">
-<style>{}</style></head>
-<body><header><p class="brand">plugbench</p><h1>{}</h1><ul class="setting">{}</ul>
-{}</header>
-<nav>{}</nav>
-<main>{}</main></body></html>
-)",
-        {overview_.title, html(style_sheet), overview_.title, setting, headline_html(), links_,
-         sections_});
+    return frame_.whole(overview_.title, overview_.subtitle, headline_html());
   }
 
  private:
@@ -169,14 +112,6 @@ class Page {
       } else {
         ++uncharted_;
       }
-    }
-  }
-
-  void add_section(const char* anchor, const char* heading, const Html& help, const Html& body) {
-    if (!body.empty()) {
-      links_.add(R"(<a href="#{}">{}</a>)", {anchor, heading});
-      sections_.add("<section id=\"{}\"><h2>{}</h2><p class=\"help\">{}</p>\n{}</section>\n",
-                    {anchor, heading, help, body});
     }
   }
 
@@ -333,7 +268,7 @@ class Page {
       help += "The change is from " + overview_.run_names[0] +
               ", and can be noise: “plugbench compare” gives a verdict.";
     }
-    add_section("rates", "Rates", help, table);
+    frame_.add_section("rates", "Rates", help, table);
   }
 
   void add_sweeps() {
@@ -341,7 +276,7 @@ class Page {
     for (const CaseGroup& group : overview_.groups) {
       std::ranges::move(sweep_cards(group), std::back_inserter(cards));
     }
-    add_section("sweeps", "Sweeps", "", folded(cards_html(cards), "cards wide"));
+    frame_.add_section("sweeps", "Sweeps", "", folded(cards_html(cards), "cards wide"));
   }
 
   void add_featured(const ChartKind& kind) {
@@ -355,7 +290,7 @@ class Page {
     if (!others_.empty()) {
       help.add(R"( These are the extremes; see also the <a href="#others">other cases</a>.)");
     }
-    add_section(kind.anchor, kind.heading, help, folded(all, "cards"));
+    frame_.add_section(kind.anchor, kind.heading, help, folded(all, "cards"));
   }
 
   void add_other_cases() {
@@ -375,7 +310,7 @@ class Page {
         uncharted_ == 0
             ? ""
             : "To keep this page small, " + counted(uncharted_, "more case") + " got no charts.";
-    add_section("others", "Other cases", help, folded(items, "cases"));
+    frame_.add_section("others", "Other cases", help, folded(items, "cases"));
   }
 
   void add_environment() {
@@ -402,15 +337,14 @@ class Page {
         "<dl>{}</dl><details><summary>Settings that all cases share</summary><dl>{}</dl>"
         "</details>",
         {shared, config});
-    add_section("environment", "Environment", "", body);
+    frame_.add_section("environment", "Environment", "", body);
   }
 
   const Overview& overview_;
   std::vector<const RunCase*> featured_;
   std::map<size_t, const RunCase*> others_;  // by number
   int64_t uncharted_ = 0;
-  Html links_;
-  Html sections_;
+  PageFrame frame_;
 };
 
 OutputFile run_report_file(const std::filesystem::path& folder) {

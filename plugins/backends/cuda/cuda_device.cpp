@@ -127,6 +127,12 @@ void CudaDevice::read_counters(const pb::Report& report) {
   monitor_->read_counters(report);
 }
 
+void CudaDevice::read_sensors(const pb::Report& report) const {
+  if (monitor_) {
+    monitor_->read_sensors(report);
+  }
+}
+
 void* CudaDevice::allocate(int32_t memory, uint64_t bytes) {
   const uint64_t size = std::max<uint64_t>(bytes, 1);
   const bool pinned = memory == PB_MEMORY_PINNED;
@@ -159,7 +165,7 @@ void CudaDevice::zero(void* target, uint64_t bytes) {
   // The tuner calls this after a candidate has failed. The runtime still holds that error, and a
   // library that looks at it after its next launch would take it for its own.
   static_cast<void>(cudaGetLastError());
-  check(cudaMemsetAsync(target, 0, bytes, compute_.get()), "clearing memory");
+  queue_zero(target, bytes);
   synchronize();
 }
 
@@ -170,8 +176,7 @@ void CudaDevice::copy_in(void* target, const void* source, uint64_t bytes) {
 }
 
 void CudaDevice::copy_out(void* target, const void* source, uint64_t bytes) {
-  check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToHost, compute_.get()),
-        "copying from the GPU");
+  queue_copy_out(target, source, bytes);
   synchronize();
 }
 
@@ -192,9 +197,21 @@ void CudaDevice::begin_step(engine::StepBlock* block, int64_t step, float rate_f
   queue_begin_step(context_, block, step, rate_factor, training);
 }
 
-void CudaDevice::fetch_loss(const engine::StepBlock* block, double* loss) {
-  check(cudaMemcpyAsync(loss, &block->loss, sizeof(*loss), cudaMemcpyDeviceToHost, compute_.get()),
-        "fetching the loss");
+void CudaDevice::queue_zero(void* target, uint64_t bytes) {
+  check(cudaMemsetAsync(target, 0, bytes, compute_.get()), "clearing memory");
+}
+
+void CudaDevice::queue_copy_out(void* target, const void* source, uint64_t bytes) {
+  check(cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToHost, compute_.get()),
+        "copying from the GPU");
+}
+
+void CudaDevice::queue_checksum(const void* source, uint64_t bytes, uint64_t* sum) {
+  gpu::queue_checksum(context_, source, bytes, sum);
+}
+
+void CudaDevice::queue_pattern_pass(const engine::PatternPass& pass) {
+  gpu::queue_pattern_pass(context_, pass);
 }
 
 std::function<void()> CudaDevice::record(const std::vector<engine::Task>& tasks) {

@@ -35,6 +35,7 @@ class CudaDevice : public engine::Device, public Inventory {
     return candidates_of(call, settings, libraries_);
   }
   void read_counters(const pb::Report& report) override;
+  void read_sensors(const pb::Report& report) const override;
 
   [[nodiscard]] void* allocate(int32_t memory, uint64_t bytes) override;
   void release(int32_t memory, void* address) noexcept override;
@@ -48,7 +49,10 @@ class CudaDevice : public engine::Device, public Inventory {
 
   void begin_step(engine::StepBlock* block, int64_t step, float rate_factor,
                   bool training) override;
-  void fetch_loss(const engine::StepBlock* block, double* loss) override;
+  void queue_zero(void* target, uint64_t bytes) override;
+  void queue_copy_out(void* target, const void* source, uint64_t bytes) override;
+  void queue_checksum(const void* source, uint64_t bytes, uint64_t* sum) override;
+  void queue_pattern_pass(const engine::PatternPass& pass) override;
   void queue_together(const std::function<void()>& work) override { gate_.hold(context_, work); }
   [[nodiscard]] std::function<void()> record(const std::vector<engine::Task>& tasks) override;
 

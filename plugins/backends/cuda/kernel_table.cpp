@@ -115,7 +115,9 @@ Entry attention() {
 
 Entry attention_gradient() {
   return {[](const Call& call, const engine::Settings& settings, Libraries& libraries) {
-            return libraries.attention.has_plan(engine::AttentionBackward::of(call), settings);
+            // cuDNN adds up the queries' gradient with atomics.
+            return !settings.deterministic &&
+                   libraries.attention.has_plan(engine::AttentionBackward::of(call), settings);
           },
           through<engine::AttentionBackward, &Libraries::attention>().candidates};
 }

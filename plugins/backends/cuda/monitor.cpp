@@ -10,6 +10,18 @@
 #include <sstream>
 
 namespace gpu {
+namespace {
+
+// A metric, or else a property with the reason.
+void report_if_read(const pb::Report& report, const char* name, const auto& read) {
+  try {
+    report.metric(name, read());
+  } catch (const pb::Error& error) {
+    report.property(name, error.what());
+  }
+}
+
+}  // namespace
 
 template <class... Parameters>
 nvml::Status Monitor::call(nvml::Function<Parameters...> function,
@@ -47,6 +59,9 @@ Monitor::Monitor(const std::string& pci_address)
 }
 
 Monitor::~Monitor() {
+  if (void* free = events_ != nullptr ? dlsym(library_, nvml::free_events.name) : nullptr) {
+    reinterpret_cast<nvml::Status (*)(nvml::EventSet*)>(free)(events_);
+  }
   if (void* stop = started_ ? dlsym(library_, nvml::stop.name) : nullptr) {
     reinterpret_cast<nvml::Status (*)()>(stop)();
   }
@@ -59,13 +74,18 @@ nvml::Card* Monitor::card() const {
   return card_;
 }
 
+template <class Value>
+double Monitor::read(auto function, auto... arguments) const {
+  Value value = 0;
+  check(call(function, card(), arguments..., &value));
+  return static_cast<double>(value);
+}
+
 void Monitor::describe(const pb::Report& report) const {
   std::map<std::string, std::string> names_by_reason;
   const auto add = [&](const char* name, double divisor, auto function, auto... arguments) {
     try {
-      uint32_t value = 0;
-      check(call(function, card(), arguments..., &value));
-      report.property(name, std::format("{}", value / divisor));
+      report.property(name, std::format("{}", read(function, arguments...) / divisor));
     } catch (const pb::Error& error) {
       std::string& names = names_by_reason[error.what()];
       names.append(names.empty() ? "" : ", ").append(name);
@@ -86,12 +106,6 @@ void Monitor::describe(const pb::Report& report) const {
   }
 }
 
-double Monitor::energy_joules() const {
-  uint64_t millijoules = 0;
-  check(call(nvml::millijoules, card(), &millijoules));
-  return static_cast<double>(millijoules) / 1e3;
-}
-
 std::pair<int, int> Monitor::driver_release() const {
   std::array<char, nvml::driver_version_bytes> text{};
   check(call(nvml::driver_version, text.data(), nvml::driver_version_bytes));
@@ -104,12 +118,13 @@ std::pair<int, int> Monitor::driver_release() const {
 }
 
 // The sum over the causes. A card that counts only some of them is still worth hearing.
-double Monitor::throttled_seconds() const {
+double Monitor::throttled_seconds(bool with_power_cap) const {
   nvml::Card* handle = card();
   std::vector<nvml::Field> fields;
   for (const uint32_t id : nvml::throttling_fields(driver_release())) {
     fields.push_back({id});
   }
+  fields.erase(fields.begin(), fields.begin() + (with_power_cap ? 0 : 1));
   check(call(nvml::fields, handle, static_cast<int32_t>(fields.size()), fields.data()));
   if (std::ranges::count(fields, nvml::success, &nvml::Field::status) == 0) {
     check(fields[0].status);
@@ -141,15 +156,79 @@ double Monitor::other_processes() const {
 }
 
 void Monitor::read_counters(const pb::Report& report) const {
-  for (const auto& [name, read] : {std::pair{"energy_joules", &Monitor::energy_joules},
-                                   std::pair{"throttled_seconds", &Monitor::throttled_seconds},
-                                   std::pair{"other_processes", &Monitor::other_processes}}) {
+  report_if_read(report, "energy_joules", [&] { return read<uint64_t>(nvml::millijoules) / 1e3; });
+  report_if_read(report, "throttled_seconds", [&] { return throttled_seconds(true); });
+  report_if_read(report, "other_processes", [&] { return other_processes(); });
+}
+
+void Monitor::read_sensors(const pb::Report& report) const {
+  report_if_read(report, "clock_mhz", [&] { return read(nvml::clock_mhz, nvml::sm_clock); });
+  report_if_read(report, "temperature_celsius",
+                 [&] { return read(nvml::celsius, nvml::die_sensor); });
+  report_if_read(report, "power_watts", [&] { return read(nvml::milliwatts) / 1e3; });
+}
+
+std::map<std::string, double> Monitor::attributes() const {
+  std::map<std::string, double> found;
+  const auto add = [&](const char* name, double divisor, auto function, auto... arguments) {
     try {
-      report.metric(name, (this->*read)());
-    } catch (const pb::Error& error) {
-      report.property(name, error.what());
+      found.emplace(name, read(function, arguments...) / divisor);
+    } catch (const pb::Error&) {  // NOLINT(bugprone-empty-catch): its absence says so
+    }
+  };
+  add("link_width", 1, nvml::link_width);
+  add("full_link_width", 1, nvml::max_link_width);
+  add("link_generation", 1, nvml::link_generation);
+  add("full_link_generation", 1, nvml::max_link_generation);
+  add("power_limit_watts", 1000, nvml::limit_milliwatts);
+  add("full_power_limit_watts", 1000, nvml::default_limit_milliwatts);
+  add("full_clock_mhz", 1, nvml::max_clock_mhz, nvml::sm_clock);
+  add("memory_clock_mhz", 1, nvml::max_clock_mhz, nvml::memory_clock);
+  add("bus_bits", 1, nvml::bus_bits);
+  return found;
+}
+
+void Monitor::collect_xids() {
+  // These tell of a program's own fault, or of its being killed.
+  constexpr std::array<uint64_t, 4> of_programs{13, 31, 43, 45};
+  nvml::Card* handle = card();
+  if (events_ == nullptr) {
+    check(call(nvml::create_events, &events_));
+  }
+  if (!is_registered_) {
+    check(call(nvml::register_events, handle, nvml::xid_event, events_));
+    is_registered_ = true;
+  }
+  nvml::Event event;
+  for (nvml::Status status = 0;
+       (status = call(nvml::next_event, events_, &event, 0)) != nvml::timeout;) {
+    check(status);
+    if (std::ranges::count(of_programs, event.xid) == 0) {
+      ++xids_[event.xid];
     }
   }
+}
+
+void Monitor::read_errors(const pb::Report& report) {
+  for (const auto& [name, kind] : {std::pair{"corrected_errors", nvml::corrected},
+                                   {"uncorrected_errors", nvml::uncorrected}}) {
+    report_if_read(report, name, [&, kind = kind] {
+      return read<uint64_t>(nvml::ecc_errors, kind, nvml::since_driver_load);
+    });
+  }
+  report_if_read(report, "link_replays", [&] { return read(nvml::link_replays); });
+  report_if_read(report, "hot_seconds", [&] { return throttled_seconds(false); });
+  report_if_read(report, "xid_errors", [&] {
+    collect_xids();
+    double count = 0;
+    std::string numbers;
+    for (const auto& [xid, times] : xids_) {
+      count += static_cast<double>(times);
+      numbers += std::format("{}{}", numbers.empty() ? "" : ", ", xid);
+    }
+    report.property("xids", numbers);
+    return count;
+  });
 }
 
 }  // namespace gpu

@@ -13,9 +13,15 @@ inline constexpr const char* library_name = "libnvidia-ml.so.1";
 using Status = uint32_t;
 inline constexpr Status success = 0;
 inline constexpr Status insufficient_size = 7;
+inline constexpr Status timeout = 10;
 
 inline constexpr uint32_t sm_clock = 1;
 inline constexpr uint32_t memory_clock = 2;
+inline constexpr uint32_t die_sensor = 0;
+inline constexpr uint32_t corrected = 0;
+inline constexpr uint32_t uncorrected = 1;
+inline constexpr uint32_t since_driver_load = 0;
+inline constexpr uint64_t xid_event = 8;
 
 // The fields that count the nanoseconds for which the clocks were held down: by the power cap, by
 // the driver for heat, by the hardware for heat, and by the power brake. Drivers before 575 have
@@ -45,6 +51,15 @@ struct Field {
 
 struct Card;
 struct Process;
+struct EventSet;
+
+struct Event {
+  Card* card = nullptr;
+  uint64_t type = 0;
+  uint64_t xid = 0;
+  uint32_t gpu_instance = 0;
+  uint32_t compute_instance = 0;
+};
 
 // A function's exported name, and its parameters. Each but `error_text` returns a Status.
 template <class... Parameters>
@@ -65,5 +80,21 @@ inline constexpr Function<Card*, uint64_t*> millijoules{"nvmlDeviceGetTotalEnerg
 inline constexpr Function<Card*, int32_t, Field*> fields{"nvmlDeviceGetFieldValues"};
 inline constexpr Function<Card*, uint32_t*, Process*> compute_processes{
     "nvmlDeviceGetComputeRunningProcesses_v3"};
+inline constexpr Function<Card*, uint32_t, uint32_t*> clock_mhz{"nvmlDeviceGetClockInfo"};
+inline constexpr Function<Card*, uint32_t, uint32_t*> celsius{"nvmlDeviceGetTemperature"};
+inline constexpr Function<Card*, uint32_t*> milliwatts{"nvmlDeviceGetPowerUsage"};
+inline constexpr Function<Card*, uint32_t*> default_limit_milliwatts{
+    "nvmlDeviceGetPowerManagementDefaultLimit"};
+inline constexpr Function<Card*, uint32_t*> link_generation{"nvmlDeviceGetCurrPcieLinkGeneration"};
+inline constexpr Function<Card*, uint32_t*> max_link_generation{
+    "nvmlDeviceGetMaxPcieLinkGeneration"};
+inline constexpr Function<Card*, uint32_t*> link_replays{"nvmlDeviceGetPcieReplayCounter"};
+inline constexpr Function<Card*, uint32_t*> bus_bits{"nvmlDeviceGetMemoryBusWidth"};
+inline constexpr Function<Card*, uint32_t, uint32_t, uint64_t*> ecc_errors{
+    "nvmlDeviceGetTotalEccErrors"};
+inline constexpr Function<EventSet**> create_events{"nvmlEventSetCreate"};
+inline constexpr Function<Card*, uint64_t, EventSet*> register_events{"nvmlDeviceRegisterEvents"};
+inline constexpr Function<EventSet*, Event*, uint32_t> next_event{"nvmlEventSetWait_v2"};
+inline constexpr Function<EventSet*> free_events{"nvmlEventSetFree"};
 
 }  // namespace gpu::nvml

@@ -5,8 +5,8 @@
 namespace gpu {
 namespace {
 
-const CudaDevice& of(void* device) {
-  return static_cast<const CudaDevice&>(*static_cast<engine::Device*>(device));
+CudaDevice& of(void* device) {
+  return static_cast<CudaDevice&>(*static_cast<engine::Device*>(device));
 }
 
 cudaEvent_t event_of(void* event) {
@@ -60,7 +60,11 @@ const PbQueues& queue_table() {
           [](void* device, const PbError* error) {
             return pb::guard(error, [&] { of(device).synchronize(); });
           },
-      .stream = [](void* device, int32_t queue) -> void* { return of(device).stream(queue); }};
+      .stream = [](void* device, int32_t queue) -> void* { return of(device).stream(queue); },
+      .download =
+          [](void* device, void* target, const void* source, uint64_t bytes, const PbError* error) {
+            return pb::guard(error, [&] { of(device).copy_out(target, source, bytes); });
+          }};
   return table;
 }
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 
+#include "plugins/backends/device/memory_pattern.hpp"
 #include "plugins/backends/device/step_block.hpp"
 #include "plugins/backends/graph/call.hpp"
 
@@ -68,6 +69,7 @@ struct Settings {
   int32_t phase = PB_PHASE_TRAIN;
   int32_t precision = PB_PRECISION_FP32;
   bool fast_algorithms = true;
+  bool deterministic = false;  // the same operands must give the same bits
 };
 
 // A part of a recording. It waits only for the earlier parts that it names, so a device may run
@@ -96,8 +98,9 @@ class Device {
 
   // 0 if the device has no better measure of its peak than a large dense layer.
   [[nodiscard]] virtual double peak_flops(int32_t /*precision*/) { return 0; }
-  // As the back end interface's slot.
+  // As the back end interface's slots.
   virtual void read_counters(const pb::Report& /*report*/) {}
+  virtual void read_sensors(const pb::Report& /*report*/) const {}
 
   // `memory` is PB_MEMORY_*.
   [[nodiscard]] virtual void* allocate(int32_t memory, uint64_t bytes) = 0;
@@ -114,7 +117,11 @@ class Device {
 
   // These are queued.
   virtual void begin_step(StepBlock* block, int64_t step, float rate_factor, bool training) = 0;
-  virtual void fetch_loss(const StepBlock* block, double* loss) = 0;
+  virtual void queue_zero(void* target, uint64_t bytes) = 0;
+  virtual void queue_copy_out(void* pinned_target, const void* source, uint64_t bytes) = 0;
+  // Adds a checksum of the bits to `sum`, which is in the device's memory too.
+  virtual void queue_checksum(const void* source, uint64_t bytes, uint64_t* sum) = 0;
+  virtual void queue_pattern_pass(const PatternPass& pass) = 0;
 
   // Starts on what `work` queues only once all of it is queued, so that the time between two of its
   // events is the device's own.

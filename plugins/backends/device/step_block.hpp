@@ -20,6 +20,7 @@ struct StepBlock {
   double gradient_squares = 0;
   int64_t skipped_steps = 0;
   int64_t finite_streak = 0;
+  bool raises_loss_scale = true;
 
   PB_HOST_DEVICE void begin(int64_t step, float learning_rate_factor, bool training) {
     state.step = step;
@@ -44,7 +45,7 @@ struct StepBlock {
       ++skipped_steps;
       finite_streak = 0;
       state.loss_scale = state.loss_scale > 1 ? state.loss_scale / 2 : 1;
-    } else if (++finite_streak == steps_before_doubling) {
+    } else if (raises_loss_scale && ++finite_streak == steps_before_doubling) {
       finite_streak = 0;
       state.loss_scale *= state.loss_scale < largest_loss_scale ? 2 : 1;
     }

@@ -1,6 +1,7 @@
 #include "plugins/backends/entry/backend.hpp"
 
 #include "plugins/backends/oracle/verified_model.hpp"
+#include "plugins/backends/runtime/device_checks.hpp"
 #include "plugins/backends/runtime/roof.hpp"
 
 namespace engine {
@@ -35,7 +36,39 @@ PbStatus compile(void* device, const PbNetworkInterface* network, const PbModelR
   });
 }
 
+void add_soak_slots(PbBackendInterface& table) {
+  table.count_checksums = [](void* model) -> int64_t {
+    return std::ssize(Adapter::of(model).checksums().entries());
+  };
+  table.name_checksum = [](void* model, int64_t index) {
+    return Adapter::of(model).checksums().entries()[index].name.c_str();
+  };
+  table.fetch_checksums = [](void* model, uint64_t* sums, const PbError* error) {
+    return pb::guard(error, [&] { Adapter::of(model).fetch_checksums(sums); });
+  };
+  table.find_unsteady_kernel = [](void* model, const PbStep* step, const PbReport* report,
+                                  const PbError* error) {
+    return pb::guard(error,
+                     [&] { Adapter::of(model).find_unsteady_kernel(*step, pb::Report(report)); });
+  };
+}
+
 }  // namespace
+
+const PbDeviceChecks& device_checks() {
+  static const PbDeviceChecks table{
+      sizeof(table),
+      [](void* device, int32_t precision, double seconds, double* rate, const PbError* error) {
+        return pb::guard(error, [&] { *rate = check_products(of(device), precision, seconds); });
+      },
+      [](void* device, double seconds, double* rate, const PbError* error) {
+        return pb::guard(error, [&] { *rate = check_bandwidth(of(device), seconds); });
+      },
+      [](void* device, double share, double seconds, uint64_t* bytes, const PbError* error) {
+        return pb::guard(error, [&] { *bytes = check_memory(of(device), share, seconds); });
+      }};
+  return table;
+}
 
 PbBackendInterface device_table(bool tunes) {
   static const PbModelInterface model_table = Adapter::table();
@@ -67,6 +100,10 @@ PbBackendInterface device_table(bool tunes) {
   table.read_counters = [](void* device, const PbReport* report, const PbError* error) {
     return pb::guard(error, [&] { of(device).read_counters(pb::Report(report)); });
   };
+  table.read_sensors = [](void* device, const PbReport* report, const PbError* error) {
+    return pb::guard(error, [&] { of(device).read_sensors(pb::Report(report)); });
+  };
+  add_soak_slots(table);
   table.tune = tunes ? tune : nullptr;
   table.compile = compile;
   table.model_table = &model_table;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <plugbench/draft/backend.h>
+#include <plugbench/draft/device_checks.h>
 
 #include <plugbench/plugin.hpp>
 #include <plugbench/report.hpp>
@@ -18,10 +19,12 @@ namespace engine {
 
 // The slots that need no more than a Device. The `void*` of a device is always a Device*.
 PbBackendInterface device_table(bool tunes);
+const PbDeviceChecks& device_checks();
 
 template <class T>
 pb::Component backend(const char* name, const char* summary, bool tunes = false,
-                      const PbQueues* queues = nullptr) {
+                      const PbQueues* queues = nullptr,
+                      const PbDeviceChecks& checks = device_checks()) {
   static const PbBackendInterface table = [&] {
     PbBackendInterface result = device_table(tunes);
     result.priority = T::priority;
@@ -40,7 +43,9 @@ pb::Component backend(const char* name, const char* summary, bool tunes = false,
     };
     return result;
   }();
-  return pb::Component(PB_KIND_BACKEND, name, summary).offers({PB_BACKEND_ID, &table});
+  return pb::Component(PB_KIND_BACKEND, name, summary)
+      .offers({PB_BACKEND_ID, &table})
+      .offers({PB_DEVICE_CHECKS_ID, &checks});
 }
 
 }  // namespace engine

@@ -3,12 +3,14 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstring>
 #include <fstream>
 #include <numeric>
 
+#include "core/base/numeric/checksum.hpp"
 #include "core/base/system/machine/free_memory.hpp"
 
 namespace host {
@@ -69,6 +71,33 @@ void HostDevice::copy_in(void* target, const void* source, uint64_t bytes) {
 
 void HostDevice::copy_out(void* target, const void* source, uint64_t bytes) {
   std::memcpy(target, source, bytes);
+}
+
+void HostDevice::queue_checksum(const void* source, uint64_t bytes, uint64_t* sum) {
+  constexpr int64_t grain = int64_t{1} << 18;
+  pb::parallel_ranges(
+      context_, static_cast<int64_t>(bytes), grain, [=](int64_t begin, int64_t end) {
+        uint64_t part = 0;
+        pb::vectorized([&] {
+          part = plugbench::checksum_of(static_cast<const std::byte*>(source) + begin, end - begin,
+                                        begin / int64_t{sizeof(uint32_t)});
+        });
+        std::atomic_ref(*sum) += part;
+      });
+}
+
+void HostDevice::queue_pattern_pass(const engine::PatternPass& pass) {
+  constexpr int64_t grain = int64_t{1} << 16;
+  pb::parallel_ranges(context_, pass.count, grain, [&](int64_t begin, int64_t end) {
+    uint64_t wrong = 0;
+    pb::vectorized([&, own = pass] {
+      for (int64_t i = begin; i < end; ++i) {
+        wrong += own.words[i] != engine::pattern_word(own.expected, own.first_index + i) ? 1 : 0;
+        own.words[i] = engine::pattern_word(own.next, own.first_index + i);
+      }
+    });
+    std::atomic_ref(*pass.wrong_words) += pass.expected != engine::PatternPass::none ? wrong : 0;
+  });
 }
 
 double HostDevice::seconds_of(const std::function<void()>& work) {

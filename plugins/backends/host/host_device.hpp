@@ -32,7 +32,12 @@ class HostDevice : public engine::Device {
                   bool training) override {
     block->begin(step, rate_factor, training);
   }
-  void fetch_loss(const engine::StepBlock* block, double* loss) override { *loss = block->loss; }
+  void queue_zero(void* target, uint64_t bytes) override { zero(target, bytes); }
+  void queue_copy_out(void* target, const void* source, uint64_t bytes) override {
+    copy_out(target, source, bytes);
+  }
+  void queue_checksum(const void* source, uint64_t bytes, uint64_t* sum) override;
+  void queue_pattern_pass(const engine::PatternPass& pass) override;
 
  protected:
   HostDevice(int32_t index, const PbContext& context);

@@ -211,7 +211,8 @@ Program add_updates(Program program, const Graph& graph, const PbModelRequest& r
                     const Settings& settings) {
   program.steps = UpdateSchedule(graph, request, formats, tensors)
                       .schedule(std::move(program.steps), [&](const Call& call) {
-                        return device.has_kernel(call, settings);
+                        // A soak checks each gradient, which such a kernel would never store.
+                        return !settings.deterministic && device.has_kernel(call, settings);
                       });
   return program;
 }

@@ -89,6 +89,7 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
       context_(*request.context),
       replays_((request.flags & PB_MODEL_REPLAY) != 0),
       fast_algorithms_((request.flags & PB_MODEL_FAST_ALGORITHMS) != 0),
+      soaks_(pb::Options(request.options).has("measure.soak")),
       formats_(device.formats(context_.precision, request.layout)),
       graph_(discount_dead_branches(describe(network, request, formats_), context_.phase)) {
   if (formats_.compute == pb::float64) {
@@ -121,7 +122,7 @@ CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
 
 Settings CompiledModel::settings_of(int32_t phase) const {
   return {phase == PB_PHASE_TRAIN ? PB_PHASE_TRAIN : PB_PHASE_INFER, context_.precision,
-          fast_algorithms_};
+          fast_algorithms_, soaks_};
 }
 
 void CompiledModel::add_plans(const PbModelRequest& request) {
@@ -282,7 +283,12 @@ void CompiledModel::prepare() {
   field_addresses_.resize(tensors_.fields.size());
   StepBlock block;
   block.state.loss_scale = formats_.scales_loss ? StepBlock::first_loss_scale : 1;
+  block.raises_loss_scale = !soaks_;
   device_.copy_in(frame().block, &block, sizeof(block));
+  if (soaks_) {
+    checksums_ = make_checksums(Checksums::Scope::results);
+    loss_scale_must_settle_ = formats_.scales_loss && context_.phase == PB_PHASE_TRAIN;
+  }
   for (size_t i = 0; i < tensors_.weights.size(); ++i) {
     initialize_weight(i);
   }

@@ -5,6 +5,7 @@
 
 #include "plugins/backends/device/allocation.hpp"
 #include "plugins/backends/passes/lowering.hpp"
+#include "plugins/backends/runtime/checksums.hpp"
 #include "plugins/backends/runtime/packed_weights.hpp"
 #include "plugins/backends/runtime/tuner.hpp"
 
@@ -21,6 +22,11 @@ class CompiledModel {
   void read(int32_t what, int64_t index, float* values);
   void write(int64_t index, const float* values);
   void report(const pb::Report& report);
+
+  // As the back end interface's slots for a soak.
+  [[nodiscard]] const Checksums& checksums() const;
+  void fetch_checksums(uint64_t* sums);
+  void find_unsteady_kernel(PbStep repeated, const pb::Report& report);
 
  protected:
   // Stands in for a kernel's run. What it is given lasts as long as the model, the frame aside.
@@ -57,7 +63,12 @@ class CompiledModel {
   [[nodiscard]] Frame frame() const;
   void refresh(const Plan& plan);
   Plan& begin(const PbStep& step);
-  static void run_stages(const Plan& plan, const PbStep& step, const Stages& stages);
+  [[nodiscard]] std::unique_ptr<Checksums> make_checksums(Checksums::Scope scope) const;
+  [[nodiscard]] const Checksums* checksums_of(const Plan& plan) const {
+    return &plan == &plans_.front() ? checksums_.get() : nullptr;
+  }
+  void settle_loss_scale(PbStep first);
+  void run_stages(const Plan& plan, const PbStep& step, const Stages& stages) const;
   // The steps from `first` up to, and without, `last`. Only a runner is given those that prepare.
   void run_part(const Plan& plan, size_t first, size_t last, const Runner& runner = {},
                 const PbHook* hook = nullptr);
@@ -70,6 +81,7 @@ class CompiledModel {
   PbContext context_;
   bool replays_;
   bool fast_algorithms_;
+  bool soaks_;
   Formats formats_;
   Graph graph_;  // as it was described
   std::vector<std::string> notes_;
@@ -83,6 +95,8 @@ class CompiledModel {
   std::vector<Plan> plans_;  // the requested phase first
   std::vector<void*> addresses_;
   std::vector<void*> field_addresses_;
+  std::unique_ptr<Checksums> checksums_;  // only in a soak
+  bool loss_scale_must_settle_ = false;
   bool caches_are_stale_ = true;
   bool outputs_are_valid_ = false;
 };

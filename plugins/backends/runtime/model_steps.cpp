@@ -13,7 +13,7 @@ CompiledModel::Plan& CompiledModel::plan_for(int32_t phase) {
   throw pb::Error("the model was not compiled for this phase");
 }
 
-void CompiledModel::run_stages(const Plan& plan, const PbStep& step, const Stages& stages) {
+void CompiledModel::run_stages(const Plan& plan, const PbStep& step, const Stages& stages) const {
   stages.once();
   if (plan.phase == PB_PHASE_GENERATE && PB_HAS(PbStep, &step, first_token) &&
       step.first_token != nullptr) {
@@ -22,12 +22,16 @@ void CompiledModel::run_stages(const Plan& plan, const PbStep& step, const Stage
   for (int64_t round = 0; round < plan.program.decode_rounds; ++round) {
     stages.round(round);
   }
+  if (const Checksums* sums = checksums_of(plan)) {
+    sums->after_all(frame());
+  }
 }
 
 void CompiledModel::run_part(const Plan& plan, size_t first, size_t last, const Runner& runner,
                              const PbHook* hook) {
   Frame current = frame();
   current.context.phase = plan.program.phase;
+  const Checksums* sums = checksums_of(plan);
   for (size_t i = first; i < last; ++i) {
     const Step& step = plan.program.steps[i];
     if (step.pass == Pass::prepare && !runner) {
@@ -37,6 +41,9 @@ void CompiledModel::run_part(const Plan& plan, size_t first, size_t last, const 
     current.context.workspace = current.at(step.workspace);
     current.context.workspace_bytes = kernel.workspace_bytes;
     current.cache = current.at(step.cache);
+    if (sums != nullptr) {
+      sums->before(i, current, runner != nullptr);
+    }
     if (hook != nullptr) {
       hook->before(hook->self, plan.places[i]);
     }
@@ -47,6 +54,9 @@ void CompiledModel::run_part(const Plan& plan, size_t first, size_t last, const 
     }
     if (hook != nullptr) {
       hook->after(hook->self, plan.places[i]);
+    }
+    if (sums != nullptr) {
+      sums->after(i, current, runner != nullptr);
     }
   }
 }
@@ -124,6 +134,9 @@ CompiledModel::Plan& CompiledModel::begin(const PbStep& step) {
   }
   caches_are_stale_ = training;
   outputs_are_valid_ = !training;
+  if (const Checksums* sums = checksums_of(plan)) {
+    device_.queue_zero(sums->sums(), sums->bytes());
+  }
   device_.begin_step(block, step.index, static_cast<float>(step.learning_rate_factor), training);
   return plan;
 }
@@ -145,6 +158,9 @@ void CompiledModel::step_through(const PbStep& step, const Runner& runner) {
 }
 
 void CompiledModel::step(const PbStep& step) {
+  if (std::exchange(loss_scale_must_settle_, false)) {
+    settle_loss_scale(step);
+  }
   Plan& plan = begin(step);
   const size_t decode = plan.program.first_decode_step();
   const auto run = [&](size_t first, size_t last) {
@@ -169,7 +185,7 @@ void CompiledModel::step(const PbStep& step) {
     }
   }
   if (step.phase == PB_PHASE_TRAIN && step.loss != nullptr) {
-    device_.fetch_loss(frame().block, step.loss);
+    device_.queue_copy_out(step.loss, &frame().block->loss, sizeof(*step.loss));
   }
 }
 

@@ -17,6 +17,10 @@ class Scratch {
   // Sets an operand of one int64. Other integers are 0.
   void set(const Tensor& operand, int64_t value);
 
+  [[nodiscard]] std::byte* address_of(const Tensor& whole) const {
+    return static_cast<std::byte*>(addresses_[whole.buffer]);
+  }
+
   // The fastest of a few runs. `never` for a kernel whose workspace does not fit.
   double seconds_of(const Kernel& kernel, double to_beat = never);
 

@@ -48,8 +48,13 @@ PbStatus average(void* team, float* values, int64_t count, void* stream, const P
   return pb::guard(error, [&] { of(team).average(values, count, stream); });
 }
 
-constexpr PbCollectiveInterface table{sizeof(table), give_launcher, join,      attach,
-                                      leave,         gather,        broadcast, average};
+PbStatus exchange(void* team, int32_t peer, const void* own, void* theirs, uint64_t bytes,
+                  const PbError* error) {
+  return pb::guard(error, [&] { of(team).exchange(peer, own, theirs, bytes); });
+}
+
+constexpr PbCollectiveInterface table{sizeof(table), give_launcher, join,    attach,  leave,
+                                      gather,        broadcast,     average, exchange};
 
 }  // namespace
 }  // namespace mpi

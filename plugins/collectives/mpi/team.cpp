@@ -97,6 +97,16 @@ void Team::broadcast(void* data, uint64_t bytes) const {
   });
 }
 
+void Team::exchange(int32_t peer, const void* own, void* theirs, uint64_t bytes) const {
+  require_sound();
+  in_pieces(static_cast<int64_t>(bytes), [&](int64_t first, int count) {
+    check(MPI_Sendrecv(static_cast<const std::byte*>(own) + first, count, MPI_BYTE, peer, 0,
+                       static_cast<std::byte*>(theirs) + first, count, MPI_BYTE, peer, 0,
+                       MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+          "MPI_Sendrecv");
+  });
+}
+
 void Team::average(float* values, int64_t count, void* stream) const {
   if (nccl_) {
     nccl_->average(values, count, stream);

@@ -20,6 +20,7 @@ class Team {
 
   void gather(const void* own, uint64_t bytes, void* all) const;
   void broadcast(void* data, uint64_t bytes) const;
+  void exchange(int32_t peer, const void* own, void* theirs, uint64_t bytes) const;
   void average(float* values, int64_t count, void* stream) const;
 
  private:

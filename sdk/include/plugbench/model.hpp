@@ -169,9 +169,9 @@ class ModelAdapter {
     return result;
   }
 
- private:
   static T& of(void* self) { return static_cast<ModelAdapter*>(self)->model_; }
 
+ private:
   T model_;
   PackedModelInfo info_;
 };

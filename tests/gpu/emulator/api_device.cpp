@@ -63,6 +63,29 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int /*d
   });
 }
 
+// Every pair is connected alike.
+cudaError_t cudaDeviceCanAccessPeer(int* can_access, int device, int peer) {
+  return enter([&](Gpu& gpu) {
+    *can_access = device != peer ? 1 : 0;
+    return std::max(device, peer) < gpu.settings.devices ? cudaSuccess : cudaErrorInvalidDevice;
+  });
+}
+
+cudaError_t cudaDeviceGetP2PAttribute(int* value, cudaDeviceP2PAttr attribute, int /*source*/,
+                                      int /*target*/) {
+  return enter([&](Gpu& /*gpu*/) {
+    require(attribute == cudaDevP2PAttrPerformanceRank, "only a path's rank is emulated");
+    *value = 0;
+  });
+}
+
+cudaError_t cudaDeviceEnablePeerAccess(int peer, unsigned flags) {
+  return enter([&](Gpu& gpu) {
+    require(flags == 0 && peer != gpu.current_device, "a GPU is not its own peer");
+    require(gpu.peer_paths.emplace(gpu.current_device, peer).second, "a path was opened twice");
+  });
+}
+
 // Every error here is either returned at once or stays for good.
 cudaError_t cudaGetLastError() {
   return enter([](Gpu& /*gpu*/) {});

@@ -104,6 +104,11 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
   return enter([&](Gpu& gpu) { copy(gpu, target, source, bytes, kind, gpu.stream(stream)); });
 }
 
+cudaError_t cudaMemcpyPeerAsync(void* target, int /*target_device*/, const void* source,
+                                int /*source_device*/, size_t bytes, cudaStream_t stream) {
+  return cudaMemcpyAsync(target, source, bytes, cudaMemcpyDeviceToDevice, stream);
+}
+
 cudaError_t cudaMemcpy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind) {
   return enter([&](Gpu& gpu) {
     copy(gpu, target, source, bytes, kind, gpu.stream(nullptr));

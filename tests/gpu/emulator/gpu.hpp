@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 #include <string>
 #include <type_traits>
 
@@ -47,6 +48,7 @@ struct Gpu {
   Counts counts;
   std::string violation;
   int current_device = 0;
+  std::set<std::pair<int, int>> peer_paths;
   Memory memory;
   // Every stream is non-blocking, so the default one, under the null handle, orders no other.
   Handles<cudaStream_t, Stream> streams;

@@ -1,5 +1,7 @@
 // Our declarations of NVML against NVIDIA's.
 #include <doctest/doctest.h>
+// The temperature is read by a function that older drivers have too.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 #include <nvml.h>
 
 #include <cstddef>
@@ -21,6 +23,8 @@ constexpr bool alike() {
     return std::is_same_v<Theirs*, nvmlDevice_t>;
   } else if constexpr (std::is_same_v<Ours, Process>) {
     return std::is_same_v<Theirs, nvmlProcessInfo_t>;
+  } else if constexpr (std::is_same_v<Ours, EventSet>) {
+    return std::is_same_v<Theirs*, nvmlEventSet_t>;
   } else {
     return sizeof(Ours) == sizeof(Theirs) && std::is_signed_v<Ours> == std::is_signed_v<Theirs> &&
            std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>;
@@ -48,10 +52,30 @@ TEST_CASE("our declarations agree with nvml.h") {
   CHECK(fits(millijoules, THEIRS(nvmlDeviceGetTotalEnergyConsumption)));
   CHECK(fits(fields, THEIRS(nvmlDeviceGetFieldValues)));
   CHECK(fits(compute_processes, THEIRS(nvmlDeviceGetComputeRunningProcesses_v3)));
+  CHECK(fits(clock_mhz, THEIRS(nvmlDeviceGetClockInfo)));
+  CHECK(fits(celsius, THEIRS(nvmlDeviceGetTemperature)));
+  CHECK(fits(milliwatts, THEIRS(nvmlDeviceGetPowerUsage)));
+  CHECK(fits(default_limit_milliwatts, THEIRS(nvmlDeviceGetPowerManagementDefaultLimit)));
+  CHECK(fits(link_generation, THEIRS(nvmlDeviceGetCurrPcieLinkGeneration)));
+  CHECK(fits(max_link_generation, THEIRS(nvmlDeviceGetMaxPcieLinkGeneration)));
+  CHECK(fits(link_replays, THEIRS(nvmlDeviceGetPcieReplayCounter)));
+  CHECK(fits(bus_bits, THEIRS(nvmlDeviceGetMemoryBusWidth)));
+  CHECK(fits(ecc_errors, THEIRS(nvmlDeviceGetTotalEccErrors)));
+  CHECK(fits(create_events, THEIRS(nvmlEventSetCreate)));
+  CHECK(fits(register_events, THEIRS(nvmlDeviceRegisterEvents)));
+  CHECK(fits(next_event, THEIRS(nvmlEventSetWait_v2)));
+  CHECK(fits(free_events, THEIRS(nvmlEventSetFree)));
   CHECK_FALSE(alike<uint32_t*, unsigned long long*>());
 
   CHECK(success == NVML_SUCCESS);
   CHECK(insufficient_size == NVML_ERROR_INSUFFICIENT_SIZE);
+  CHECK(timeout == NVML_ERROR_TIMEOUT);
+  CHECK(die_sensor == NVML_TEMPERATURE_GPU);
+  CHECK(corrected == NVML_MEMORY_ERROR_TYPE_CORRECTED);
+  CHECK(uncorrected == NVML_MEMORY_ERROR_TYPE_UNCORRECTED);
+  CHECK(since_driver_load == NVML_VOLATILE_ECC);
+  CHECK(xid_event == nvmlEventTypeXidCriticalError);
+  CHECK(offsetof(Event, xid) == offsetof(nvmlEventData_t, eventData));
   CHECK(sm_clock == NVML_CLOCK_SM);
   CHECK(memory_clock == NVML_CLOCK_MEM);
   CHECK(driver_version_bytes == NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE);

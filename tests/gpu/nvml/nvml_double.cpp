@@ -1,6 +1,8 @@
 // In place of the driver's NVML, for the emulator's GPUs, of which the second has a narrow link and
 // a low power limit. The function that TEST_NVML_FAILS names is not supported, and TEST_NVML_DRIVER
-// is the driver's version. A recording's answers take the place of all these.
+// is the driver's version. With TEST_NVML_FAULTS set, the cards are sound but for the faults that
+// it lists for the second: clock, width, ecc and xid. A recording's answers take the place of all
+// these.
 #include <cstdio>
 #include <cstdlib>
 #include <map>
@@ -13,6 +15,11 @@ struct gpu::nvml::Card {
   std::string_view address;
   uint32_t link_width;
   uint32_t milliwatts;
+};
+
+struct gpu::nvml::EventSet {
+  Card* card = nullptr;
+  int waits = 0;
 };
 
 namespace {
@@ -48,6 +55,17 @@ Status answer(const std::string& function, T* target, const T& value,
     }
   }
   return success;
+}
+
+bool has_fault(const Card* card, std::string_view fault) {
+  const char* faults = std::getenv("TEST_NVML_FAULTS");
+  return faults != nullptr && card->address != "0000:01:00.0" &&
+         std::string_view(faults).find(fault) != std::string_view::npos;
+}
+
+// What the card is, unless its faults are given.
+Card usual(const Card* card) {
+  return std::getenv("TEST_NVML_FAULTS") != nullptr ? Card{card->address, 16, 700'000} : *card;
 }
 
 std::string driver() {
@@ -109,15 +127,15 @@ Status nvmlDeviceGetHandleByPciBusId_v2(const char* address, Card** card) {
 }
 
 Status nvmlDeviceGetCurrPcieLinkWidth(Card* card, uint32_t* width) {
-  return answer(__func__, width, card->link_width);
+  return answer(__func__, width, has_fault(card, "width") ? 8 : usual(card).link_width);
 }
 
 Status nvmlDeviceGetMaxPcieLinkWidth(Card* /*card*/, uint32_t* width) {
   return answer(__func__, width, 16U);
 }
 
-Status nvmlDeviceGetEnforcedPowerLimit(Card* card, uint32_t* milliwatts) {
-  return answer(__func__, milliwatts, card->milliwatts);
+Status nvmlDeviceGetEnforcedPowerLimit(Card* card, uint32_t* power) {
+  return answer(__func__, power, usual(card).milliwatts);
 }
 
 Status nvmlDeviceGetMaxClockInfo(Card* /*card*/, uint32_t clock, uint32_t* megahertz) {
@@ -154,9 +172,69 @@ Status nvmlDeviceGetComputeRunningProcesses_v3(Card* card, uint32_t* count, Proc
   if (*count != 0 || processes != nullptr) {
     return invalid_argument;
   }
-  const uint32_t listed = fails("listing") ? 0 : card->link_width == 16 ? 1 : 3;
+  const uint32_t listed = fails("listing") ? 0 : usual(card).link_width == 16 ? 1 : 3;
   const Status status = answer(__func__, count, listed);
   return status == success && listed > 0 ? insufficient_size : status;
+}
+
+Status nvmlDeviceGetClockInfo(Card* card, uint32_t /*clock*/, uint32_t* megahertz) {
+  return answer(__func__, megahertz, has_fault(card, "clock") ? 990U : 1755U);
+}
+
+Status nvmlDeviceGetTemperature(Card* /*card*/, uint32_t /*sensor*/, uint32_t* degrees) {
+  return answer(__func__, degrees, 61U);
+}
+
+Status nvmlDeviceGetPowerUsage(Card* /*card*/, uint32_t* power) {
+  return answer(__func__, power, 412'500U);
+}
+
+Status nvmlDeviceGetPowerManagementDefaultLimit(Card* /*card*/, uint32_t* power) {
+  return answer(__func__, power, 700'000U);
+}
+
+Status nvmlDeviceGetCurrPcieLinkGeneration(Card* /*card*/, uint32_t* generation) {
+  return answer(__func__, generation, 5U);
+}
+
+Status nvmlDeviceGetMaxPcieLinkGeneration(Card* /*card*/, uint32_t* generation) {
+  return answer(__func__, generation, 5U);
+}
+
+Status nvmlDeviceGetPcieReplayCounter(Card* /*card*/, uint32_t* replays) {
+  return answer(__func__, replays, 7U);
+}
+
+Status nvmlDeviceGetMemoryBusWidth(Card* /*card*/, uint32_t* bits) {
+  return answer(__func__, bits, 5120U);
+}
+
+// Both cards have had corrected errors long ago, and a faulty one has 3 more at each reading.
+Status nvmlDeviceGetTotalEccErrors(Card* card, uint32_t kind, uint32_t /*span*/, uint64_t* count) {
+  static uint64_t gained = 0;
+  const bool rises = kind == corrected && has_fault(card, "ecc");
+  return answer(__func__, count, kind == corrected ? 40 + (rises ? gained += 3 : 0) : uint64_t{0});
+}
+
+Status nvmlEventSetCreate(EventSet** set) {
+  *set = new EventSet();
+  return success;
+}
+
+Status nvmlDeviceRegisterEvents(Card* card, uint64_t types, EventSet* set) {
+  return types == xid_event ? answer(__func__, &set->card, card) : invalid_argument;
+}
+
+// After the first look, every card has an XID that a program caused.
+Status nvmlEventSetWait_v2(EventSet* set, Event* event, uint32_t /*milliseconds*/) {
+  const int wait = set->waits++;
+  *event = {set->card, xid_event, wait == 1 ? 31U : 79U};
+  return wait == 1 || (wait == 2 && has_fault(set->card, "xid")) ? success : timeout;
+}
+
+Status nvmlEventSetFree(EventSet* set) {
+  delete set;
+  return success;
 }
 }
 // NOLINTEND(readability-identifier-naming)

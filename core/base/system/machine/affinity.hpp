@@ -35,6 +35,13 @@ inline void unbind_this_thread() {
 std::vector<int32_t> share_of(std::vector<int32_t> cpus, int32_t place, int32_t places,
                               const std::filesystem::path& topology = "/sys/devices/system/cpu");
 
+// The CPUs by their package, which is a socket.
+std::map<int32_t, std::vector<int32_t>> by_package(
+    const std::vector<int32_t>& cpus,
+    const std::filesystem::path& topology = "/sys/devices/system/cpu");
+
+// Binds the calling thread, and so the processes that it starts. Throws std::system_error.
+void keep_to(const std::vector<int32_t>& cpus);
 // Binds this process to its share, unless that has fewer CPUs than it has threads.
 void keep_to_share(const Machine& machine, int32_t place, int32_t places, int32_t threads);
 

@@ -15,6 +15,7 @@ struct MpiPlace {
   // Among the processes on this machine. Only Open MPI's launcher tells these.
   std::optional<int32_t> local_rank;
   std::optional<int32_t> local_size;
+  std::optional<int32_t> size;  // of all
 };
 
 inline MpiPlace read_mpi_place() {
@@ -27,7 +28,8 @@ inline MpiPlace read_mpi_place() {
     return std::nullopt;
   };
   return {first_of({"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"}),
-          first_of({"OMPI_COMM_WORLD_LOCAL_RANK"}), first_of({"OMPI_COMM_WORLD_LOCAL_SIZE"})};
+          first_of({"OMPI_COMM_WORLD_LOCAL_RANK"}), first_of({"OMPI_COMM_WORLD_LOCAL_SIZE"}),
+          first_of({"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"})};
 }
 
 }  // namespace plugbench

@@ -1,15 +1,18 @@
 #include "plugins/backends/cuda/cublas/pointwise_convolutions.hpp"
 
+#include <algorithm>
+
 namespace gpu {
 namespace {
 
 using engine::Tensor;
 
 bool is_pointwise(const engine::Window& window, const Tensor& x, const Tensor& y) {
-  const pb::Shape ones(window.size.size(), 1);
-  const pb::Shape zeros(window.size.size(), 0);
-  return window.size == ones && window.stride == ones && window.before == zeros &&
-         window.after == zeros && window.groups == 1 && x.is_in(engine::Layout::channels_last) &&
+  const auto all_are = [](const pb::Shape& values, int64_t wanted) {
+    return std::ranges::count(values, wanted) == std::ssize(values);
+  };
+  return all_are(window.size, 1) && all_are(window.stride, 1) && all_are(window.before, 0) &&
+         all_are(window.after, 0) && window.groups == 1 && x.is_in(engine::Layout::channels_last) &&
          y.is_in(engine::Layout::channels_last);
 }
 

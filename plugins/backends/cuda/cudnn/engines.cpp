@@ -47,6 +47,7 @@ bool is_allowed(cudnnBackendNumericalNote_t note, const engine::Settings& settin
     case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_4x4:
     case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_6x6:
     case CUDNN_NUMERICAL_NOTE_WINOGRAD_TILE_13x13: return settings.fast_algorithms;
+    case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return !settings.deterministic;
     default: return true;
   }
 }

@@ -85,6 +85,9 @@ std::optional<Kernel> make_one_row_kernel(const engine::Matmul& op);
 void queue_epilogue(const Frame& frame, const Tensor& y, const Tensor& bias,
                     engine::Activation activation);
 
+// As engine::Device's.
+void queue_checksum(const PbContext& context, const void* source, uint64_t bytes, uint64_t* sum);
+void queue_pattern_pass(const PbContext& context, const engine::PatternPass& pass);
 void queue_begin_step(const PbContext& context, engine::StepBlock* block, int64_t step,
                       float rate_factor, bool training);
 

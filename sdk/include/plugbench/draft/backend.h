@@ -39,6 +39,9 @@ typedef struct PbQueues {
   PbStatus (*synchronize)(void* device, const PbError* error);
   /* The queue's cudaStream_t. Null in a back end that cannot run replicas. */
   void* (*stream)(void* device, int32_t queue);
+  /* Optional. Copies to the host after all that the compute queue holds, and is done on return. */
+  PbStatus (*download)(void* device, void* target, const void* source, uint64_t bytes,
+                       const PbError* error);
 } PbQueues;
 
 typedef struct PbBackendInterface {
@@ -89,6 +92,22 @@ typedef struct PbBackendInterface {
   /* Optional. The bytes a second that memory gives to a kernel that only reads. It can be well
    * below the roofline's bandwidth, where writes have a path of their own. */
   PbStatus (*measure_read_bandwidth)(void* device, double* bytes_per_second, const PbError* error);
+  /* Optional. Reports what it can read of the metrics "clock_mhz", "temperature_celsius" and
+   * "power_watts". After a call of `read_counters`, any thread may call it. */
+  PbStatus (*read_sensors)(void* device, const PbReport* report, const PbError* error);
+
+  /* Optional, for a model that was compiled with the option "measure.soak". Its kernels sum in a
+   * fixed order, and each step takes checksums of its results. */
+  int64_t (*count_checksums)(void* model);
+  const char* (*name_checksum)(void* model, int64_t index); /* in the order of the step */
+  /* Queues a copy of the latest step's to host memory, which is pinned on a GPU. A step of `verify`
+   * has those that it would have had with a learning rate of 0. */
+  PbStatus (*fetch_checksums)(void* model, uint64_t* sums, const PbError* error);
+  /* Repeats the step, a kernel at a time, and reports the metric "replays". If any gave other bits
+   * than the first, it reports how many as "unsteady_replays", the earliest kernel that did as the
+   * property "kernel", and the metric "in_plugin", which is 1 if that is a plugin's own. */
+  PbStatus (*find_unsteady_kernel)(void* model, const PbStep* step, const PbReport* report,
+                                   const PbError* error);
 } PbBackendInterface;
 
 #endif

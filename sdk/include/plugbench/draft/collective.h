@@ -39,6 +39,10 @@ typedef struct PbCollectiveInterface {
 
   /* In place. On the CPU it is done on return; on a GPU it is queued on `stream`. */
   PbStatus (*average)(void* team, float* values, int64_t count, void* stream, const PbError* error);
+  /* Only this replica and `peer` call it. It sends `bytes` of host memory each way, and is done on
+   * return. */
+  PbStatus (*exchange)(void* team, int32_t peer, const void* own, void* theirs, uint64_t bytes,
+                       const PbError* error);
 } PbCollectiveInterface;
 
 #endif

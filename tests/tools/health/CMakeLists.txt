@@ -1,0 +1,1 @@
+plugbench_add_test(health_verdict judge_test.cpp LIBRARIES tools_health)
