@@ -47,7 +47,7 @@ def quiet(folder, args):
         figures.setdefault(f"{check['name']} {check['variant']}", []).append(check["value"])
     for name, values in figures.items():
         print(f"{name}: {min(values):.4g} to {max(values):.4g}")
-    return all([expect(run, "healthy") for run in runs])
+    return sum(expect(run, "healthy") for run in runs) == len(runs)
 
 
 def busy(folder, args):
@@ -57,7 +57,7 @@ def busy(folder, args):
             runs = [health(folder, args, *more)[1] for more in ([], ["--against", accepted])]
         finally:
             rival.kill()
-    return all([expect(run, "inconclusive") for run in runs])
+    return sum(expect(run, "inconclusive") for run in runs) == len(runs)
 
 
 def late(folder, args):
@@ -109,7 +109,8 @@ def cost(folder, _args):
 
 def memory(folder, _args):
     """The peak of a soak of one minute, and of ten."""
-    keys = "model: {type: fcn, hidden: [64]}, threads: 1, measure: {soak: true, repeats: 1, seconds: %d}"
+    keys = "model: {type: fcn, hidden: [64]}, threads: 1,"
+    keys += " measure: {soak: true, repeats: 1, seconds: %d}"
     cases = [run_case(folder, keys % seconds) for seconds in (60, 600)]
     for case in cases:
         print(case["metrics"]["soaked_steps"], "steps:", case["peak_memory_bytes"]["host"], "bytes")

@@ -35,8 +35,9 @@ struct DeviceFacts {
   std::string model;
   std::optional<int32_t> cores;  // only a socket has these two
   std::string instruction_set;
-  Metrics attributes;  // a GPU's, as in draft/device_checks.h
-  Timeline timeline;   // of its soak
+  Metrics attributes;       // a GPU's, as in draft/device_checks.h
+  Timeline timeline;        // of its soak
+  bool is_virtual = false;  // a socket under a hypervisor
 };
 
 struct Node {

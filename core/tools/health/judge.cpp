@@ -30,8 +30,8 @@ class DeviceIndex {
     for (const Node& node : findings.nodes) {
       all_[{node.name, whole_node}] = {.model = node.cpu};
       for (const DeviceFacts& device : node.devices) {
-        all_[{node.name, device.device}] = {
-            device.device, device.model, device.cores, {}, device.attributes};
+        all_[{node.name, device.device}] = {device.device,     device.model, device.cores,     {},
+                                            device.attributes, {},           device.is_virtual};
       }
     }
   }
@@ -135,8 +135,9 @@ void judge_against_nominal(Check& check, const DeviceFacts& device) {
 
 void judge_against_precedents(Check& check, const DeviceFacts& device, const Precedents& accepted,
                               const Precedents& siblings) {
-  const bool moves_data =
-      check.name == "transfer" || check.name == "allreduce" || check.name == "link";
+  // A hypervisor moves its guest's cores about, and with them their way to the memory.
+  const bool moves_data = check.name == "transfer" || check.name == "allreduce" ||
+                          check.name == "link" || (check.name == "memory" && device.is_virtual);
   const double share = !is_rate(check) ? 1
                        : moves_data    ? least_for_transfer
                        : device.cores  ? least_for_cpu

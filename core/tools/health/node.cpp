@@ -1,5 +1,7 @@
 #include "core/tools/health/node.hpp"
 
+#include <cpuid.h>
+
 #include <algorithm>
 #include <format>
 #include <list>
@@ -19,6 +21,11 @@
 
 namespace plugbench::health {
 namespace {
+
+bool has_hypervisor() {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx >> 31U) != 0;
+}
 
 namespace fs = std::filesystem;
 
@@ -107,6 +114,7 @@ class NodeRun {
       part.facts.cores = part.assignment.threads =
           std::max(1, static_cast<int32_t>(cores * cpus.size() / machine.allowed_cpus.size()));
       part.facts.instruction_set = text_at(description, "instruction_set");
+      part.facts.is_virtual = has_hypervisor();
     }
     found_.checks.push_back(
         {.name = "cores", .device = whole_node, .value = cores, .unit = "cores"});

@@ -134,6 +134,13 @@ class FirstRun(unittest.TestCase):
         logs = b"".join(self.archived(".log").values()).decode()
         self.assertEqual(sorted(re.findall(r"(\d+) figures differ", logs)), ["10", "10", "3", "3"])
 
+    def test_health_is_rehearsed_with_a_soak(self):
+        self.rehearse("health", PYTHON="none")
+        (text,) = self.archived("health.json").values()
+        names = {check["name"] for check in json.loads(text)["checks"]}
+        self.assertLessEqual({"matmul", "memory", "transfer", "soak", "ecc", "xid", "pcie"}, names)
+        self.assertIn("passed: gpt2 repeats its bits in a soak", self.summary())
+
     def test_recordings_are_rehearsed_and_hold_each_kind_of_answer_once(self):
         self.rehearse("recordings")
         self.assertEqual(self.files(), ["logs.tar.gz", "recording.txt.gz", "summary.txt"])

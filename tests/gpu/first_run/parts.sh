@@ -207,6 +207,29 @@ check_onnx() {
   done
 }
 
+# expect_health OUT CODES COMMAND...: the command ends with one of these codes, and has soaked.
+expect_health() {
+  "${@:3}" --out "$1"
+  [[ " $2 " == *" $? "* ]] && grep -q '"name": *"slowdown"' "$1/health.json"
+}
+export -f expect_health
+
+check_health() {
+  local name="the GPUs are healthy" workload rehearsal=()
+  one_at_a_time
+  # The emulator's rates are far below any that is expected.
+  $EMULATED && name="the checks of health run" && rehearsal=(--soak "$(experiment soak \
+    "model: {type: fcn, hidden: [8]}, batch_size: 2, dataset: {type: synthetic, shape: [8]}")")
+  check "$name" expect_health "$(path_of health)" "$(sized 0 '0 1 4')" "${IN_STAGE[@]}" \
+    "$STAGE/bin/plugbench" health --device cuda --seconds "$(sized 60 1)" "${rehearsal[@]}"
+  for workload in $(sized 'vgg16 resnet50 gpt2 llama mlp' gpt2); do
+    check_program "$workload repeats its bits in a soak" run \
+      "$(model_of "$workload" "$(sized full small)"),
+       precision: $(precisions_of "$workload" | cut -d ' ' -f 1),
+       measure: {soak: true, repeats: 1, $(sized 'seconds: 5' 'warmup_steps: 0, steps: 2')}"
+  done
+}
+
 check_recordings() {
   local recorders workload size precisions
   recorders=$(sized "$STAGE/tests/gpu/recording/real" "$BUILD/tests/gpu/recording/emulated")

@@ -95,6 +95,19 @@ TEST_CASE("accepted runs come before siblings, but their own findings set no exp
         "inconclusive: the CPU, model: no accepted run has a device called Chip");
 }
 
+TEST_CASE("a virtual machine's memory bandwidth may swing further than a real one's") {
+  const auto with_bandwidth = [](double value, bool is_virtual) {
+    Findings findings = fleet_of({value});
+    findings.checks[0].name = "memory";
+    findings.nodes[0].devices[0].is_virtual = is_virtual;
+    return findings;
+  };
+  const Findings accepted = with_bandwidth(75e9, false);
+  CHECK(summary(with_bandwidth(48e9, true), {accepted}) == Contains("healthy"));
+  CHECK(summary(with_bandwidth(48e9, false), {accepted}) == Contains("suspect"));
+  CHECK(summary(with_bandwidth(35e9, true), {accepted}) == Contains("suspect"));
+}
+
 TEST_CASE("a low clock is a finding unless the card is at its power limit") {
   const auto with_power = [](double watts) {
     Findings findings = gpus_of({790e12});
