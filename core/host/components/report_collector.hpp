@@ -27,12 +27,14 @@ class ReportCollector {
       }
     };
     add(metrics, repeat.metrics);
+    add(directions, repeat.metric_directions);
     add(properties, repeat.properties);
     add(artifacts_, repeat.artifacts);
     repeat.notes.insert(repeat.notes.end(), notes.begin(), notes.end());
   }
 
   Metrics metrics;
+  Directions directions;
   Properties properties;
   std::vector<std::string> notes;
 
@@ -70,6 +72,14 @@ class ReportCollector {
       [](void* self, const char* note) noexcept { of(self).notes.push_back(text(note)); },
       [](void* self, const char* name, const char* file) noexcept {
         return of(self).add_artifact(text(name), text(file));
+      },
+      [](void* self, const char* name, int32_t direction) noexcept {
+        if (direction == PB_HIGHER_IS_BETTER || direction == PB_LOWER_IS_BETTER) {
+          of(self).directions[text(name)] =
+              direction == PB_HIGHER_IS_BETTER ? Direction::higher : Direction::lower;
+        } else {
+          of(self).notes.push_back("the metric '" + text(name) + "' has an unknown direction");
+        }
       }};
 };
 

@@ -190,6 +190,9 @@ Metrics Evaluator::finish(const Handle& evaluator, ReportCollector& report) cons
   for (const auto& [name, value] : std::exchange(report.metrics, {})) {
     metrics[prefix_ + name] = value;
   }
+  for (const auto& [name, direction] : std::exchange(report.directions, {})) {
+    report.directions[prefix_ + name] = direction;
+  }
   return metrics;
 }
 

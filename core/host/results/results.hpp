@@ -16,6 +16,10 @@ namespace plugbench {
 using Properties = std::map<std::string, std::string>;
 using Metrics = std::map<std::string, double>;
 
+// Which values of a metric are the better ones.
+BOOST_DEFINE_ENUM_CLASS(Direction, higher, lower)
+using Directions = std::map<std::string, Direction>;
+
 inline std::optional<double> number_at(const Metrics& metrics, const std::string& name) {
   const auto found = metrics.find(name);
   return found != metrics.end() ? std::optional(found->second) : std::nullopt;
@@ -114,6 +118,7 @@ struct Repeat {
   std::vector<std::string> notes;
   std::vector<std::string> loaded_libraries;
   std::map<std::string, Histogram> token_histograms;  // by the metric that is their 99th percentile
+  Directions metric_directions;
 };
 
 // What a worker finds out about a case before it allocates anything large.
@@ -130,6 +135,9 @@ struct Plan {
   int64_t sample_tokens = 0;
   int64_t new_tokens = 0;  // 0 unless the case generates
   std::vector<pb::TensorInfo> outputs;
+  uint64_t host_bytes = 0;  // the same as `memory_bytes` where the device is the host's CPU
+  uint64_t available_host_bytes = 0;  // this replica's share
+  bool has_own_memory = false;        // the device has
 };
 
 struct Tuned {
@@ -203,6 +211,7 @@ struct CaseResult {
   std::optional<DataDescription> data;
   std::vector<LayerResult> layers;
   std::vector<std::string> loaded_libraries;
+  Directions metric_directions;  // as plugins gave them
 };
 
 struct UsedPlugin {

@@ -12,9 +12,11 @@ inline constexpr int results_format = 1;
 inline constexpr std::initializer_list<const char*> unstored_of_case{
     "plan", "tuned", "data_fingerprints", "settings"};
 inline constexpr std::initializer_list<const char*> unstored_of_repeat{
-    "step_histogram",  "verified", "unchecked",        "roof",
-    "artifacts",       "notes",    "loaded_libraries", "unprofiled_step_seconds",
-    "token_histograms"};
+    "step_histogram",   "verified",
+    "unchecked",        "roof",
+    "artifacts",        "notes",
+    "loaded_libraries", "unprofiled_step_seconds",
+    "token_histograms", "metric_directions"};
 inline constexpr std::initializer_list<const char*> unstored_of_disturbance{
     "seconds", "replica_cpus", "crowding"};
 

@@ -110,6 +110,12 @@ std::string straggler_note(const std::vector<ReplicaTimes>& replicas) {
                      duration_text(slow->step_seconds), duration_text(usual));
 }
 
+int32_t threads_here(const CaseResult& result, const std::vector<ReplicaTimes>& replicas,
+                     const Machine& machine) {
+  const auto here = std::ranges::count(replicas, machine.host, &ReplicaTimes::host);
+  return result.config.threads * std::max(1, static_cast<int32_t>(here));
+}
+
 // What the repeats say even of a case that did not end ok.
 void add_findings(CaseResult& result, const Machine& machine) {
   const Repeats& repeats = result.repeats;
@@ -119,8 +125,7 @@ void add_findings(CaseResult& result, const Machine& machine) {
     }
   };
   const std::vector<ReplicaTimes> replicas = mean_replica_times(repeats);
-  const auto here = std::ranges::count(replicas, machine.host, &ReplicaTimes::host);
-  const int32_t threads = result.config.threads * std::max(1, static_cast<int32_t>(here));
+  const int32_t threads = threads_here(result, replicas, machine);
   std::set<std::string> libraries;
   std::string crowding;
   PeakMemory& peak = result.peak_memory_bytes;
@@ -136,6 +141,8 @@ void add_findings(CaseResult& result, const Machine& machine) {
     std::erase_if(result.unmeasured,
                   [&](auto& one) { return !repeat.unmeasured.contains(one.first); });
     libraries.insert(repeat.loaded_libraries.begin(), repeat.loaded_libraries.end());
+    result.metric_directions.insert(repeat.metric_directions.begin(),
+                                    repeat.metric_directions.end());
     std::ranges::for_each(repeat.notes, note);
     crowding = crowding.empty() ? crowding_note(machine, threads, repeat.disturbance) : crowding;
   }
@@ -200,8 +207,9 @@ void add_token_metrics(CaseResult& result) {
     }
   }
   std::map<std::string, Histogram> pooled;
-  for (const Repeat& repeat : result.repeats) {
+  for (Repeat& repeat : result.repeats) {
     for (const auto& [name, histogram] : repeat.token_histograms) {
+      repeat.metrics[name] = quantile(histogram, 0.99);
       add_counts(pooled[name], histogram);
     }
   }
@@ -382,6 +390,12 @@ void set_scaling_efficiencies(std::vector<CaseResult>& cases) {
       }
     }
   }
+}
+
+bool was_disturbed(const CaseResult& result, const Repeat& repeat, const Machine& machine) {
+  const Repeat counters{.seconds = repeat.seconds, .disturbance = repeat.disturbance};
+  return !disturbance_notes(machine, threads_here(result, repeat.replicas, machine), {counters})
+              .empty();
 }
 
 bool missed_target(const Repeat& repeat) {

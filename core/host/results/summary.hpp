@@ -21,6 +21,9 @@ constexpr int64_t dropped_at_each_end(int64_t repeats) {
   return repeats >= 3 ? 1 : 0;
 }
 
+// Whether outside causes may have slowed this one of a case's repeats.
+bool was_disturbed(const CaseResult& result, const Repeat& repeat, const Machine& machine);
+
 bool missed_target(const Repeat& repeat);
 // The repeat whose loss, evaluated metrics, weights and pictures stand for its case: the first that
 // did not miss its target, or else the last. There must be one.

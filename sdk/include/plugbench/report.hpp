@@ -15,6 +15,13 @@ class Report {
   void metric(const std::string& name, double value) const {
     raw_->metric(raw_->self, name.c_str(), value);
   }
+  // `direction` is PB_HIGHER_IS_BETTER or PB_LOWER_IS_BETTER. Comparisons then gate on the metric.
+  void metric(const std::string& name, double value, int32_t direction) const {
+    metric(name, value);
+    if (PB_HAS(PbReport, raw_, direction) && raw_->direction != nullptr) {
+      raw_->direction(raw_->self, name.c_str(), direction);
+    }
+  }
   void property(const std::string& name, const std::string& value) const {
     raw_->property(raw_->self, name.c_str(), value.c_str());
   }
