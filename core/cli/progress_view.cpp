@@ -35,9 +35,11 @@ void ProgressView::started(const Results& results, size_t index, Task task) {
   task_ = task;
   progress_ = {"starting"};
   label_ = (a_ == nullptr ? "" : &results == a_ ? "A, " : "B, ") + result_->config.id;
-  if (task == Task::measure && result_->config.measure.repeats > 1) {
-    label_ += ", repeat " + std::to_string(result_->repeats.size() + 1) + "/" +
-              std::to_string(result_->config.measure.repeats);
+  const int64_t number = std::ssize(result_->repeats) + 1;
+  if (const int64_t planned = result_->config.measure.repeats;
+      task == Task::measure && std::max(planned, number) > 1) {
+    label_ += ", repeat " + std::to_string(number) +
+              (number <= planned ? "/" + std::to_string(planned) : "");
   }
   time_left_.start(results, index, task, now_seconds(), &results == a_ ? b_ : a_);
   tick();

@@ -123,7 +123,7 @@ TEST_CASE("resuming is refused with what differs and the folder is left as it wa
   sweep.check_refused(setting({"sweep.batch_size=[1, 2, 3, 4]"}), "has gained a case");
   sweep.check_refused(setting({"sweep.batch_size=[3, 2, 1]"}), "in another order");
   sweep.check_refused({"--dry-run"}, "either --resume or --dry-run");
-  CHECK(contains(sweep.start({}).wait().err, "complete that run with `run --resume`"));
+  CHECK(contains(sweep.start({}).wait().err, "complete that run with --resume"));
   CHECK(contains(sweep.program.call({"run", "sweep.yaml", "--resume"}).err, "needs --out"));
 
   sweep.program.environment["OMP_PROC_BIND"] = "close";

@@ -7,7 +7,7 @@ function(place_test_plugin target name)
   add_dependencies(test_plugins ${target})
 endfunction()
 
-foreach(name IN ITEMS faulty pretend sleepy)
+foreach(name IN ITEMS costly faulty pretend sleepy)
   plugbench_add_plugin(test_plugin_${name} ${name}.cpp)
   place_test_plugin(test_plugin_${name} ${name})
 endforeach()

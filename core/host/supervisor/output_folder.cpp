@@ -8,8 +8,9 @@ namespace {
 namespace fs = std::filesystem;
 
 LockedFolder lock(const std::optional<fs::path>& given, const std::string& name) try {
-  return {given ? *given : make_dated_folder("runs", name),
-          {"results.json", "report.html", "diagnosis.json", "profile.json", "resume"}};
+  return {
+      given ? *given : make_dated_folder("runs", name),
+      {"results.json", "report.html", "diagnosis.json", "profile.json", "batch.json", "resume"}};
 } catch (const std::system_error& fault) {
   const std::string shown = given.value_or("runs");
   throw Refusal((fault.code() == std::errc::operation_would_block
@@ -29,7 +30,7 @@ OutputFolder::OutputFolder(const std::optional<fs::path>& given, const std::stri
     throw Refusal(
         given.value_or("runs").string() +
         " already holds results, which are never overwritten; choose another folder with --out" +
-        (has_journal ? ", or complete that run with `run --resume`" : ""));
+        (has_journal ? ", or complete that run with --resume" : ""));
   }
 }
 

@@ -234,10 +234,20 @@ void Supervisor::tune(size_t index) {
 }
 
 void Supervisor::repeat(size_t index, Task task) {
-  const CaseResult& result = results_.cases[index];
-  if (result.status != Status::pending) {
-    return;
+  if (results_.cases[index].status == Status::pending) {
+    measure(index, task);
   }
+}
+
+void Supervisor::add_repeat(size_t index) {
+  if (results_.cases[index].status == Status::ok) {
+    adds_repeats_ = true;
+    measure(index, Task::measure);
+  }
+}
+
+void Supervisor::measure(size_t index, Task task) {
+  const CaseResult& result = results_.cases[index];
   const size_t done = result.repeats.size();
   Job job = job_for(index, task);
   job.config.verify = job.config.verify && (done == 0 || job.config.measure.soak);
@@ -274,6 +284,13 @@ void Supervisor::trace(size_t index) {
 }
 
 void Supervisor::set_tuning(size_t index, const std::optional<Tuned>& tuned) {
+  if (tuned && journal_ != nullptr) {
+    journal_->append(encode_message(JournalEntry{index, Task::tune, "tuning", {.tuned = tuned}}));
+  }
+  keep_tuning(index, tuned);
+}
+
+void Supervisor::keep_tuning(size_t index, const std::optional<Tuned>& tuned) {
   results_.cases[index].tuned = tuned;
   if (tuned) {
     const fs::path file = placements_[index].folder / "choices.json";
@@ -296,6 +313,11 @@ size_t Supervisor::add_variant(size_t index, const Case& config) {
   placement.folder = output_.take_name(config.id);
   save(results_.cases.size() - 1);
   return results_.cases.size() - 1;
+}
+
+void Supervisor::give_up(size_t index, const std::string& error) {
+  add_outcome(results_.cases[index], Task::measure, {Status::failed, error});
+  save(index);
 }
 
 void Supervisor::take_turn_after(Supervisor& other) {
@@ -366,7 +388,7 @@ void Supervisor::enter(JournalEntry entry) {
   CaseResult& result = results_.cases[entry.index];
   const fs::path& folder = placements_[entry.index].folder;
   if (entry.outcome.tuned) {
-    set_tuning(entry.index, entry.outcome.tuned);
+    keep_tuning(entry.index, entry.outcome.tuned);
   }
   add_outcome(result, entry.task, std::move(entry.outcome));
   if (inputs_ && result.plan && !results_.quick) {
@@ -387,7 +409,8 @@ void Supervisor::save(size_t index, size_t new_bytes) {
     set_scaling_efficiencies(results_.cases);
   }
   file_.changed(new_bytes);
-  if (!any_pending(results_) && std::ranges::none_of(results_.cases, needs_trace)) {
+  if (!adds_repeats_ && !any_pending(results_) &&
+      std::ranges::none_of(results_.cases, needs_trace)) {
     file_.flush();
   }
 }

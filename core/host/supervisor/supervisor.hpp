@@ -71,15 +71,20 @@ class Supervisor {
   // Each of these does nothing where the case has no need of it, or has failed.
   void tune(size_t index);
   void repeat(size_t index, Task task = Task::measure);
+  // One more than `measure.repeats` asks for, of a case that has ended ok.
+  void add_repeat(size_t index);
   // In a worker of its own, so that no published step is traced. The case must have ended ok.
   void trace(size_t index);
 
-  // The rest is for a run with no journal. With no tuning given, the case can be tuned again.
+  // With no tuning given, the case can be tuned again.
   void set_tuning(size_t index, const std::optional<Tuned>& tuned);
-  // Both need a config with the components and the device of the case at `index`.
+  // Both are for a run with no journal, and need a config with the components and the device of the
+  // case at `index`.
   void set_config(size_t index, const Case& config);
   // Appends a case that shares that one's tuning, and returns its index.
   size_t add_variant(size_t index, const Case& config);
+  // Ends a pending case as failed, in a run with no journal.
+  void give_up(size_t index, const std::string& error);
   // To take turns with another run: counts the cool-down from that one's last worker, if it came
   // later, and keeps that one's results from lagging while this one works.
   void take_turn_after(Supervisor& other);
@@ -90,6 +95,8 @@ class Supervisor {
     return output_.path() / placements_[index].folder;
   }
   [[nodiscard]] Job job_for(size_t index, Task task) const;
+  void measure(size_t index, Task task);
+  void keep_tuning(size_t index, const std::optional<Tuned>& tuned);
   void perform(size_t index, Job job, const std::string& stem);
   void enter(JournalEntry entry);
   void save(size_t index, size_t new_bytes = 0);
@@ -106,6 +113,7 @@ class Supervisor {
   Placements placements_;
   std::optional<InputFiles> inputs_;
   std::optional<double> rested_since_seconds_;
+  bool adds_repeats_ = false;  // so no worker is known to be the last
 };
 
 }  // namespace plugbench

@@ -8,10 +8,9 @@
 #include "core/host/experiment_schema/redaction.hpp"
 #include "core/host/results/summary.hpp"
 #include "core/tools/ab/b_checks.hpp"
-#include "core/tools/ab/interleave.hpp"
+#include "core/tools/ab/round_judge.hpp"
 #include "core/tools/compare/pairing.hpp"
 #include "core/tools/load_experiment/load_experiment.hpp"
-#include "core/tools/read_results/read_results.hpp"
 #include "core/tools/views/results_table.hpp"
 #include "core/tools/views/views.hpp"
 
@@ -106,9 +105,10 @@ CompareOptions compare_options_of(const AbOptions& options, const std::vector<Ca
   }
   compare.identical_sides =
       options.overrides.side_b.empty() && options.b_env.empty() && options.b_plugin_dirs.empty();
-  if (compare.metric == ComparedMetric::seconds_to_target &&
+  if (compare.metric.ends_with("_to_target") &&
       std::ranges::none_of(cases, [](const Case& one) { return one.measure.until.has_value(); })) {
-    throw Refusal("--metric seconds_to_target: no case has a target; set measure.until");
+    throw Refusal("--metric " + printable(compare.metric) +
+                  ": no case has a target; set measure.until");
   }
   return compare;
 }
@@ -128,6 +128,15 @@ Results plan_side(const char* name, const Experiment& experiment, const RunConte
   return results;
 }
 
+// A round needs a repeat of each side.
+void match_repeats(Experiment& a, Experiment& b) {
+  for (size_t i = 0; i < a.cases.size(); ++i) {
+    int64_t& of_a = a.cases[i].measure.repeats;
+    int64_t& of_b = b.cases[i].measure.repeats;
+    of_a = of_b = std::max(of_a, of_b);
+  }
+}
+
 void write_reports(const SideRun& a, const SideRun& b) {
   for (const SideRun* side : {&a, &b}) {
     if (fs::exists(side->output.results_file())) {
@@ -145,16 +154,18 @@ std::string side_text(const char* title, const SideRun& side) {
 }  // namespace
 
 int run_ab(const AbOptions& options, const MakeObserver& make_observer) {
+  const double deadline_seconds = now_seconds() + options.max_seconds;
   const Properties variables = parse_variables(options.b_env);
   check_b_variables(variables);
   const ComparisonOutput comparison_output(options.compare);
   if (options.out) {
     check_output_paths(*options.out, comparison_output);
   }
-  const LoadedExperiment a = load_a(options);
+  LoadedExperiment a = load_a(options);
   LoadedExperiment b = load_b(options, variables);
   const Properties b_environment = record_variables(variables, b.machine);
   require_same_work(a.experiment.cases, b.experiment.cases);
+  match_repeats(a.experiment, b.experiment);
   for (size_t i = 0; i < b.experiment.cases.size(); ++i) {
     check_b_inputs(a.experiment.cases[i], b.experiment.cases[i], b.registry);
   }
@@ -175,27 +186,38 @@ int run_ab(const AbOptions& options, const MakeObserver& make_observer) {
     }
   }
 
-  const OutputFolder output(options.out, a.experiment.name);
+  const EarlierResults earlier = options.resume ? EarlierResults::resumed : EarlierResults::refused;
+  const OutputFolder output(options.out, a.experiment.name, earlier);
   SideRun a_run{pending_results(a.experiment, false, a_context),
                 a_context,
-                {output.path() / "a", a.experiment.name}};
+                {output.path() / "a", a.experiment.name, earlier}};
   SideRun b_run{pending_results(b.experiment, false, b_context),
                 b_context,
-                {output.path() / "b", b.experiment.name},
+                {output.path() / "b", b.experiment.name, earlier},
                 b_environment};
+  a_run.results.file = a_run.output.results_file();
+  b_run.results.file = b_run.output.results_file();
+  RoundJudge judge(a_run, b_run, compare, output.path());
   try {
-    interleave_cases(a_run, b_run, *make_observer(&a_run.results, &b_run.results),
-                     [&] { check_b_libraries(options, variables, a_run.results, b_run.results); });
+    const std::unique_ptr<Observer> observer = make_observer(&a_run.results, &b_run.results);
+    const auto after_first_round = [&] {
+      check_b_libraries(options, variables, a_run.results, b_run.results);
+      require_metric(compare.metric, b_run.results);
+    };
+    interleave_cases(
+        a_run, b_run, *observer,
+        {[&] { judge.begin(); }, after_first_round, [&] { return judge.undecided(*observer); }},
+        deadline_seconds);
   } catch (const Interrupted&) {
-    print_error("interrupted; the repeats that finished are kept in " + output.path().string());
+    print_error("interrupted; the repeats that finished are kept, and `--resume --out " +
+                output.path().string() + "` goes on");
     write_reports(a_run, b_run);
     return interrupted_exit_code;
   }
   write_reports(a_run, b_run);
   print_message("\n");
   print_result(side_text("A: ", a_run) + side_text("B: ", b_run));
-  return comparison_output.publish(compare_runs({read_results(a_run.output.path())},
-                                                read_results(b_run.output.path()), compare));
+  return comparison_output.publish(judge.comparison());
 }
 
 }  // namespace plugbench

@@ -19,6 +19,8 @@ struct AbOptions {
   std::optional<std::filesystem::path> out;
   Launching launching;
   CompareOptions compare;
+  double max_seconds = 0;  // no round beyond `measure.repeats` is begun that would end later
+  bool resume = false;
 };
 
 // Makes what shows the progress: of both sides' runs, or of planning one side where both are null.

@@ -14,10 +14,20 @@ struct SideRun {
   Properties variables;  // of the environment of its workers
 };
 
-// Runs in rounds as run_cases does. In each, a case's two repeats follow one another, and the side
-// that went second in one round goes first in the next. `after_first_round` may throw.
-void interleave_cases(SideRun& a, SideRun& b, Observer& observer,
-                      const std::function<void()>& after_first_round);
+// What decides on the rounds. Each may throw.
+struct RoundHooks {
+  std::function<void()> before_rounds;  // the results hold what an earlier run finished
+  std::function<void()> after_first_round;
+  // The cases that need another round. It is asked until there is none, or no time for any.
+  std::function<std::vector<size_t>()> undecided;
+};
+
+// Runs in rounds as run_cases does, and takes up the run that the sides' folders hold. In each
+// round, a case's two repeats follow one another, and the side that went second in one round goes
+// first in the next. Rounds beyond the planned ones end before `deadline_seconds`, of
+// now_seconds().
+void interleave_cases(SideRun& a, SideRun& b, Observer& observer, const RoundHooks& hooks,
+                      double deadline_seconds);
 
 // Where both sides chose a kernel in either of their two tunings, gives it to both, since only
 // noise made them disagree. Returns the number of choices in which they still differ.

@@ -1,1 +1,1 @@
-plugbench_add_part(USES tools/read_results)
+plugbench_add_part(USES tools/read_results tools/views)

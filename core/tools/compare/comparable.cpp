@@ -9,13 +9,13 @@ namespace plugbench {
 namespace {
 
 // The settings and figures that define what a step computes.
-Properties work_of(const CaseResult& result, ComparedMetric metric) {
+Properties work_of(const CaseResult& result, const std::string& metric) {
   Properties work;
   for (const auto& [key, value] : result.settings) {
     if ((key.starts_with("model.") && key != "model.sha256") || key == "dataset.shape" ||
         key == "batch_size" || key == "replicas" || key == "phase" ||
         (key == "measure.soak" && value == "true") ||
-        (metric == ComparedMetric::seconds_to_target && key.starts_with("measure.until."))) {
+        (metric.ends_with("_to_target") && key.starts_with("measure.until."))) {
       work[key] = value;
     }
   }
@@ -142,12 +142,16 @@ std::optional<Condition> condition_of(const std::string& key) {
   if (key == "pipeline" || key == "pipeline.mode") {
     return Condition::pipeline_mode;
   }
+  if (key == "host") {
+    return Condition::host;
+  }
   return key == "precision" ? std::optional(Condition::precision) : std::nullopt;
 }
 
 // A key on one side only decides nothing: a newer plugin has more options, and a case that failed
 // early knows no shapes.
-std::string work_difference(const CaseResult& one, const CaseResult& other, ComparedMetric metric) {
+std::string work_difference(const CaseResult& one, const CaseResult& other,
+                            const std::string& metric) {
   if (one.config.model.type != other.config.model.type) {
     return in_words("the model", one.config.model.type, other.config.model.type);
   }
@@ -196,6 +200,26 @@ void require_alike(const Side& first, const Side& second, const CompareOptions& 
           both, cause, key)));
     }
   }
+}
+
+// An id holds the model, so runs of different models share none. That is the wrong folder, whereas
+// the same work under another label is a missing case.
+void require_common_case(const Results& baseline, const Results& candidate,
+                         const std::string& metric) {
+  for (const CaseResult& one : baseline.cases) {
+    if (std::ranges::any_of(candidate.cases, [&](const CaseResult& other) {
+          return one.config.id == other.config.id || work_difference(one, other, metric).empty();
+        })) {
+      return;
+    }
+  }
+  const CaseResult& one = baseline.cases.front();
+  const CaseResult& other = candidate.cases.front();
+  throw Refusal(printable(std::format(
+      "{} and {} did different work, and have no case in common: between {} and {}, {}; compare "
+      "runs of the same experiment",
+      run_name(baseline), run_name(candidate), in_quotes(one.config.id), in_quotes(other.config.id),
+      work_difference(one, other, metric))));
 }
 
 void require_comparable(const Results& run) {

@@ -6,7 +6,6 @@
 #include "core/base/text/number.hpp"
 #include "core/base/text/refusal.hpp"
 #include "core/base/text/strings.hpp"
-#include "core/base/text/suggestion.hpp"
 #include "core/tools/compare/pairing.hpp"
 #include "core/tools/read_results/read_results.hpp"
 
@@ -14,32 +13,25 @@ namespace plugbench {
 
 // Without the sign, 0.5 could mean half a percent or half, and a wrong guess would hide
 // regressions.
-double parse_threshold(const std::string& typed) {
+double parse_threshold(const std::string& option, const std::string& typed) {
   const size_t end = typed.find_last_not_of("% ") + 1;
   const std::optional<double> percent = parse_real(std::string_view(typed).substr(0, end));
   if (!percent || *percent < 0 || (*percent > 0 && std::ranges::count(typed, '%') != 1)) {
-    throw Refusal("--threshold takes a percentage from 0 up, such as 3% or 0.5%, not " +
+    throw Refusal(option + " takes a percentage from 0 up, such as 3% or 0.5%, not " +
                   in_quotes(typed));
   }
   return std::abs(*percent) / 100;
 }
 
-ComparedMetric parse_metric(const std::string& typed) {
-  ComparedMetric metric{};
-  if (boost::describe::enum_from_string(lower_case(typed).c_str(), metric)) {
-    return metric;
-  }
-  std::vector<std::string> names;
-  boost::mp11::mp_for_each<boost::describe::describe_enumerators<ComparedMetric>>(
-      [&](auto known) { names.emplace_back(known.name); });
-  throw Refusal("unknown metric " + in_quotes(typed) + suggestion(typed, names));
+std::string parse_metric(const std::string& typed) {
+  return find_metric(lower_case(typed)) ? lower_case(typed) : typed;
 }
 
 Condition parse_condition(const std::string& typed) {
   if (const std::optional<Condition> condition = condition_of(typed)) {
     return *condition;
   }
-  throw Refusal("--vary takes device, precision, dataset or pipeline.mode, not " +
+  throw Refusal("--vary takes device, precision, dataset, pipeline.mode or host, not " +
                 in_quotes(typed) + "; other settings may differ without it");
 }
 
@@ -53,6 +45,7 @@ ComparisonOutput::ComparisonOutput(const CompareOptions& options) {
   add("--json", options.json, is_comparison_json, comparison_json);
   add("--junit", options.junit, is_comparison_junit, comparison_junit);
   add("--markdown", options.markdown, is_signed_markdown, comparison_markdown);
+  add("--html", options.html, is_comparison_html, comparison_html);
   require_distinct(files_);
 }
 

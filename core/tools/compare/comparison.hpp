@@ -4,14 +4,13 @@
 #include <array>
 
 #include "core/base/system/files/output_file.hpp"
-#include "core/host/results/results.hpp"
-#include "core/tools/compare/compare.hpp"
+#include "core/tools/compare/contrast.hpp"
 
 namespace plugbench {
 
 // The worst first.
-BOOST_DEFINE_ENUM_CLASS(Verdict, failed, missing, slower, inconclusive, faster, pass, reference,
-                        excused)
+BOOST_DEFINE_ENUM_CLASS(Verdict, failed, missing, slower, worse, inconclusive, faster, pass,
+                        reference, excused)
 
 // Something other than the times that differs. A side without the key has empty text.
 struct Difference {
@@ -55,12 +54,18 @@ struct CaseComparison {
   // Fractions by which time or memory rose: 0.1 is 10% slower.
   std::optional<double> change;
   std::optional<std::array<double, 2>> interval;
+  double threshold = 0;              // that `change` is held against
   std::optional<double> detectable;  // a change this large is detected four times in five
   std::optional<int64_t> repeats_needed;
+  bool more_could_settle = false;  // it is inconclusive for want of undisturbed repeats
+  std::optional<Rounds> rounds;
+  std::vector<std::string> outlying_baselines;
   std::optional<Slowdown> slowdown;  // where it is slower, in time
   std::vector<LayerChange> implementations_changed;
   // In generation, judged by their rates of tokens. Their ids are "prefill" and "decode".
   std::vector<CaseComparison> stages;
+  // Their ids are the metrics' names, and a `change` above 0 is for the worse.
+  std::vector<CaseComparison> quality;
   // None for a side that is absent or not ok. With several baselines, whether all were.
   std::optional<bool> baseline_verified;
   std::optional<bool> candidate_verified;
@@ -75,6 +80,7 @@ struct CaseComparison {
 
 struct Comparison {
   CompareOptions options;
+  Metric metric;
   std::vector<std::string> baselines;  // none along a swept key
   std::string candidate;
   std::string across;
@@ -84,9 +90,10 @@ struct Comparison {
   std::vector<std::string> warnings;
 };
 
-// Both throw Refusal.
-Comparison compare_runs(const std::vector<Results>& baselines, const Results& candidate,
-                        const CompareOptions& options);
+// Both throw Refusal. `rounds` is for one baseline that ran by turns with the candidate, and has an
+// entry for each of their cases.
+Comparison compare_runs(std::span<const Results> baselines, const Results& candidate,
+                        const CompareOptions& options, std::span<const Rounds> rounds = {});
 Comparison compare_within_run(const Results& run, const std::string& key,
                               const CompareOptions& options);
 
@@ -94,15 +101,18 @@ Comparison compare_within_run(const Results& run, const std::string& key,
 int exit_code_of(Verdict verdict, const CompareOptions& options);
 int exit_code_of(const Comparison& comparison);
 
-// For a terminal, a pull request, a CI system's test page and a script.
+// For a terminal, a pull request, a CI system's test page, a script and a browser.
 std::string comparison_text(const Comparison& comparison);
 std::string comparison_markdown(const Comparison& comparison);
 std::string comparison_junit(const Comparison& comparison);
 std::string comparison_json(const Comparison& comparison);
+std::string comparison_html(const Comparison& comparison);
+Json differences_json(const std::vector<Difference>& differences);
 
 // Whether a file holds that view.
 bool is_comparison_junit(std::string_view content);
 bool is_comparison_json(std::string_view content);
+bool is_comparison_html(std::string_view content);
 
 // Where a comparison goes: to the terminal, and to the files that the options name.
 class ComparisonOutput {

@@ -83,7 +83,7 @@ Properties libraries_of(const Results& run) {
 
 }  // namespace
 
-std::vector<Difference> environment_differences(const std::vector<Results>& baselines,
+std::vector<Difference> environment_differences(std::span<const Results> baselines,
                                                 const Results& candidate) {
   std::vector<Difference> differences;
   for (const auto& [area, texts_of] :

@@ -1,4 +1,4 @@
-// A comparison as JSON. docs/method/comparison.md says what each key holds.
+// A comparison as JSON. docs/reference/results.md says what each key holds.
 #include "core/tools/compare/comparison.hpp"
 
 namespace plugbench {
@@ -32,7 +32,8 @@ Json slowdown_json(const Slowdown& slowdown) {
           {"stage", null_if_empty(slowdown.stage)}};
 }
 
-Json stages_json(const std::vector<CaseComparison>& stages) {
+// For stages, and for metrics of quality.
+Json parts_json(const std::vector<CaseComparison>& stages) {
   Json list = Json::array();
   for (const CaseComparison& stage : stages) {
     list.push_back({{"name", stage.id},
@@ -41,6 +42,7 @@ Json stages_json(const std::vector<CaseComparison>& stages) {
                     {"new", pack(stage.candidate)},
                     {"change", pack(stage.change)},
                     {"interval", pack(stage.interval)},
+                    {"threshold", stage.threshold},
                     {"detectable_change", pack(stage.detectable)},
                     {"repeats_needed", pack(stage.repeats_needed)}});
   }
@@ -57,7 +59,11 @@ Json case_json(const CaseComparison& one) {
           {"interval", pack(one.interval)},
           {"detectable_change", pack(one.detectable)},
           {"repeats_needed", pack(one.repeats_needed)},
-          {"stages", stages_json(one.stages)},
+          {"rounds", one.rounds ? Json(one.rounds->count) : Json()},
+          {"rounds_used", one.rounds ? Json(one.rounds->used.size()) : Json()},
+          {"stages", parts_json(one.stages)},
+          {"quality", parts_json(one.quality)},
+          {"outlying_baselines", one.outlying_baselines},
           {"blame", one.slowdown ? slowdown_json(*one.slowdown) : Json()},
           {"implementations_changed", layers_json(one.implementations_changed, false)},
           {"base_verified", pack(one.baseline_verified)},
@@ -71,27 +77,33 @@ Json case_json(const CaseComparison& one) {
 
 }  // namespace
 
+Json differences_json(const std::vector<Difference>& differences) {
+  Json list = Json::array();
+  for (const Difference& one : differences) {
+    list.push_back({{"area", one.area},
+                    {"key", one.key},
+                    {"base", null_if_empty(one.baseline)},
+                    {"new", null_if_empty(one.candidate)},
+                    {"cases", null_if_empty(one.cases)}});
+  }
+  return list;
+}
+
 std::string comparison_json(const Comparison& comparison) {
   Json json{{"format", 1},
             {"exit_code", exit_code_of(comparison)},
             {"baselines", comparison.baselines},
             {"new", comparison.candidate},
             {"across", null_if_empty(comparison.across)},
-            {"metric", name_of(comparison.options.metric)},
+            {"metric", comparison.metric.name},
             {"threshold", comparison.options.threshold},
+            {"quality_threshold", comparison.options.quality_threshold},
             {"confidence", comparison.confidence},
             {"cases", Json::array()},
-            {"differences", Json::array()},
+            {"differences", differences_json(comparison.differences)},
             {"warnings", comparison.warnings}};
   for (const CaseComparison& one : comparison.cases) {
     json["cases"].push_back(case_json(one));
-  }
-  for (const Difference& one : comparison.differences) {
-    json["differences"].push_back({{"area", one.area},
-                                   {"key", one.key},
-                                   {"base", null_if_empty(one.baseline)},
-                                   {"new", null_if_empty(one.candidate)},
-                                   {"cases", null_if_empty(one.cases)}});
   }
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace) + "\n";
 }

@@ -3,7 +3,6 @@
 #include "core/tools/compare/pairing.hpp"
 
 #include <algorithm>
-#include <format>
 
 #include "core/base/text/refusal.hpp"
 #include "core/base/text/strings.hpp"
@@ -13,7 +12,7 @@ namespace plugbench {
 namespace {
 
 // Every id of any run: those of the baselines first, in their order.
-std::vector<Pairing> pair_by_id(const std::vector<Results>& baselines, const Results& candidate) {
+std::vector<Pairing> pair_by_id(std::span<const Results> baselines, const Results& candidate) {
   Pairing blank{.candidate = {&candidate}};
   for (const Results& baseline : baselines) {
     blank.baselines.push_back({&baseline});
@@ -36,25 +35,6 @@ std::vector<Pairing> pair_by_id(const std::vector<Results>& baselines, const Res
     pairing_of(result).candidate.result = &result;
   }
   return pairings;
-}
-
-// An id holds the model, so runs of different models share none. That is the wrong folder, whereas
-// the same work under another label is a missing case.
-void require_common_case(const Results& baseline, const Results& candidate, ComparedMetric metric) {
-  for (const CaseResult& one : baseline.cases) {
-    if (std::ranges::any_of(candidate.cases, [&](const CaseResult& other) {
-          return one.config.id == other.config.id || work_difference(one, other, metric).empty();
-        })) {
-      return;
-    }
-  }
-  const CaseResult& one = baseline.cases.front();
-  const CaseResult& other = candidate.cases.front();
-  throw Refusal(printable(std::format(
-      "{} and {} did different work, and have no case in common: between {} and {}, {}; compare "
-      "runs of the same experiment",
-      run_name(baseline), run_name(candidate), in_quotes(one.config.id), in_quotes(other.config.id),
-      work_difference(one, other, metric))));
 }
 
 std::optional<std::string> value_of(const CaseResult& result, const std::string& key) {
@@ -107,14 +87,21 @@ std::vector<std::vector<Side>> groups_along(const std::string& key, const Result
 
 // The reference of a group, which a few slow cases cannot move. It is the better of the two in the
 // middle, so that half may be slow and still be named. Null where fewer than two have the metric.
-const Side* median_of(const std::vector<Side>& group, ComparedMetric metric) {
-  std::vector<std::pair<double, const Side*>> costs;
-  const Side* side = group.data();
-  for (const std::optional<Estimate>& cost : log_costs(group, metric)) {
-    if (cost) {
-      costs.emplace_back(cost->mean, side);
+const Side* median_of(const std::vector<Side>& group, const Metric& metric) {
+  std::vector<const Side*> sound;
+  std::vector<const CaseResult*> cases;
+  for (const Side& side : group) {
+    if (side.is_ok()) {
+      sound.push_back(&side);
+      cases.push_back(side.result);
     }
-    ++side;
+  }
+  std::vector<std::pair<double, const Side*>> costs;
+  for (size_t index = 0; const std::vector<double>& logs : log_costs(metric, cases)) {
+    if (const std::optional<Estimate> cost = estimate_cost(metric, logs)) {
+      costs.emplace_back(cost->mean, sound[index]);
+    }
+    ++index;
   }
   std::ranges::sort(costs);
   return costs.size() < 2 ? nullptr : costs[(costs.size() - 1) / 2].second;
@@ -145,8 +132,8 @@ void add_outlier_differences(const Pairing& pairing, Comparison& comparison) {
 
 }  // namespace
 
-Comparison compare_runs(const std::vector<Results>& baselines, const Results& candidate,
-                        const CompareOptions& options) {
+Comparison compare_runs(std::span<const Results> baselines, const Results& candidate,
+                        const CompareOptions& options, std::span<const Rounds> rounds) {
   Comparison comparison{.options = options, .candidate = run_name(candidate)};
   require_comparable(candidate);
   for (const Results& baseline : baselines) {
@@ -154,7 +141,11 @@ Comparison compare_runs(const std::vector<Results>& baselines, const Results& ca
     require_common_case(baseline, candidate, options.metric);
     comparison.baselines.push_back(run_name(baseline));
   }
-  const std::vector<Pairing> pairings = pair_by_id(baselines, candidate);
+  comparison.metric = require_metric(options.metric, candidate);
+  std::vector<Pairing> pairings = pair_by_id(baselines, candidate);
+  for (size_t i = 0; i < rounds.size(); ++i) {
+    pairings.at(i).rounds = rounds[i];
+  }
   judge(pairings, comparison);
   comparison.differences = case_differences(pairings);
   std::ranges::move(environment_differences(baselines, candidate),
@@ -165,13 +156,16 @@ Comparison compare_runs(const std::vector<Results>& baselines, const Results& ca
 Comparison compare_within_run(const Results& run, const std::string& key,
                               const CompareOptions& options) {
   require_comparable(run);
-  Comparison comparison{.options = options, .candidate = run_name(run), .across = key};
+  Comparison comparison{.options = options,
+                        .metric = require_metric(options.metric, run),
+                        .candidate = run_name(run),
+                        .across = key};
   if (const std::optional<Condition> condition = condition_of(key)) {
     comparison.options.varied.insert(*condition);
   }
   std::vector<Pairing> pairings;
   for (const std::vector<Side>& group : groups_along(key, run)) {
-    const Side* median = median_of(group, options.metric);
+    const Side* median = median_of(group, comparison.metric);
     for (const Side& side : group) {
       pairings.push_back({side.result->config.id, {}, side, &side == median});
       if (median != nullptr && &side != median) {
@@ -186,7 +180,8 @@ Comparison compare_within_run(const Results& run, const std::string& key,
     if (one.change) {
       one.against = pairings[i].baselines.front().result->config.id;
     }
-    if (one.verdict == Verdict::slower || one.verdict == Verdict::faster) {
+    if (one.verdict == Verdict::slower || one.verdict == Verdict::worse ||
+        one.verdict == Verdict::faster) {
       add_outlier_differences(pairings[i], comparison);
     }
   }

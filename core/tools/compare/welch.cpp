@@ -1,6 +1,7 @@
 #include "core/tools/compare/welch.hpp"
 
 #include <algorithm>
+#include <boost/math/distributions/chi_squared.hpp>
 #include <boost/math/distributions/students_t.hpp>
 #include <cmath>
 #include <numeric>
@@ -78,12 +79,6 @@ bool all_show_spread(std::span<const Estimate> baselines, const Estimate& candid
                              [](const Estimate& run) { return run.degrees_of_freedom() > 0; });
 }
 
-Estimate with_count(Estimate run, int64_t count) {
-  run.variance *= static_cast<double>(run.count) / static_cast<double>(count);
-  run.count = count;
-  return run;
-}
-
 }  // namespace
 
 Estimate estimate_mean(std::span<const double> observations) {
@@ -123,6 +118,11 @@ std::optional<double> half_width(std::span<const Estimate> baselines, const Esti
   return half_width_with_drift(baselines, candidate, variance_between(baselines), confidence);
 }
 
+double variance_allowance(int64_t degrees_of_freedom) {
+  const auto degrees = static_cast<double>(degrees_of_freedom);
+  return degrees / boost::math::quantile(boost::math::chi_squared(degrees), 0.1);
+}
+
 std::optional<int64_t> count_needed(std::span<const Estimate> baselines, const Estimate& candidate,
                                     double confidence, double wanted, int64_t most) {
   if (!all_show_spread(baselines, candidate)) {
@@ -133,8 +133,8 @@ std::optional<int64_t> count_needed(std::span<const Estimate> baselines, const E
   const auto is_enough = [&](int64_t count) {
     std::vector<Estimate> longer(baselines.size());
     std::ranges::transform(baselines, longer.begin(),
-                           [&](const Estimate& run) { return with_count(run, count); });
-    const Estimate longer_candidate = with_count(candidate, count);
+                           [&](const Estimate& run) { return run.with_count(count); });
+    const Estimate longer_candidate = candidate.with_count(count);
     // More observations shrink the part of the spread between runs that is noise, not the drift.
     const double left = noise > 0 ? mean_of(each(longer, &Estimate::variance)) / noise : 1;
     const double spread = between - std::min(between, noise) * (1 - left);

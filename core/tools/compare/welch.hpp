@@ -16,6 +16,11 @@ struct Estimate {
   int64_t dropped = 0;
 
   [[nodiscard]] int64_t degrees_of_freedom() const { return count - dropped - 1; }
+  // What that many observations of the same spread would give.
+  [[nodiscard]] Estimate with_count(int64_t other) const {
+    return {mean, variance * static_cast<double>(count) / static_cast<double>(other), other,
+            dropped};
+  }
 };
 
 // Throws std::invalid_argument on an empty sample.
@@ -32,6 +37,9 @@ double difference(std::span<const Estimate> baselines, const Estimate& candidate
 // the candidate is taken to do too: it is then the wider of Welch's and a prediction interval.
 std::optional<double> half_width(std::span<const Estimate> baselines, const Estimate& candidate,
                                  double confidence);
+
+// The factor by which a true variance exceeds its estimate one time in ten.
+double variance_allowance(int64_t degrees_of_freedom);
 
 // The fewest observations in each run, up to `most`, that would bring half_width below `wanted` if
 // the spreads stayed as they are.

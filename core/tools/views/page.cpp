@@ -36,6 +36,11 @@ Html PageFrame::whole(const std::string& title, const std::vector<std::string>& 
       {title, html(style_sheet), title, setting, headline, links_, sections_});
 }
 
+bool is_page_titled(std::string_view content, const std::string& title) {
+  return content.starts_with("<!DOCTYPE html>\n") &&
+         content.substr(0, content.find("</title>")).ends_with("<title>" + title + " · plugbench");
+}
+
 Html folded(const std::vector<Html>& items, const char* box) {
   constexpr size_t most_open_items = 6;
   const size_t shown = items.size() > most_open_items + 2 ? most_open_items : items.size();

@@ -17,6 +17,9 @@ class PageFrame {
   Html sections_;
 };
 
+// Whether a file holds a page of ours with this title.
+bool is_page_titled(std::string_view content, const std::string& title);
+
 // The first few items in a box of this class, and the rest behind a fold.
 Html folded(const std::vector<Html>& items, const char* box);
 Html card_html(const std::string& title, const Card& card);

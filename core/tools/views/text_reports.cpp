@@ -72,6 +72,11 @@ Cells fixed_cells(const Overview& overview, const RunCase& one) {
   cells.emplace_back("disturbances", joined(result.disturbances, " | "));
   cells.emplace_back("unchecked", joined(result.verification.unchecked, " | "));
   cells.emplace_back("notes", joined(notes_apart_from_unchecked(result), " | "));
+  const Results& run = overview.runs[one.run];
+  cells.emplace_back("started", run.started);
+  for (const char* key : {"host", "plugbench"}) {
+    cells.emplace_back(key, text_at(run.environment.facts, key));
+  }
   return cells;
 }
 

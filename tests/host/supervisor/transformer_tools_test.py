@@ -33,7 +33,7 @@ class TransformerTools(ProgramTest):
 
     def test_the_rates_of_generation_reach_the_report_and_the_comparison(self) -> None:
         self.command = "ab"
-        host = self.start(experiment(), "--json", "ab.json")
+        host = self.start(experiment(), "--json", "ab.json", "--max-seconds", "0")
         self.assertIn(host.wait(300), [0, 1, 4], self.output())  # the verdict depends on the clock
         self.out /= "a"
         (case,) = self.cases()

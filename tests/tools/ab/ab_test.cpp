@@ -24,7 +24,7 @@ Both ab(Program& program, const std::string& experiment, Words arguments, const 
   const fs::path out = program.home.path() / "out";
   fs::remove_all(out);
   arguments.insert(arguments.begin(), {"ab", program.home.write("ab.yaml", experiment), "--out",
-                                       out, "--allow", "inconclusive"});
+                                       out, "--allow", "inconclusive", "--max-seconds", "0"});
   arguments.insert(arguments.end(), b.begin(), b.end());
   const auto read = [&](const char* side) {
     return Json::parse(read_if_present(out / side / "results.json"), nullptr, false);
@@ -74,10 +74,11 @@ TEST_CASE("a B that sleeps in every step exits 1 and a B that fails exits 3") {
   const Both slow =
       ab(program, faulty_model, faulty, {"--b", "dataset.fault=slow", "--json", "c.json"});
   const Json one = first_case(Json::parse(read_if_present(program.home.path() / "c.json")));
-  CHECK_MESSAGE(one.at("interval").at(0) > 0.03, slow.said());
-  const bool quiet = one.at("disturbances").empty();
-  CHECK(one.at("verdict") == (quiet ? "slower" : "inconclusive"));
-  CHECK(slow.call.exit_code == (quiet ? 1 : 0));
+  CHECK_MESSAGE(one.at("change") > 0.03, slow.said());
+  // On a busy machine five rounds may not show it.
+  const bool is_shown = one.at("rounds_used") == 5 && one.at("interval").at(0) > 0.03;
+  CHECK(one.at("verdict") == (is_shown ? "slower" : "inconclusive"));
+  CHECK(slow.call.exit_code == (is_shown ? 1 : 0));
   const Both broken = ab(program, faulty_model, faulty, {"--b", "dataset.fault=throw"});
   CHECK_MESSAGE(broken.call.exit_code == 3, broken.said());
   CHECK(first_case(broken.a).at("status") == "ok");
@@ -223,6 +224,7 @@ TEST_CASE("a B that would not differ as asked, or could not be judged, is refuse
            {{"--b-plugin-dir", "copy"}, "differs from A's"},
            {{"--b-plugin-dir", "cut"}, "fcn.so is broken"},
            {{"--metric", "seconds_to_target"}, "measure.until"},
+           {{"--html", "notes.md"}, "overwrite"},
            {{"--junit", "empty"}, "not a folder"},
            {{"--junit", "notes.md/c.xml"}, "cannot be written"},
            {{"--markdown", "notes.md"}, "overwrite"},

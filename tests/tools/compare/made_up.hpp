@@ -22,6 +22,11 @@ inline Results run_of(std::vector<CaseResult> cases) {
   return {.file = "run/results.json", .cases = std::move(cases)};
 }
 
+inline Comparison compare_runs(std::initializer_list<Results> baselines, const Results& candidate,
+                               const CompareOptions& options) {
+  return plugbench::compare_runs(std::span(baselines), candidate, options);
+}
+
 inline CaseComparison compared(const CaseResult& baseline, const CaseResult& candidate,
                                const CompareOptions& options = {}) {
   return compare_runs({run_of({baseline})}, run_of({candidate}), options).cases.at(0);

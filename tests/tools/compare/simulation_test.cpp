@@ -1,68 +1,9 @@
-// The statistics against timings whose truth is known. Steps are correlated within a process, each
-// process has a speed of its own, and so may each run.
-#include <cmath>
-#include <random>
-
-#include "core/base/stats/stats.hpp"
-#include "tests/tools/compare/made_up.hpp"
+// The statistics against timings whose truth is known.
+#include "tests/tools/compare/simulation.hpp"
 
 using namespace testing;
 
 namespace {
-
-constexpr int trials = 2000;
-
-struct Noise {
-  double between_processes = 0.02;  // deviations of log time
-  double between_runs = 0;
-  int repeats = 5;
-};
-
-class Simulation {
- public:
-  CaseResult timed(double slowdown, const Noise& noise, const std::string& id = "case") {
-    const double run = noise.between_runs * normal();
-    std::vector<double> seconds(noise.repeats);
-    for (double& total : seconds) {
-      const double process = noise.between_processes * normal();
-      double step = step_deviation * normal();
-      for (int i = 0; i < steps; ++i) {
-        total += (1 + slowdown) * std::exp(run + process + step) / steps;
-        step = correlation * step +
-               std::sqrt(1 - correlation * correlation) * step_deviation * normal();
-      }
-    }
-    return timed_case(id, seconds);
-  }
-
-  CaseComparison trial(double slowdown, const Noise& before, const Noise& after,
-                       int baselines = 1) {
-    std::vector<Results> runs(baselines);
-    for (Results& run : runs) {
-      run = run_of({timed(0, before)});
-    }
-    return compare_runs(runs, run_of({timed(slowdown, after)}), {}).cases.at(0);
-  }
-
- private:
-  static constexpr int steps = 20;
-  static constexpr double step_deviation = 0.03;
-  static constexpr double correlation = 0.9;
-
-  double normal() { return distribution_(random_); }
-
-  std::mt19937_64 random_{7};  // NOLINT(bugprone-random-generator-seed): the same in every run
-  std::normal_distribution<double> distribution_;
-};
-
-template <class Trial>
-double share_of(Trial holds, int count = trials) {
-  int held = 0;
-  for (int i = 0; i < count; ++i) {
-    held += holds() ? 1 : 0;
-  }
-  return static_cast<double>(held) / count;
-}
 
 bool covers(const std::array<double, 2>& interval, double truth) {
   return interval[0] <= truth && truth <= interval[1];
@@ -148,4 +89,32 @@ TEST_CASE("the change that an A/A test calls detectable is caught about four tim
   MESSAGE("a slowdown of ", slowdown, " is caught ", share);
   CHECK(share > 0.73);
   CHECK(share < 0.87);
+}
+
+TEST_CASE("the repeats that are advised are too few for the true spread at most 15 times in 100") {
+  Simulation simulation;
+  // A change of 8% is 4.7% beyond the threshold. Its estimate is noisy too, so it is put right.
+  const auto advice = [&](int repeats) {
+    const Noise noise{0.1, 0, repeats};
+    const CaseResult before = simulation.timed(0, noise);
+    CaseResult after = simulation.timed(0, noise);
+    const double factor = 1.08 / (1 + compared(before, after).change.value_or(0));
+    std::ranges::for_each(after.repeats, [&](Repeat& repeat) { repeat.seconds *= factor; });
+    return compared(before, after).repeats_needed.value_or(most_repeats);
+  };
+  // The deviation is 0.102 with that of the steps: 2 * (2.0 * 0.102 / 0.0474)^2.
+  constexpr int64_t truly_needed = 37;
+  const double share = share_of([&] { return advice(5) < truly_needed; }, 400);
+  MESSAGE("too few ", share);
+  CHECK(share < 0.15);
+  CHECK(share > 0.03);
+}
+
+TEST_CASE("of five steady baselines one is called an outlier under 8 times in 100") {
+  Simulation simulation;
+  const Noise drifting{0.01, 0.03};
+  const double share = share_of(
+      [&] { return !simulation.trial(0, drifting, drifting, 5).outlying_baselines.empty(); }, 500);
+  MESSAGE("named ", share);
+  CHECK(share < 0.08);
 }

@@ -134,7 +134,9 @@ TEST_CASE("the repeats that are said to settle a case do") {
   const int64_t needed = at(5).repeats_needed.value_or(0);
   REQUIRE(needed > 5);
   CHECK(at(needed).verdict == Verdict::slower);
-  CHECK(at(needed - 1).verdict == Verdict::inconclusive);
+  // The advice allows for a spread that five repeats understate.
+  CHECK(at(needed * 2 / 3).verdict == Verdict::slower);
+  CHECK(at(needed / 3).verdict == Verdict::inconclusive);
 }
 
 TEST_CASE("time to a target drops the fastest and the repeat that never arrived") {
@@ -146,7 +148,7 @@ TEST_CASE("time to a target drops the fastest and the repeat that never arrived"
     }
     return result;
   };
-  const CompareOptions options{.metric = ComparedMetric::seconds_to_target};
+  const CompareOptions options{.metric = "seconds_to_target"};
   const CaseResult base = arriving({10, 10.1, 9.9, 1, 90});
   const CaseComparison one = compared(base, arriving({20, 2, 20.2, 19.8}), options);
   CHECK(one.verdict == Verdict::slower);
@@ -165,7 +167,7 @@ TEST_CASE("peak memory is the device's where both sides have one") {
     }
     return result;
   };
-  const CompareOptions options{.metric = ComparedMetric::peak_memory};
+  const CompareOptions options{.metric = "peak_memory"};
   const CaseResult base = using_bytes({100, 1000});
   CHECK(compared(base, using_bytes({50, 1100}), options).verdict == Verdict::slower);
   CHECK(compared(base, using_bytes({50}), options).verdict == Verdict::faster);
@@ -382,6 +384,14 @@ TEST_CASE("generation passes only where both stages are shown to") {
   CaseResult disturbed = generated(0.02, 1);
   disturbed.disturbances = {"other processes"};
   CHECK(compared(generated(0.01, 1), disturbed).verdict == Verdict::inconclusive);
+}
+
+TEST_CASE("the decode rate can be the one metric that is compared") {
+  const CompareOptions options{.metric = decode_rate_key};
+  CHECK(compared(generated(0.01, 1), generated(0.5, 1), options).verdict == Verdict::pass);
+  const CaseComparison slower = compared(generated(0.01, 1), generated(0.01, 2), options);
+  CHECK(slower.verdict == Verdict::slower);
+  CHECK(slower.candidate.value_or(0) == doctest::Approx(40));
 }
 
 TEST_CASE("other lengths of prompts or of answers are different work") {
