@@ -1,0 +1,1 @@
+plugbench_add_part(USES tools/compare)
