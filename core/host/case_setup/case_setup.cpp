@@ -2,6 +2,7 @@
 
 #include <format>
 
+#include "core/base/system/machine/free_memory.hpp"
 #include "core/base/system/time/stopwatch.hpp"
 
 namespace plugbench {
@@ -213,6 +214,9 @@ Plan CaseSetup::plan() const {
   plan.sample_tokens = model->info().sample_tokens;
   plan.new_tokens = generates() ? model->info().new_tokens : 0;
   plan.outputs = model->info().outputs;
+  plan.has_own_memory = device.asynchronous();
+  plan.host_bytes = plan.has_own_memory ? memory().host_bytes : plan.memory_bytes;
+  plan.available_host_bytes = free_memory_bytes() / replicas.local_count();
   return plan;
 }
 
