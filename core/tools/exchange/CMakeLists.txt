@@ -1,1 +1,1 @@
-plugbench_add_part(USES host/experiment host/plugin tools/read_results)
+plugbench_add_part(USES host/experiment host/plugin tools/compare tools/read_results)

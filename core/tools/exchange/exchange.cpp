@@ -11,6 +11,7 @@
 #include "core/base/text/text_file.hpp"
 #include "core/base/text/units.hpp"
 #include "core/host/results/summary.hpp"
+#include "core/tools/compare/compare.hpp"
 #include "core/tools/exchange/formats.hpp"
 #include "core/tools/read_results/read_results.hpp"
 
@@ -126,6 +127,18 @@ void export_dlbench(const Results& results, const std::optional<fs::path>& to) {
   write_or_print(all, to, is_dlbench_export);
 }
 
+void export_dashboard(const Results& results, const ExportOptions& options) {
+  const bool for_github = options.format == "github-benchmark";
+  const std::string text =
+      print_notes(for_github ? export_github_benchmark(
+                                   results, parse_metric(options.metric.value_or(sample_rate_key)))
+                             : export_bencher(results, options.format == "bencher" ? 0 : 1));
+  if (text.empty()) {
+    throw std::runtime_error("no case in " + results.file.string() + " has a figure to export");
+  }
+  write_or_print(text, options.to, for_github ? is_github_benchmark_export : is_bencher_export);
+}
+
 }  // namespace
 
 Value read_imported_value(const Place& place, const std::string& text, const OptionSchema& schema,
@@ -160,10 +173,16 @@ void import_config(const fs::path& file, const Search& search) {
 
 void export_results(const ExportOptions& options) {
   const std::string& format = options.format;
-  if (format != "npy" && format != "dlbench" && format != "tcnn") {
+  const std::vector<std::string> formats{"github-benchmark", "bencher", "bencher-v1", "npy",
+                                         "dlbench",          "tcnn"};
+  if (std::ranges::count(formats, format) == 0) {
     throw Refusal(format.empty()
-                      ? "export needs --format npy, dlbench or tcnn\nSee `plugbench export --help`."
-                      : "--format takes 'npy', 'dlbench' or 'tcnn', not " + in_quotes(format));
+                      ? "export needs --format, with one of " + joined(formats) +
+                            "\nSee `plugbench export --help`."
+                      : "--format takes one of " + joined(formats) + ", not " + in_quotes(format));
+  }
+  if (options.metric && format != "github-benchmark") {
+    throw Refusal("--metric is only for --format github-benchmark");
   }
   const Results results = read_results(options.results);
   print_cautions(results);
@@ -171,8 +190,10 @@ void export_results(const ExportOptions& options) {
     export_npy(results, options.to.value_or(fs::absolute(results.file).parent_path() / ""));
   } else if (format == "dlbench") {
     export_dlbench(results, options.to);
-  } else {
+  } else if (format == "tcnn") {
     write_or_print(print_notes(export_tcnn_results(results)), options.to, is_tcnn_export);
+  } else {
+    export_dashboard(results, options);
   }
 }
 

@@ -15,8 +15,9 @@ void import_config(const std::filesystem::path& file, const Search& search);
 
 struct ExportOptions {
   std::filesystem::path results;  // a run's folder, or its results.json
-  std::string format;             // npy, dlbench or tcnn; anything else is refused
+  std::string format;             // an unknown one is refused
   std::optional<std::filesystem::path> to;
+  std::optional<std::string> metric;  // for github-benchmark
 };
 
 // Prints the export, or else the names of the files where it writes one for each case. Throws

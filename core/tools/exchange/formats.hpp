@@ -1,4 +1,4 @@
-// The conversions between plugbench's formats and those of dlbench and tiny-cuda-nn.
+// The conversions between plugbench's formats and those of other tools.
 #pragma once
 
 #include "core/host/experiment/catalog.hpp"
@@ -35,7 +35,15 @@ Converted export_dlbench_log(const CaseResult& result);
 // throughput. The notes name those that have no rate to give.
 Converted export_tcnn_results(const Results& results);
 
+// One metric of each case, as github-action-benchmark's custom tools read it. Throws Refusal for a
+// metric that no case has. The text of both is empty where no case has a figure.
+Converted export_github_benchmark(const Results& results, const std::string& metric_name);
+// Every metric that has a direction, in version 0 or 1 of the Bencher Metric Format.
+Converted export_bencher(const Results& results, int version);
+
 // Whether a file holds such an export.
+bool is_github_benchmark_export(std::string_view content);
+bool is_bencher_export(std::string_view content);
 bool is_dlbench_export(std::string_view content);
 bool is_tcnn_export(std::string_view content);
 

@@ -1,4 +1,4 @@
-plugbench_add_test(exchange npy_test.cpp tcnn_results_test.cpp
+plugbench_add_test(exchange dashboards_test.cpp npy_test.cpp tcnn_results_test.cpp
   LIBRARIES test_program PLUGINS fcn reference sgd synthetic)
 
 if(TARGET fused_mlp AND TARGET image)
