@@ -19,7 +19,7 @@ from reference import PROGRAM, ROOT, commands, environment_in, listing
 
 # None of these reaches the network, `plugbench fetch` aside.
 RUNNABLE = {"plugbench", "cmake", "cd", "install"}
-RUNS_AN_EXPERIMENT = {"run", "ab", "profile", "diagnose"}
+RUNS_AN_EXPERIMENT = {"run", "ab", "profile", "diagnose", "find-batch"}
 SHORT = "--set measure.repeats=1 --set measure.steps=2 --set measure.warmup_steps=0 --set threads=1"
 
 # Such short repeats can give any verdict, so a regression (1) or an inconclusive case (4) passes.
@@ -28,8 +28,9 @@ set -e
 plugbench() {{
   case $1 in
     run) command plugbench "$@" {SHORT} ;;
-    ab) command plugbench "$@" {SHORT} || [[ $? == [14] ]] ;;
-    compare) command plugbench "$@" || [[ $? == [14] ]] ;;
+    ab) command plugbench "$@" {SHORT} --max-seconds 0 || [[ $? == [14] ]] ;;
+    find-batch) command plugbench "$@" {SHORT} --max-batch 2 ;;
+    compare | trend) command plugbench "$@" || [[ $? == [14] ]] ;;
     profile | diagnose) command plugbench "$@" --set measure.seconds=0.1 --set threads=1 ;;
     *) command plugbench "$@" ;;
   esac
@@ -96,6 +97,8 @@ class Reader:
             # What the page saves and builds is tested by the commands that use it.
             if block.language == "sh":
                 self.shell(block)
+            elif block.language == "yml":
+                self.workflow(block)
             elif block.language == "yaml" and not (builds and block.file_name):
                 self.plan(self.saved(block, "example.yaml"), can_run=block.can_run)
             elif block.language == "cpp" and not (builds and block.file_name):
@@ -134,6 +137,14 @@ class Reader:
     def require_key(name: str) -> None:
         if name not in (key["name"] for key in listing()["keys"]):
             raise ExampleError(f"no such key: {name}")
+
+    def workflow(self, block: Block) -> None:
+        """Of a workflow for a CI system, the options of its commands."""
+        lines = re.findall(r"^ *(?:- )?(?:run: )?plugbench (.*)", block.text, re.MULTILINE)
+        if not lines:
+            raise ExampleError("the workflow never calls plugbench")
+        for line in lines:
+            check_options(shlex.split(line))
 
     def shell(self, block: Block) -> None:
         found = list(simple_commands(block))
@@ -193,6 +204,7 @@ class Examples(unittest.TestCase):
             ("sh", "# needs a GPU\nplugbench run qualify --quik", "--quik"),
             ("sh", "# needs a GPU\nplugbench ab qualify --b fuson=false", "fuson"),
             ("sh", "# needs a GPU\nplugbench compare a --across devise", "devise"),
+            ("yml", "- run: plugbench trend runs/* --htm a", "--htm"),
             ("cpp", stride, "cannot convert|no viable conversion"),
         ]:
             page = Page(ROOT / "docs/planted.md", f"```{language}\n{text}\n```\n")
