@@ -17,7 +17,8 @@ class Fault {
 
   // Flips the lowest bit of a value, which is another one each time.
   void strike(const char* place, float* values, int64_t count) {
-    if (place_ == place && ++calls_ >= first_ && calls_ <= last_) {
+    calls_ += place_ == place ? 1 : 0;
+    if (place_ == place && calls_ >= first_ && calls_ <= last_) {
       float& value = values[calls_ % count];
       value = std::bit_cast<float>(std::bit_cast<uint32_t>(value) ^ 1U);
     }

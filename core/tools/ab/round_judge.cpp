@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <format>
 
+#include "core/base/system/files/fingerprint.hpp"
 #include "core/base/system/files/io.hpp"
 #include "core/base/text/refusal.hpp"
 #include "core/base/text/units.hpp"
@@ -21,27 +22,34 @@ constexpr int64_t most_disturbed_rounds = 10;
 
 RoundJudge::RoundJudge(const SideRun& a, const SideRun& b, const CompareOptions& options,
                        const std::filesystem::path& folder)
-    : a_(a), b_(b), options_(options), split_file_(folder / "resume" / "split_rounds.json") {}
+    : a_(a), b_(b), options_(options), record_file_(folder / "resume" / "rounds.json") {}
 
 void RoundJudge::begin() {
+  constexpr size_t check_digits = 4;
+  const std::string variables_check =
+      sha256_of_text(encode_message(b_.variables)).substr(0, check_digits);
+  record_.variables_check = variables_check;
   try {
-    if (exists(split_file_)) {
-      unpack(parse_json(read_file(split_file_)), split_);
+    if (exists(record_file_)) {
+      unpack(parse_json(read_file(record_file_)), record_);
     }
   } catch (const JsonError&) {
-    throw Refusal("cannot resume: " + split_file_.string() +
+    throw Refusal("cannot resume: " + record_file_.string() +
                   " is damaged; start again in another folder with --out");
+  }
+  if (record_.variables_check != variables_check) {
+    throw Refusal(
+        "cannot resume: --b-env has other values than that run had; undo that, or start again in "
+        "another folder with --out");
   }
   for (size_t index = 0; index < a_.results.cases.size(); ++index) {
     const int64_t rounds = earlier_rounds_.emplace_back(rounds_of(index).count);
     if (a_.results.cases[index].repeats.size() != b_.results.cases[index].repeats.size()) {
-      split_.emplace(index, rounds);
+      record_.split.emplace(index, rounds);
     }
   }
-  if (!split_.empty()) {
-    create_directories(split_file_.parent_path());
-    replace_file(split_file_, dump_json(pack(split_)) + "\n", Durability::power_loss);
-  }
+  create_directories(record_file_.parent_path());
+  replace_file(record_file_, dump_json(pack(record_)) + "\n", Durability::power_loss);
 }
 
 Rounds RoundJudge::rounds_of(size_t index) const {
@@ -50,7 +58,7 @@ Rounds RoundJudge::rounds_of(size_t index) const {
   Rounds rounds{std::max(a.config.measure.repeats, earliest_first_look),
                 std::min(std::ssize(a.repeats), std::ssize(b.repeats))};
   for (size_t round = 0; std::cmp_less(round, rounds.count); ++round) {
-    if (!split_.contains({index, round}) &&
+    if (!record_.split.contains({index, round}) &&
         !was_disturbed(a, a.repeats[round], a_.context.machine) &&
         !was_disturbed(b, b.repeats[round], b_.context.machine)) {
       rounds.used.push_back(round);

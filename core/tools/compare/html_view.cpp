@@ -70,7 +70,7 @@ Html intervals_html(const std::vector<IntervalRow>& rows, const std::string& cos
         "\n",
         {name, part, interval_html(*one, scale), badge_html(one->verdict),
          value_text(one->baseline, metric), value_text(one->candidate, metric), cost,
-         one->change ? change_text(*one->change) : "", interval_text(one->interval)});
+         one->change ? change_text(one->change.value_or(0)) : "", interval_text(one->interval)});
   }
   return rows.empty()
              ? Html()

@@ -39,20 +39,62 @@ double value_of_repeat(const std::string& name, const Repeat& repeat, bool on_de
   return stored && std::isfinite(*stored) ? *stored : NAN;
 }
 
-// The updates, from 0, whose loss every repeat lists.
-std::pair<int64_t, int64_t> common_updates(Cases cases) {
+// Updates, counted from 0.
+struct Window {
   int64_t first = 0;
-  int64_t end = INT64_MAX;
+  int64_t end = 0;
+
+  [[nodiscard]] int64_t size() const { return std::max<int64_t>(0, end - first); }
+  [[nodiscard]] Window overlap(const Window& other) const {
+    return {std::max(first, other.first), std::min(end, other.end)};
+  }
+  [[nodiscard]] Window last_quarter() const { return {end - (size() + 3) / 4, end}; }
+};
+
+Window listed_updates(const Repeat& repeat) {
+  const int64_t first = std::min(repeat.warmup_steps, INT64_MAX / 2);
+  return {first, first + std::ssize(repeat.losses)};
+}
+
+bool lists(const Repeat& repeat, const Window& window) {
+  return window.size() > 0 && listed_updates(repeat).overlap(window).size() == window.size();
+}
+
+// What all repeats list, unless some lie apart: then what most list, or what the last two cases do.
+Window best_window(Cases cases) {
+  std::vector<int64_t> firsts;
+  std::vector<int64_t> ends;
   for (const CaseResult* result : cases) {
     for (const Repeat& repeat : result->repeats) {
       if (!repeat.losses.empty()) {
-        first = std::max(first, repeat.warmup_steps);
-        end =
-            std::min(end, std::min(repeat.warmup_steps, INT64_MAX / 2) + std::ssize(repeat.losses));
+        firsts.push_back(listed_updates(repeat).first);
+        ends.push_back(listed_updates(repeat).end);
       }
     }
   }
-  return {first, end};
+  if (firsts.empty()) {
+    return {};
+  }
+  std::ranges::sort(firsts, std::greater());
+  std::ranges::sort(ends);
+  Window of_a_pair;
+  for (const Repeat& one : cases.back()->repeats) {
+    for (const Repeat& other : cases[cases.size() - std::min<size_t>(2, cases.size())]->repeats) {
+      of_a_pair = std::ranges::max(of_a_pair, listed_updates(one).overlap(listed_updates(other)),
+                                   {}, &Window::size);
+    }
+  }
+  const size_t few = firsts.size() / 5;
+  return std::ranges::max({Window{firsts[0], ends[0]}.last_quarter(),
+                           Window{firsts[few], ends[few]}.last_quarter(), of_a_pair.last_quarter()},
+                          {}, [&](const Window& window) {
+                            const auto has_it = [&](const CaseResult* result) {
+                              return std::ranges::any_of(result->repeats, [&](auto& repeat) {
+                                return lists(repeat, window);
+                              });
+                            };
+                            return has_it(cases.back()) ? std::ranges::count_if(cases, has_it) : 0;
+                          });
 }
 
 }  // namespace
@@ -90,7 +132,12 @@ Metric require_metric(const std::string& name, const Results& run) {
   const std::optional<Metric> metric = find_metric(name, declared);
   const auto has_it = [&](const CaseResult& result) {
     return std::ranges::any_of(result.repeats, [&](const Repeat& repeat) {
-      return !std::isnan(value_of_repeat(name, repeat, false));
+      // Percentiles come once a case has all its repeats, and the next may reach its target.
+      const bool is_to_come = name == p50_latency_key || name == p99_latency_key ||
+                              repeat.token_histograms.contains(name) ||
+                              name.ends_with("_to_target");
+      return (result.status == Status::pending && is_to_come) ||
+             !std::isnan(value_of_repeat(name, repeat, false));
     });
   };
   // A case that failed may be the one that would have had it, and its failure comes first.
@@ -138,24 +185,28 @@ MetricValues metric_values(const std::string& name, Cases cases) {
   return all;
 }
 
-// One batch's loss is mostly noise, so this is the mean over the last quarter of the common
-// updates.
+// One batch's loss is mostly noise, so this is a mean over many updates.
 MatchedLosses matched_losses(Cases cases) {
-  const auto [first, end] = common_updates(cases);
-  const int64_t count = first < end ? (end - first + 3) / 4 : 0;
-  MatchedLosses matched;
+  const Window window = best_window(cases);
+  const auto has_it = [&](const CaseResult* result) {
+    return std::ranges::any_of(result->repeats,
+                               [&](auto& repeat) { return lists(repeat, window); });
+  };
+  MatchedLosses matched{.is_matched =
+                            std::ranges::count_if(cases, has_it) > 1 && has_it(cases.back())};
   for (const CaseResult* result : cases) {
     std::vector<double>& values = matched.values.emplace_back();
     for (const Repeat& repeat : result->repeats) {
-      if (count == 0 || repeat.losses.empty()) {
+      const Window own = matched.is_matched ? window : listed_updates(repeat).last_quarter();
+      if (!lists(repeat, own)) {
         values.push_back(NAN);
         continue;
       }
-      const Estimate loss =
-          estimate_mean(std::span(repeat.losses).subspan(end - count - repeat.warmup_steps, count));
+      const Estimate loss = estimate_mean(
+          std::span(repeat.losses).subspan(own.first - repeat.warmup_steps, own.size()));
       values.push_back(std::isfinite(loss.variance) ? loss.mean : NAN);
-      if (result == cases.front()) {
-        matched.noise = std::fmax(matched.noise, std::sqrt(loss.variance));
+      if (result != cases.back() && matched.noise == 0) {
+        matched.noise = std::fmax(0, std::sqrt(loss.variance));
       }
     }
   }

@@ -40,7 +40,9 @@ MetricValues metric_values(const std::string& name, Cases cases);
 // different numbers of them.
 struct MatchedLosses {
   MetricValues values;
-  double noise = 0;  // the standard error that the first case's batches give its value
+  double noise = 0;  // the standard error that its batches give an earlier case's value
+  bool is_matched =
+      false;  // or else the cases share no update, and each repeat has its last losses
 };
 MatchedLosses matched_losses(Cases cases);
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <format>
 
+#include "core/base/text/units.hpp"
 #include "core/tools/compare/pairing.hpp"
 
 namespace plugbench {
@@ -11,6 +13,8 @@ namespace {
 // Another rounding sends training along another path, and another seed along a far other one.
 constexpr double loss_allowance = 0.05;
 constexpr double seed_allowance = 0.1;
+// Less training explains a small fall. Whether it explains a large one, nothing here can tell.
+constexpr double most_shortfall_allowance = 0.1;
 // A model that learns its few resident batches by heart has a loss that says little.
 constexpr double resident_allowance = 0.25;
 
@@ -74,77 +78,140 @@ double typical_size(const MetricValues& values) {
   return quantile(sizes, 0.5);
 }
 
-void add_loss(Cases cases, bool same_seed, Quality& quality) {
-  const auto lists_losses = [](const CaseResult* result) {
-    return !result->repeats.front().losses.empty();
-  };
-  if (!std::ranges::all_of(cases, lists_losses)) {
-    return;
+// Collects the series of the cases that are alike.
+class QualityFinder {
+ public:
+  QualityFinder(Cases all, size_t least_baselines) {
+    const CaseResult& newest = *all.back();
+    for (size_t i = 0; i < all.size(); ++i) {
+      declared_.insert(all[i]->metric_directions.begin(), all[i]->metric_directions.end());
+      if (!has_other_data(*all[i], newest)) {
+        indexes_.push_back(i);
+      }
+    }
+    const auto is_other = [&](size_t i) { return has_other_seed(*all[i], newest); };
+    const auto others = static_cast<size_t>(std::ranges::count_if(indexes_, is_other));
+    same_seed_ = others == 0 || indexes_.size() - others > least_baselines;
+    if (same_seed_) {
+      std::erase_if(indexes_, is_other);
+    }
+    std::ranges::transform(indexes_, std::back_inserter(cases_), [&](size_t i) { return all[i]; });
+    if (cases_.size() < all.size() && !names_in(all).empty()) {
+      quality_.notes.push_back(cases_.size() < 2
+                                   ? "quality is not compared, since the sides saw other data"
+                                   : "quality is not compared with " +
+                                         counted(std::ssize(all) - std::ssize(cases_), "run") +
+                                         " of other data or another seed");
+    }
   }
-  MatchedLosses losses = matched_losses(cases);
-  if (!same_seed || !std::ranges::all_of(losses.values, has_a_value)) {
-    quality.notes.push_back(std::string("the loss is not compared, since ") +
-                            (same_seed ? "the timed steps have no update in common"
-                                       : "the seed or the order of the data differs"));
-    return;
+
+  Quality find() {
+    for (const std::string& name : names_in(Cases(cases_).first(cases_.size() - 1))) {
+      name == loss_key ? add_loss() : add_metric(name);
+    }
+    return std::move(quality_);
   }
-  const bool resident = is_resident(*cases.back());
-  const double start = std::abs(cases.front()->repeats.front().losses.front());
-  const double scale = std::fmax(typical_size(losses.values), resident ? 1 : start / 10);
-  if (scale > 0) {
-    quality.series.push_back(
-        {{loss_key, Direction::lower, Metric::Kind::quality},
-         std::move(losses.values),
-         scale,
-         (resident ? resident_allowance : loss_allowance) + 3 * losses.noise / scale,
-         true});
+
+ private:
+  [[nodiscard]] std::set<std::string> names_in(Cases cases) const {
+    std::set<std::string> names;
+    for (const CaseResult* result : cases) {
+      for (const auto& [name, value] : result->repeats.front().metrics) {
+        if (std::isfinite(value)) {
+          names.insert(name);
+        }
+      }
+    }
+    std::erase_if(names, [&](const std::string& name) {
+      return find_metric(name, declared_).value_or(Metric()).kind != Metric::Kind::quality;
+    });
+    return names;
   }
-}
+
+  // Leaves out the cases that have no value. Null where nothing is left to compare.
+  QualitySeries* add_series(const std::string& name, MetricValues values, bool depends_on_updates) {
+    QualitySeries series{find_metric(name, declared_).value_or(Metric())};
+    std::vector<const CaseResult*> kept;
+    for (size_t i = 0; i < values.size(); ++i) {
+      if (has_a_value(values[i])) {
+        kept.push_back(cases_[i]);
+        series.cases.push_back(indexes_[i]);
+        series.values.push_back(std::move(values[i]));
+      }
+    }
+    if (kept.size() < 2 || kept.back() != cases_.back()) {
+      quality_.notes.push_back(name + " is not compared, since a side lacks it");
+      return nullptr;
+    }
+    if (kept.size() < cases_.size()) {
+      quality_.notes.push_back(
+          std::format("{} is compared without {} that lacks it", name,
+                      kept.size() + 1 == cases_.size() ? "one run" : "each run"));
+    }
+    series.scale = typical_size(series.values);
+    const double shortfall = depends_on_updates ? update_shortfall(kept) : 0;
+    series.allowance = std::min(shortfall, most_shortfall_allowance);
+    series.doubt = shortfall - series.allowance;
+    return &quality_.series.emplace_back(std::move(series));
+  }
+
+  void add_metric(const std::string& name) {
+    const CaseResult& newest = *cases_.back();
+    MetricValues values = metric_values(name, cases_);
+    const auto is_whole = [](const std::vector<double>& own) {
+      return std::ranges::none_of(own, [](double value) { return std::isnan(value); });
+    };
+    // A pass over the training data is skipped where it would take long.
+    const bool may_lack =
+        name.starts_with("train_") || value_in(newest.settings, "measure.evaluate") == "false";
+    if (!is_whole(values.back()) && !may_lack && std::ranges::any_of(values, is_whole)) {
+      // A file holds null for what is not finite, which is read as no value at all.
+      const bool was_given = newest.metric_directions.contains(name) ||
+                             has_a_value(values.back()) ||
+                             newest.repeats.front().metrics.contains(name);
+      (was_given ? quality_.not_finite : quality_.absent).push_back(name);
+      return;
+    }
+    const bool evaluated = is_evaluated(name, newest);
+    if (QualitySeries* series = add_series(name, std::move(values), evaluated)) {
+      const auto [fewest, most] = std::ranges::minmax(update_counts(cases_));
+      series->scale = series->scale > 0 ? series->scale : 1;
+      series->allowance += same_seed_ ? 0 : seed_allowance;
+      series->is_repeatable = evaluated && fewest == most;
+    }
+  }
+
+  void add_loss() {
+    if (!same_seed_) {
+      quality_.notes.emplace_back(
+          "the loss is not compared, since the seed or the order of the data differs");
+      return;
+    }
+    MatchedLosses losses = matched_losses(cases_);
+    if (QualitySeries* series =
+            add_series(loss_key, std::move(losses.values), !losses.is_matched)) {
+      const bool resident = is_resident(*cases_.back());
+      const std::vector<double>& listed = cases_.front()->repeats.front().losses;
+      const double start = listed.empty() ? 0 : std::abs(listed.front());
+      const double scale = std::fmax(series->scale, resident ? 1 : start / 10);
+      series->scale = scale > 0 ? scale : 1;
+      series->allowance +=
+          (resident ? resident_allowance : loss_allowance) + 3 * losses.noise / series->scale;
+      series->is_repeatable = losses.is_matched;
+    }
+  }
+
+  Directions declared_;
+  std::vector<size_t> indexes_;
+  std::vector<const CaseResult*> cases_;
+  bool same_seed_ = true;
+  Quality quality_;
+};
 
 }  // namespace
 
-Quality quality_of(Cases cases) {
-  const CaseResult& newest = *cases.back();
-  const Cases baselines = cases.first(cases.size() - 1);
-  const auto any_baseline = [&](auto differs) {
-    return std::ranges::any_of(baselines, [&](auto* result) { return differs(*result, newest); });
-  };
-  Directions declared;
-  std::set<std::string> names;
-  for (const CaseResult* result : cases) {
-    declared.insert(result->metric_directions.begin(), result->metric_directions.end());
-  }
-  for (const auto& [name, value] : baselines.back()->repeats.front().metrics) {
-    if (find_metric(name, declared).value_or(Metric()).kind == Metric::Kind::quality) {
-      names.insert(name);
-    }
-  }
-  Quality quality;
-  if (!names.empty() && any_baseline(has_other_data)) {
-    quality.notes.emplace_back("quality is not compared, since the sides saw other data");
-    return quality;
-  }
-  const bool same_seed = !any_baseline(has_other_seed);
-  const std::vector<double> updates = update_counts(cases);
-  names.erase(loss_key);
-  for (const std::string& name : names) {
-    MetricValues values = metric_values(name, cases);
-    const auto is_nan = [](double value) { return std::isnan(value); };
-    if (newest.metric_directions.contains(name) && std::ranges::all_of(values.back(), is_nan)) {
-      quality.not_finite.push_back(name);
-    } else if (!std::ranges::all_of(values, has_a_value)) {
-      quality.notes.push_back(name + " is not compared, since not every run has it");
-    } else {
-      const bool evaluated = is_evaluated(name, newest);
-      const double size = typical_size(values);
-      quality.series.push_back(
-          {find_metric(name, declared).value_or(Metric()), std::move(values), size > 0 ? size : 1,
-           (same_seed ? 0 : seed_allowance) + (evaluated ? update_shortfall(cases) : 0),
-           evaluated && std::ranges::min(updates) == std::ranges::max(updates)});
-    }
-  }
-  add_loss(cases, same_seed, quality);
-  return quality;
+Quality quality_of(Cases cases, size_t least_baselines) {
+  return QualityFinder(cases, least_baselines).find();
 }
 
 }  // namespace plugbench

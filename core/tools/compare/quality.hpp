@@ -7,20 +7,25 @@ namespace plugbench {
 
 struct QualitySeries {
   Metric metric;
-  MetricValues values;  // every case has some
-  double scale = 1;     // a change is a share of this
+  std::vector<size_t> cases;  // the indexes of those that have it, which include the last
+  MetricValues values;        // for each of those
+  double scale = 1;           // a change is a share of this
   // Added to the threshold, for what repeats of one seed cannot show: the luck of the training.
   double allowance = 0;
+  double doubt = 0;  // a change this much larger still may come of less training, or may not
   bool is_repeatable = false;  // the same work always gives it, so one repeat is enough
 };
 
 struct Quality {
   std::vector<QualitySeries> series;
-  std::vector<std::string> not_finite;  // metrics that the last case gave, but not as a number
-  std::vector<std::string> notes;       // on what is not compared, and why
+  // Metrics that a baseline has, and that the last case gave as no number, or did not give.
+  std::vector<std::string> not_finite;
+  std::vector<std::string> absent;
+  std::vector<std::string> notes;  // on what is not compared, and why
 };
 
-// The cases are ok, and there are at least two. The last one is what the others are a baseline for.
-Quality quality_of(Cases cases);
+// The cases are ok, and the last is what the others are a baseline for. Those that are not alike
+// enough are left out. Those of another seed count if fewer than `least_baselines` share its own.
+Quality quality_of(Cases cases, size_t least_baselines);
 
 }  // namespace plugbench

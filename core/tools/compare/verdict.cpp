@@ -228,9 +228,10 @@ CaseComparison judge_quality(const QualitySeries& series, const Pairing& pairing
     one.interval = {change - *half / series.scale, change + *half / series.scale};
   }
   const double threshold = one.threshold + rounding;
-  one.verdict = change <= threshold                               ? Verdict::pass
-                : one.interval && one.interval->at(0) > threshold ? Verdict::worse
-                                                                  : Verdict::inconclusive;
+  one.verdict = change <= threshold ? Verdict::pass
+                : one.interval && one.interval->at(0) > threshold + series.doubt
+                    ? Verdict::worse
+                    : Verdict::inconclusive;
   return one;
 }
 
@@ -241,6 +242,10 @@ void add_quality(const Quality& quality, const Pairing& pairing, const Compariso
   for (const std::string& name : quality.not_finite) {
     one.quality.push_back({.id = name, .verdict = Verdict::worse});
     phrases[Verdict::worse].push_back(name + " is not a finite number");
+  }
+  for (const std::string& name : quality.absent) {
+    one.quality.push_back({.id = name});
+    phrases[Verdict::inconclusive].push_back(name + " is absent, or not a finite number");
   }
   for (const QualitySeries& series : quality.series) {
     const CaseComparison& row =
@@ -255,11 +260,11 @@ void add_quality(const Quality& quality, const Pairing& pairing, const Compariso
   const auto& [worst, causes] = *phrases.begin();
   if (worst == Verdict::worse || (worst == Verdict::inconclusive && worst < one.verdict)) {
     one.verdict = std::min(one.verdict, worst);
-    one.more_could_settle = worst == Verdict::inconclusive;
+    one.more_could_settle = worst == Verdict::inconclusive && quality.absent.empty();
     one.repeats_needed.reset();
     one.reason = worst == Verdict::worse
                      ? "its quality is worse: " + joined(causes)
-                     : "its quality may be worse, which more repeats would show: " + joined(causes);
+                     : "its quality may be worse, but that is not shown: " + joined(causes);
   }
 }
 
@@ -394,7 +399,7 @@ void judge(const std::vector<Pairing>& pairings, Comparison& comparison) {
         one.slowdown = explain_slowdown(pairing, deciding);
       }
     }
-    add_quality(quality_of(pairing.cases()), pairing, comparison, one);
+    add_quality(quality_of(pairing.cases(), 1), pairing, comparison, one);
     if (!options.varied.contains(Condition::dataset)) {
       note_missing_fingerprints(pairing, one);
     }

@@ -24,6 +24,11 @@ std::optional<Interval> figure_of(const CaseResult& result, const std::string& n
     const std::optional<uint64_t> bytes = peak.device.value_or(0) > 0 ? peak.device : peak.host;
     return bytes ? std::optional(Interval{static_cast<double>(*bytes)}) : std::nullopt;
   }
+  if (const auto& step = result.step_seconds;
+      step && !result.metrics.contains(name) &&
+      (name == p50_latency_key || name == p99_latency_key)) {
+    return Interval{name == p50_latency_key ? step->p50 : step->p99};
+  }
   const auto ends = result.metrics_ci95.find(name);
   const std::optional<double> value = number_at(result.metrics, name);
   return value ? std::optional(Interval{*value, ends != result.metrics_ci95.end()

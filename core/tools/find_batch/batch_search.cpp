@@ -48,6 +48,7 @@ class BatchSearch {
     climb();
     refine();
     if (!measured_.empty()) {
+      probe_memory();
       find_largest();
     }
     confirm();
@@ -178,6 +179,24 @@ class BatchSearch {
     for (int i = 0; i < most_refinements; ++i) {
       const std::optional<int64_t> batch_size = next_to_try();
       if (!batch_size || !memory_.fits(*batch_size) || !try_briefly(*batch_size)) {
+        return;
+      }
+    }
+  }
+
+  // Small batches hide the memory that no plan counts, so a few larger ones run, if that is cheap.
+  void probe_memory() {
+    constexpr int probes = 3;
+    constexpr int64_t leap = 4;
+    constexpr double cheap_seconds = 1;
+    constexpr double cheap_share = 0.05;  // of the host's free memory
+    for (int i = 0; i < probes; ++i) {
+      const BatchTrial& top = measured_.rbegin()->second;
+      const int64_t batch_size = leap * top.batch_size;
+      if (leap * top.p50_latency > cheap_seconds || !memory_.fits(batch_size) ||
+          leap * top.peak_host_bytes >
+              cheap_share * memory_.plan(batch_size).available_host_bytes ||
+          !try_briefly(batch_size)) {
         return;
       }
     }

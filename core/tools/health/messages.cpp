@@ -65,7 +65,7 @@ Messenger::Messenger(Assignment assignment, std::filesystem::path log,
     launch.environment["OMP_NUM_THREADS"] = std::to_string(assignment.threads);
     keep_to(cpus);
   }
-  child_.emplace(launch);
+  child_ = std::make_unique<Child>(launch);
   unbind_this_thread();
 }
 

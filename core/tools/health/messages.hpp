@@ -93,7 +93,7 @@ class Messenger {
   void add_piece(std::string_view piece);
 
   std::filesystem::path log_;
-  std::optional<Child> child_;
+  std::unique_ptr<Child> child_;
   LineReader lines_{log_};
   std::map<std::string, std::string> pieces_;  // by sender, of the message that is not yet whole
   std::set<int32_t> finished_;

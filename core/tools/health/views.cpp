@@ -55,6 +55,7 @@ std::string causes_text(const Checks& checks) {
 std::string fleet_table(const Findings& findings) {
   auto by_node = checks_by_node(findings);
   std::vector<Row> rows;
+  rows.reserve(findings.nodes.size());
   for (const Node& node : findings.nodes) {
     rows.push_back({node.name, name_of(node.verdict), lowest_text(by_node[node.name]),
                     causes_text(by_node[node.name])});

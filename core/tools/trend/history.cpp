@@ -167,7 +167,9 @@ History judge_history(std::span<const double> costs, double least_deviation, dou
   if (has_risen != judge.is_beyond(judge.surest_rise(settled))) {
     history.outcome = unconfirmed;
   } else if (has_risen) {
-    history.outcome = risen;
+    const bool needs_first =
+        segments.front().count < 2 && !judge.is_beyond(judge.surest_rise(segments.subspan(1)));
+    history.outcome = needs_first ? first_alone : risen;
   } else {
     if (latest.size() >= least_runs && judge.is_within(rise)) {
       const Rise recent = judge.recent_rise(latest);

@@ -24,6 +24,7 @@ struct History {
     steady,       // it is shown to lie within the threshold of its best earlier level
     too_noisy,    // neither is shown
     unconfirmed,  // the last runs say other than those before, and are too few to be believed
+    first_alone,  // only the first run was better, which may have been luck
     risen,
   };
 

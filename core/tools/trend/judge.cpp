@@ -59,16 +59,22 @@ class CaseJudge {
       }
     }
     const size_t costs = one.courses.size();
-    const std::vector<std::string> not_finite = add_quality(sound, one);
+    const Quality quality =
+        sound.size() < least_runs ? Quality() : quality_of(cases_of(sound), least_runs - 1);
+    add_quality(quality, sound, one);
     for (size_t i = 1; i < (options_.allow_worse ? costs : one.courses.size()); ++i) {
       const Verdict verdict = one.courses[i].verdict;
       one.deciding = verdict < one.courses[one.deciding].verdict ? i : one.deciding;
     }
     one.verdict = one.courses[one.deciding].verdict;
     one.reason = one.courses[one.deciding].reason;
-    if (!not_finite.empty() && !options_.allow_worse) {
-      one.verdict = std::min(one.verdict, Verdict::worse);
-      one.reason = joined(not_finite) + " is not a finite number in " + run_name(*sound.back().run);
+    for (const auto& [names, verdict] : {std::pair{&quality.absent, Verdict::inconclusive},
+                                         {&quality.not_finite, Verdict::worse}}) {
+      if (!names->empty() && !options_.allow_worse && verdict < one.verdict) {
+        one.verdict = verdict;
+        one.reason =
+            joined(*names) + " is absent or not a finite number in " + run_name(*sound.back().run);
+      }
     }
     judge_newest(sides.back(), one);
     return one;
@@ -138,19 +144,15 @@ class CaseJudge {
     return costs;
   }
 
-  // Returns the metrics that the last of the sides gave as no number.
-  std::vector<std::string> add_quality(const Sides& sides, CaseTrend& one) const {
-    if (sides.size() < least_runs) {
-      return {};
-    }
-    const Quality quality = quality_of(cases_of(sides));
+  void add_quality(const Quality& quality, const Sides& sides, CaseTrend& one) const {
     std::ranges::copy(quality.notes, std::back_inserter(one.notes));
     for (const QualitySeries& series : quality.series) {
       const double factor = series.metric.sign() / series.scale;
-      Costs costs{.sides = sides,
-                  .threshold = options_.quality_threshold + series.allowance,
+      Costs costs{.threshold = options_.quality_threshold + series.allowance,
                   .to_value = [factor](double cost) { return cost / factor; },
                   .to_share = std::identity()};
+      std::ranges::transform(series.cases, std::back_inserter(costs.sides),
+                             [&](size_t i) { return sides[i]; });
       for (std::vector<double> values : series.values) {
         std::erase_if(values, [](double value) { return std::isnan(value); });
         std::ranges::for_each(values, [factor](double& value) { value *= factor; });
@@ -161,9 +163,13 @@ class CaseJudge {
       if (course.verdict == Verdict::inconclusive && course.change <= course.threshold) {
         course.verdict = Verdict::pass;
         course.reason.clear();
+      } else if (course.verdict == Verdict::worse &&
+                 course.change <= course.threshold + series.doubt) {
+        course.verdict = Verdict::inconclusive;
+        course.reason =
+            series.metric.name + " is worse, but the newest run also made fewer updates";
       }
     }
-    return quality.not_finite;
   }
 
   [[nodiscard]] std::vector<Difference> differences_between(const Side& before,
@@ -242,6 +248,10 @@ class CaseJudge {
         course.reason =
             "the newest " + metric.name +
             " is unlike that of the runs before; another run will tell a change from an outlier";
+        break;
+      case History::Outcome::first_alone:
+        course.reason = "only the first run had a better " + metric.name +
+                        "; leave it out if it was an outlier";
         break;
       case History::Outcome::too_noisy:
         course.reason = "the interval of " + metric.name +

@@ -61,6 +61,23 @@ TEST_CASE_FIXTURE(Turns, "an ab that ran out of time is resumed, and keeps its r
   CHECK(repeats("b", 1).at(2) == kept.at(2));
 }
 
+TEST_CASE_FIXTURE(Turns, "an ab is not resumed with another value of B's variable") {
+  const auto with_score = [&](const std::string& score) {
+    return ab({"--only", "model.wobble=0", "--resume", "--b-env", "COSTLY_SCORE=" + score});
+  };
+  CHECK(with_score("1.0").exit_code == 0);
+  CHECK(with_score("1.0").exit_code == 0);
+  CHECK(contains(with_score("0.1").err, "--b-env has other values"));
+}
+
+TEST_CASE_FIXTURE(Turns, "ab takes a latency that only the finished case has") {
+  const Finished done =
+      ab(setting({"measure.steps=10001"}, {"--only", "model.wobble=0", "--max-seconds", "0"}),
+         calm_and_noisy, "p99_latency");
+  CHECK_MESSAGE(done.exit_code != 2, done.err);
+  CHECK(compared(0).at("new") > 0);
+}
+
 TEST_CASE_FIXTURE(Turns, "a round whose halves an interruption parted is never used") {
   const Words calm{"--only", "model.wobble=0"};
   REQUIRE(ab(calm).exit_code == 0);

@@ -97,6 +97,17 @@ TEST_CASE("a plugin's metric counts once it has a direction") {
   CHECK(compared(before, after).reason == "its quality is worse: margin is not a finite number");
 }
 
+TEST_CASE("a metric that the new side has lost never passes, unless neither has it") {
+  const CaseResult base = steady("accuracy", 0.9);
+  CaseResult without = timed_case("case", {1, 1, 1});
+  CHECK(compared(base, without).verdict == Verdict::inconclusive);
+  CHECK(compared(without, base).verdict == Verdict::pass);
+  CHECK(compared(base, scoring("accuracy", {0.9, NAN, 0.9})).verdict == Verdict::worse);
+  CHECK(compared(steady("accuracy", NAN), steady("accuracy", NAN)).verdict == Verdict::pass);
+  without.settings["measure.evaluate"] = "false";
+  CHECK(compared(base, without).verdict == Verdict::pass);
+}
+
 TEST_CASE("losses are compared after the same number of updates") {
   const CaseComparison fewer = compared(learning(4, 200), learning(8, 32));
   CHECK(fewer.verdict == Verdict::pass);
@@ -104,7 +115,12 @@ TEST_CASE("losses are compared after the same number of updates") {
   CHECK(fewer.quality.at(0).baseline.value_or(0) == doctest::Approx(2.750596));
   CHECK(fewer.quality.at(0).change == 0);
   CHECK(compared(learning(4, 32), learning(8, 200, 1)).verdict == Verdict::worse);
-  CHECK(notes(compared(learning(0, 5), learning(5, 5, 1)), "no update in common"));
+  CaseResult one_apart = learning(8, 200, 1);
+  one_apart.repeats[1] = learning(5000, 200, 1).repeats[1];
+  CHECK(compared(learning(4, 32), one_apart).verdict == Verdict::worse);
+  // With no update in common, the last losses count.
+  CHECK(compared(learning(1000, 50), learning(1100, 50, 1)).verdict == Verdict::worse);
+  CHECK(compared(learning(1000, 50), learning(1100, 50)).verdict == Verdict::pass);
 }
 
 TEST_CASE("less training, another seed and other data are no loss of quality") {
@@ -112,6 +128,8 @@ TEST_CASE("less training, another seed and other data are no loss of quality") {
   CaseResult after = steady("accuracy", 0.85);
   std::ranges::for_each(before.repeats, [](Repeat& repeat) { repeat.steps = 2; });
   CHECK(compared(before, after).verdict == Verdict::pass);
+  CHECK(compared(before, steady("accuracy", 0.6)).verdict == Verdict::inconclusive);
+  CHECK(compared(before, steady("accuracy", 0.1)).verdict == Verdict::worse);
   before = steady("accuracy", 0.9);
   after.settings["seed"] = "1";
   CHECK(compared(before, after).verdict == Verdict::pass);

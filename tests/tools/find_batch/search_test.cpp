@@ -132,6 +132,16 @@ TEST_CASE("memory that no plan counts is measured before it can fill the host") 
   }
 }
 
+TEST_CASE("a tight budget does not hide the memory that no plan counts") {
+  Planted model;
+  model.row_bytes = 4;
+  model.unplanned_row_bytes = 1e6;
+  const BatchAnswer answer = search_batches(model, 32, {0.004});
+  CHECK(answer.best_batch == 3);
+  CHECK(static_cast<double>(answer.largest_batch.value_or(0)) ==
+        doctest::Approx(13470).epsilon(0.02));
+}
+
 TEST_CASE("a GPU's largest batch is run, and lowered until it holds") {
   Planted model;
   model.on_gpu = true;

@@ -129,6 +129,7 @@ TEST_CASE("one slow run is an outlier in the middle, and undecided at the end") 
   CHECK(middle.outcome == History::Outcome::steady);
   CHECK(middle.outliers == std::vector<size_t>{3});
   CHECK(of({0, 0, 0, 0, 0, 0.3}).outcome == History::Outcome::unconfirmed);
+  CHECK(of({-0.1, 0, 0, 0, 0, 0, 0, 0}).outcome == History::Outcome::first_alone);
   CHECK(of({0, 0, 0, 0, 0, 0.3, 0.3}).outcome == History::Outcome::risen);
   CHECK(of({0, 0, 0.3, 0, 0, 0, 0.3, 0.3}).outcome == History::Outcome::unconfirmed);
   CHECK(of({0, 0, 0, 0, 0.3, 0.3, 0.3, 0.3, 0}).outcome == History::Outcome::unconfirmed);

@@ -101,6 +101,19 @@ TEST_CASE_FIXTURE(Nightly, "trend fails a fall in accuracy") {
   CHECK(contains(done.out, "worse since run93"));
   CHECK(first_case().at("metric") == "accuracy");
   CHECK(trend(10, fall, {"--allow", "worse"}).exit_code == 0);
+  const auto with_odd_old_runs = [&](int night, Json& results) {
+    if (night > 0) {
+      fall(night, results);
+    }
+    results["cases"][0]["config"]["seed"] = night == 1 ? 5 : 0;
+  };
+  CHECK(trend(10, with_odd_old_runs).exit_code == 1);
+  const auto lost = [&](int night, Json& results) {
+    if (night < 6) {
+      fall(night, results);
+    }
+  };
+  CHECK(trend(10, lost).exit_code == 4);
 }
 
 TEST_CASE_FIXTURE(Nightly, "trend refuses other work, other machines and damaged runs by name") {

@@ -53,7 +53,7 @@ struct SumTiling {
       packs_down /= lanes;
       blocks_across = extent.channels;
     }
-    const int64_t block_packs = block_threads / columns * packs_at_once;
+    const int64_t block_packs = int64_t{block_threads} / columns * packs_at_once;
     shares = static_cast<unsigned>(std::clamp<int64_t>(wanted_blocks / blocks_across, 1,
                                                        ceil_divide(packs_down, block_packs)));
   }

@@ -27,7 +27,7 @@ __global__ void __launch_bounds__(one_row_warps* warp_threads) one_row_kernel(On
   const int64_t result = first_index() / warp_threads;
   const auto lane = static_cast<int>(threadIdx.x % warp_threads);
   const T* weights = op.weights + result * op.weight_stride;
-  if (const int term = lane * cache_line_bytes / sizeof(T);
+  if (const int term = lane * cache_line_bytes / static_cast<int>(sizeof(T));
       result < op.results && term < op.terms) {
     prefetch(weights + term);
   }
