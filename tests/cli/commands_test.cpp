@@ -61,7 +61,7 @@ TEST_CASE("every command has help that fits a terminal and the program has a ver
   for (Words words : commands) {
     const std::string name = joined(words, " ");
     CAPTURE(name);
-    CHECK(files.erase(joined(words, "_")) == 1);
+    CHECK(files.erase(plugbench::replaced(joined(words, "_"), "-", "_")) == 1);
     words.emplace_back("--help");
     const Finished help = program.call(words);
     CHECK(help.exit_code == 0);

@@ -30,6 +30,12 @@ void finish_repeat(Json& json) {
   erase_keys(json["disturbance"], unstored_of_disturbance);
   finish_figures(json);
   json["layer_seconds"] = json["layer_seconds"].empty() ? Json() : json["layer_seconds"];
+  // Where nothing can be read, these would be most of the file.
+  for (Json& point : json["timeline"]) {
+    if (std::ranges::all_of(point["sensors"], &Json::is_null)) {
+      point.erase("sensors");
+    }
+  }
   for (Json& evaluation : json["evaluations"]) {
     const Json metrics = evaluation["metrics"];
     evaluation.erase("metrics");

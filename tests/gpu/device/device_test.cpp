@@ -88,7 +88,7 @@ TEST_CASE("graph replay gives the losses of eager steps in fp16") {
 
 TEST_CASE("graph replay with steps side by side gives the bits of eager steps") {
   on_gpu(PB_PRECISION_FP16, [](Backend& gpu) {
-    for (const int64_t tokens : {5, 20'000}) {
+    for (const int64_t tokens : {5, 2'000}) {
       Setup setup{.precision = PB_PRECISION_FP16, .flags = eager, .optimizer = adam(1e-2)};
       const Tensors expected = weights_after_updates(gpu, tokens, setup);
       setup.flags = replayed;

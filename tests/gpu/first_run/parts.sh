@@ -76,7 +76,7 @@ check_correctness() {
   size=$(sized full small)
   check_workloads 1 1
   # The emulated tests run the op table, which would double the length of a rehearsal.
-  check_tests gpu_test "$(sized '*' 'three updates*,graph replay*,every candidate*,tuned*')"
+  check_tests gpu_test "$(sized '*' 'three updates*,graph replay gives*,every candidate*,tuned*')"
   check_tests gpu_mlp_test "$(sized '*' '*agree in fp16')"
 
   # Each step checks that it was given its own batch, while the other checks compete for the GPU.

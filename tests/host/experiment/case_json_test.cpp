@@ -15,8 +15,8 @@ TEST_CASE("a config holds every key with its resolved value") {
     "algorithms": "fast", "verify": true, "trace": false,
     "pipeline": {"mode": "resident", "workers": 4, "depth": 5, "shuffle": false},
     "measure": {"repeats": 5, "warmup_steps": null, "seconds": 2, "steps": null, "epochs": null,
-                "until": null, "evaluate": true, "eval_every": null, "log_every": null,
-                "cooldown_seconds": 0, "timeout_seconds": 3600},
+                "until": null, "evaluate": true, "soak": false, "eval_every": null,
+                "log_every": null, "cooldown_seconds": 0, "timeout_seconds": 3600},
     "weights": {"load": null, "save": null}, "outputs": {"save": null}})"));
 }
 
@@ -30,7 +30,7 @@ TEST_CASE("a config is an experiment file and survives the trip to a worker") {
     "cuda_graph": false, "algorithms": "direct", "verify": false, "trace": false,
     "pipeline": {"mode": "direct", "workers": 11, "depth": 12, "shuffle": false},
     "measure": {"repeats": 13, "warmup_steps": 14, "seconds": null, "steps": 15, "epochs": null,
-                "until": null, "evaluate": false, "eval_every": 16, "log_every": 17,
+                "until": null, "evaluate": false, "soak": false, "eval_every": 16, "log_every": 17,
                 "cooldown_seconds": 1.5, "timeout_seconds": 2.5},
     "weights": {"load": "/start", "save": "end"}, "outputs": {"save": "first"}})";
   const Json config = Json::parse(text);
