@@ -37,7 +37,8 @@ class Logits(torch.nn.Module):
 
 
 def folder_of(name: str) -> Path:
-    return Path(snapshot_download(HUB[name], allow_patterns=["config.json", "model.safetensors"]))
+    files = ["config.json", "model.safetensors", "tokenizer.json"]
+    return Path(snapshot_download(HUB[name], allow_patterns=files))
 
 
 def classifier(name: str) -> torch.nn.Module:

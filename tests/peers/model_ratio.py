@@ -3,11 +3,12 @@
 
     model_ratio.py gpt2 --job train --batch 4 --tokens 256 --want 1.3
     model_ratio.py smollm2 --job decode --batch 1 --tokens 128
+    model_ratio.py smollm2 --job decode --batch 1 --storage int4 --divergence
     model_ratio.py resnet50.onnx --batch 1
 
 A Hugging Face folder runs beside PyTorch, eager and compiled; an ONNX file beside ONNX Runtime and
-OpenVINO. All compute in fp32. Above 1 plugbench is ahead of the fastest. Run nothing else
-meanwhile.
+OpenVINO. With --storage the peer is llama.cpp, in Q8_0 for int8 and Q4_0 for int4. Above 1
+plugbench is ahead of the fastest. Run nothing else meanwhile.
 """
 
 import argparse
@@ -64,6 +65,12 @@ def time_peer(peer: str, path: str, stem: Path, args: argparse.Namespace) -> Tim
             peer.removeprefix("torch:"),
         ]
         command += ["--batch", args.batch, "--tokens", args.tokens, "--new-tokens", NEW_TOKENS]
+        command += ["--autocast"] if args.precision == "bf16" else []
+    elif peer.startswith("llama:"):
+        python = python_of("llama")
+        file = output_of([*python, HERE / "gguf_file.py", path, args.storage]).splitlines()[-1]
+        command = [*python, HERE / "llama_peer.py", file, args.job, peer.removeprefix("llama:")]
+        command += ["--tokens", args.tokens, "--new-tokens", NEW_TOKENS]
     else:
         command = [*python_of("runtimes"), HERE / "onnx_peer.py", path, peer, f"{stem}.npz"]
     timing: Timing = json.loads(output_of([*command, "--seconds", args.seconds]).splitlines()[-1])
@@ -73,10 +80,13 @@ def time_peer(peer: str, path: str, stem: Path, args: argparse.Namespace) -> Tim
 def time_plugbench(path: str, stem: Path, args: argparse.Namespace) -> Timing:
     model: dict[str, Any] = {"type": "onnx" if args.job == "infer" else "huggingface", "path": path}
     experiment: dict[str, Any] = {
-        "name": "ratio", "model": model, "device": "cpu", "precision": "fp32", "phase": args.job,
-        "batch_size": args.batch, "dataset": {"type": "tensors", "path": f"{stem}.safetensors"},
+        "name": "ratio", "model": model, "device": "cpu", "precision": args.precision,
+        "phase": args.job, "batch_size": args.batch,
+        "dataset": {"type": "tensors", "path": f"{stem}.safetensors"},
         "pipeline": {"mode": "resident"}, "measure": {"repeats": 1, "seconds": args.seconds},
     }  # fmt: skip
+    if args.storage:
+        model["storage"] = args.storage
     if args.job == "train":
         model["dropout"] = 0
         experiment["optimizer"] = {
@@ -106,16 +116,27 @@ def time_plugbench(path: str, stem: Path, args: argparse.Namespace) -> Timing:
     }
 
 
+def diverges_more(path: str, args: argparse.Namespace) -> bool:
+    command = [*python_of("llama"), HERE / "llama_divergence.py", path, args.storage]
+    sides = json.loads(output_of([*command, "--plugbench", args.plugbench]).splitlines()[-1])
+    for name, side in sides.items():
+        print(
+            f"{name:20} KL divergence {side['kl_divergence']:.5f}, "
+            f"{side['same_top_token_fraction']:.1%} of top tokens the same"
+        )
+    return bool(sides["plugbench"]["kl_divergence"] > sides["llama.cpp"]["kl_divergence"])
+
+
 def compare(args: argparse.Namespace, stem: Path) -> int:
     path = output_of([*python_of("models"), HERE / "model_files.py", args.model]).splitlines()[-1]
     output_of([*python_of("models"), "-c", INPUTS, args.model, args.batch, args.tokens, stem])
     ours = [] if args.peers_only else [time_plugbench(path, stem, args)]
-    peers = args.peers or (
-        "onnxruntime,openvino" if args.job == "infer" else "torch:eager,torch:compile"
-    )
+    peers = "onnxruntime,openvino" if args.job == "infer" else "torch:eager,torch:compile"
+    peers = args.peers or ("llama:plain,llama:flash" if args.storage else peers)
     screened = {peer: time_peer(peer, path, stem, args) for peer in peers.split(",")}
     for peer, run in screened.items():
-        print(f"{peer:20} {run['seconds']:10.4f} s {run['peak_host_mib']:7} MiB", flush=True)
+        idle = f", {run['python_mib']} of them Python's" if "python_mib" in run else ""
+        print(f"{peer:20} {run['seconds']:10.5f} s {run['peak_host_mib']:7} MiB{idle}", flush=True)
     if args.peers_only:
         return 0
 
@@ -130,9 +151,11 @@ def compare(args: argparse.Namespace, stem: Path) -> int:
     memory = ours[0]["peak_host_mib"] / min(run["peak_host_mib"] for run in screened.values())
     print(
         f"{args.model} {args.job} batch {args.batch}: {their_time / our_time:.2f}x {fastest} "
-        f"({our_time:.4f} against {their_time:.4f} s); {memory:.2f}x the leanest peer's memory"
+        f"({our_time:.5f} against {their_time:.5f} s); "
+        f"{ours[0]['peak_host_mib']} MiB, {memory:.2f}x the leanest peer's memory"
     )
-    return int(their_time / our_time < args.want)
+    loses_more = args.divergence and diverges_more(path, args)
+    return int(their_time / our_time < args.want or loses_more)
 
 
 def main() -> int:
@@ -143,6 +166,9 @@ def main() -> int:
     parser.add_argument("--job", choices=["infer", "train", "prefill", "decode"], default="infer")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    parser.add_argument("--storage", choices=["int8", "int4"])
+    parser.add_argument("--divergence", action="store_true", help="fails if ours is the greater")
     parser.add_argument("--peers", help="a shorter list, once you know the fastest")
     parser.add_argument("--peers-only", action="store_true")
     parser.add_argument("--rounds", type=int, default=3)
@@ -152,6 +178,12 @@ def main() -> int:
     args = parser.parse_args()
     if args.model.endswith(".onnx") != (args.job == "infer"):
         parser.error("an ONNX file takes --job infer, and a language model one of the others")
+    if args.precision == "bf16" and args.job != "train":
+        parser.error("--precision bf16 takes --job train")
+    if args.storage and (args.job not in ("prefill", "decode") or args.batch != 1):
+        parser.error("--storage takes --job prefill or decode, and --batch 1")
+    if args.divergence and not args.storage:
+        parser.error("--divergence needs --storage")
     with tempfile.TemporaryDirectory() as folder:
         return compare(args, Path(folder, "inputs"))
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times a Hugging Face language model in PyTorch, in fp32 with no dropout. Prints one JSON line.
+"""Times a Hugging Face language model in PyTorch, with no dropout. Prints one JSON line.
 
 `seconds` is a training step with AdamW (train), a prompt read up to its first new token (prefill),
 or one further token for each sequence, from the cache (decode).
@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--tokens", type=int, required=True)
     parser.add_argument("--new-tokens", type=int, default=64)
+    parser.add_argument("--autocast", action="store_true", help="trains in bf16, and not fp32")
     parser.add_argument("--seconds", type=float, default=4)
     args = parser.parse_args()
 
@@ -36,7 +37,9 @@ def main() -> None:
     def train() -> float:
         start = time.perf_counter()
         optimizer.zero_grad()
-        forward(ids, labels=ids, use_cache=False).loss.backward()
+        with torch.autocast("cpu", torch.bfloat16, enabled=args.autocast):
+            loss = forward(ids, labels=ids, use_cache=False).loss
+        loss.backward()
         optimizer.step()
         return time.perf_counter() - start
 
