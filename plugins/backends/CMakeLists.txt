@@ -12,7 +12,11 @@ target_link_libraries(engine PUBLIC plugbench::sdk)
 target_include_directories(engine PUBLIC ${PROJECT_SOURCE_DIR})
 # Most of it runs once for each model, and is built for a quick build. These fill whole weights.
 target_compile_options(engine PRIVATE -O1)
-set_source_files_properties(runtime/initializer.cpp runtime/transfer.cpp PROPERTIES
+set_source_files_properties(graph/stored_matrix.cpp runtime/initializer.cpp runtime/quantizer.cpp
+  runtime/transfer.cpp PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3> SKIP_PRECOMPILE_HEADERS ON)
+# Its loops then vectorise, and give the same codes on every instruction set.
+set_property(SOURCE runtime/quantizer.cpp APPEND PROPERTY
+  COMPILE_OPTIONS -fopenmp-simd -fno-trapping-math -ffp-contract=off)
 
 plugbench_add_folders()

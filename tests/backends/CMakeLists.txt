@@ -35,6 +35,6 @@ if(TARGET cpu)
   plugbench_add_test(cpu_kernels
     attention_kernels_test.cpp attention_test.cpp conv_inference_test.cpp
     own_kernels_test.cpp packed_weights_test.cpp
-    real_layers_test.cpp winograd_test.cpp
+    real_layers_test.cpp stored_weights_test.cpp winograd_test.cpp
     LIBRARIES test_backends cpu_device cpu_vectors PLUGINS cpu own_bf16 planted)
 endif()

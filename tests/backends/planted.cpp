@@ -10,6 +10,7 @@
 #include "plugins/backends/ops/elementwise.hpp"
 #include "plugins/backends/ops/normalize.hpp"
 #include "plugins/backends/ops/pool.hpp"
+#include "plugins/backends/ops/stored.hpp"
 #include "plugins/backends/ops/write_slice.hpp"
 #include "plugins/backends/oracle/reference_kernel.hpp"
 
@@ -70,6 +71,16 @@ class WithoutAttention : public Device {
   }
 };
 
+class WithoutIntegerProducts : public cpu::CpuDevice {
+ public:
+  static constexpr int64_t priority = 0;
+  using CpuDevice::CpuDevice;
+
+  [[nodiscard]] bool has_kernel(const Call& call, const engine::Settings& settings) const override {
+    return call.name() != "integer_matmul" && CpuDevice::has_kernel(call, settings);
+  }
+};
+
 // Packing loses a weight's first value. The kernel and the weight that it gives back then agree.
 class LossyPacking : public cpu::CpuDevice {
  public:
@@ -119,6 +130,22 @@ Run dropped_bias_gradient(const Call& call, const Run& run) {
   return !dbias ? Run() : [run, dbias](const Frame& frame) {
     run(frame);
     std::fill_n(frame.at<float>(dbias), dbias.count(), 0.0F);
+  };
+}
+
+// One scale in the middle of a matrix is an eighth or so too large, while the kernel runs or for
+// good.
+template <bool Lasts>
+Run wrong_scale(const Call& call, const Run& run) {
+  if (call.name() != "integer_matmul") {
+    return {};
+  }
+  return [run, op = engine::StoredMatmul::of(call)](const Frame& frame) {
+    const int64_t at = op.matrix.scale_at(op.matrix.columns / 3, op.matrix.blocks() / 2);
+    uint16_t& scale = frame.at<uint16_t>(op.weights)[at / 2];
+    scale += 16;
+    run(frame);
+    scale -= Lasts ? 0 : 16;
   };
 }
 
@@ -403,6 +430,9 @@ PB_PLUGIN("planted", "1.0", engine::backend<Planted<edge_tile>>("edge_tile", "")
           engine::backend<Planted<unseen_own_key>>("unseen_own_key", ""),
           engine::backend<Planted<one_key_head>>("one_key_head", ""),
           engine::backend<Planted<lost_term>>("lost_term", ""),
+          engine::backend<Planted<wrong_scale<false>>>("misread_scale", ""),
+          engine::backend<Planted<wrong_scale<true>>>("damaged_scale", ""),
+          engine::backend<WithoutIntegerProducts>("no_integer_products", ""),
           engine::backend<LossyPacking>("lossy_packing", ""),
           engine::backend<Planted<runner_up>>("runner_up", ""),
           engine::backend<Planted<slightly_off, true, true>>("slightly_off", ""),

@@ -249,9 +249,8 @@ TEST_CASE("every stage of those layers has work for 64 threads") {
   for (const Layer& layer : real_layers()) {
     const Problem problem = problem_of(layer.window(), layer.input, layer.result());
     INFO(pb::to_string(layer.input));
-    for (const bool weight_gradient : {false, true}) {
-      const Schedule schedule(problem, variants_for(problem, threads, weight_gradient).front(),
-                              threads);
+    for (const Purpose purpose : {Purpose::training, Purpose::weight_gradient}) {
+      const Schedule schedule(problem, variants_for(problem, threads, purpose).front(), threads);
       CHECK((schedule.together() ? std::min(schedule.row_tasks(), schedule.product_tasks())
                                  : schedule.blocks()) >= threads);
     }

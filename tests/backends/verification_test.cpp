@@ -8,6 +8,7 @@
 #include "plugins/backends/graph/op.hpp"
 #include "tests/backends/agreement.hpp"
 #include "tests/backends/op_table.hpp"
+#include "tests/backends/stored_layers.hpp"
 #include "tests/backends/tiny_decoder.hpp"
 #include "tests/support/refusal.hpp"
 
@@ -203,6 +204,13 @@ TEST_CASE("a fault is found in each result of every op, in every case of the tab
   const Setup generating{.phase = PB_PHASE_GENERATE};
   for (const std::string& op : ops_of(faulty, request.network, generating)) {
     found[op] += check_results_of(op, faulty, request, generating);
+  }
+  const Setup inferring{.phase = PB_PHASE_INFER};
+  for (const char* storage : {"bf16", "int4"}) {
+    const OpCase stored{storage, stored_layers(storage, 3)};
+    for (const std::string& op : ops_of(faulty, stored.network, inferring)) {
+      found[op] += check_results_of(op, faulty, stored, inferring);
+    }
   }
   for (const auto& [name, op] : engine::all_ops()) {
     const bool is_only_defined = op.define && op.meaning == nullptr && op.expand == nullptr;

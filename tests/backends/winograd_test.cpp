@@ -13,7 +13,7 @@ using pb::Spec;
 
 namespace {
 
-// As many as any convolution has.
+// As many as any convolution has, but for those with larger tiles.
 constexpr int candidates = 6;
 
 struct WinogradLayer {
@@ -98,6 +98,34 @@ TEST_CASE("every candidate for a 3x3 convolution agrees with the reference at aw
   });
   check_awkward_layers(1);
   check_awkward_layers(5);
+}
+
+TEST_CASE("larger tiles, tiles along the depth and bf16 agree with the reference") {
+  const Spec same = Spec("conv").same_padding();
+  const Spec up = Spec().round_up();
+  const std::vector<std::pair<const char*, WinogradLayer>> layers{
+      {"F(6x6,3x3)", {{17, 11, 17}, 19, {3, 3}, same, "tanh", {2, 2}, up, 1}},
+      {"F(6x6,3x3)", {{16, 6, 5}, 70, {3, 3}, same, "elu", {}, {}, 3}},
+      {"F(4x4x4,3x3x3)", {{17, 7, 3, 5}, 18, {3, 3, 3}, same, "elu", {2, 2, 2}, up, 1}},
+      {"F(4x4x4,3x3x3)", {{16, 23, 2, 2}, 16, {3, 3, 3}, Spec().padding({2, 1, 1}), "", {}, {}, 1}},
+      {"F(4x4x4,3x3x3)", {{16, 4, 2, 2}, 67, {3, 3, 3}, same, "tanh", {}, {}, 1}}};
+  const auto check = [&](int32_t threads, int32_t precision, int candidate) {
+    Backend cpu("cpu", threads);
+    for (const auto& [name, layer] : layers) {
+      INFO(pb::to_string(layer.input), " by candidate ", candidate, " in precision ", precision);
+      const Setup setup{.precision = precision,
+                        .choices = pb::Options().set("*", std::to_string(candidate))};
+      CHECK(implementations(Session(cpu, network_of(layer), setup)).find(name) !=
+            std::string::npos);
+      CHECK(compare_step(cpu, network_of(layer), setup) == "");
+    }
+  };
+  // They follow the four that every small filter has.
+  for_each_instruction_set([&](const std::string& /*name*/) { check(2, PB_PRECISION_FP32, 4); });
+  Backend cpu("cpu");
+  for (const int32_t precision : precisions_of_cpu(cpu)) {
+    check(3, precision, 6);
+  }
 }
 
 TEST_CASE("the last candidate that is tested is a direct one") {

@@ -34,6 +34,8 @@ struct CaseSetup : WorkerContext {
   void finish_weights(Repeat& repeat) const;
   // Takes one more step for that, where the case asks for it.
   void save_outputs(Repeat& repeat) const;
+  // For weights that are held in fewer bits: how far that moves the output, on the first batch.
+  void measure_storage_loss(Repeat& repeat) const;
   // Ends the loading, and adds what the datasets and the set-up have to say.
   void conclude(Repeat& repeat);
 

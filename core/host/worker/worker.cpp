@@ -169,6 +169,7 @@ class Worker {
       throw pb::Unsupported(components_.model.name + ": it lists no kernels to profile");
     }
     auto [repeat, last_step] = measure(nullptr);
+    setup_->measure_storage_loss(repeat);
     profile_and_verify(*setup_, last_step, repeat);
     if (soak_) {
       soak_->finish(repeat);

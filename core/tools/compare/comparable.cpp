@@ -12,8 +12,8 @@ namespace {
 Properties work_of(const CaseResult& result, const std::string& metric) {
   Properties work;
   for (const auto& [key, value] : result.settings) {
-    if ((key.starts_with("model.") && key != "model.sha256") || key == "dataset.shape" ||
-        key == "batch_size" || key == "replicas" || key == "phase" ||
+    if ((key.starts_with("model.") && key != "model.sha256" && !condition_of(key)) ||
+        key == "dataset.shape" || key == "batch_size" || key == "replicas" || key == "phase" ||
         (key == "measure.soak" && value == "true") ||
         (metric.ends_with("_to_target") && key.starts_with("measure.until."))) {
       work[key] = value;
@@ -90,7 +90,8 @@ std::vector<std::string> keys_of(Condition condition, const Side& first, const S
     for (const auto& [key, value] : *settings) {
       // Another build of a plugin may have more options, but a path is other data in any build.
       const bool counts = (one.contains(key) && other.contains(key)) || same_plugins ||
-                          key == "devices" || value.find_first_of("/$") != std::string::npos;
+                          key == "devices" || key == "model.storage" ||
+                          value.find_first_of("/$") != std::string::npos;
       if (counts && condition_of(key) == condition && key != "dataset.sha256") {
         keys.insert(key == "dataset.type" ? keys.begin() : keys.end(), key);
       }
@@ -145,7 +146,8 @@ std::optional<Condition> condition_of(const std::string& key) {
   if (key == "host") {
     return Condition::host;
   }
-  return key == "precision" ? std::optional(Condition::precision) : std::nullopt;
+  return key == "precision" || key == "model.storage" ? std::optional(Condition::precision)
+                                                      : std::nullopt;
 }
 
 // A key on one side only decides nothing: a newer plugin has more options, and a case that failed

@@ -18,6 +18,16 @@ constexpr double most_shortfall_allowance = 0.1;
 // A model that learns its few resident batches by heart has a loss that says little.
 constexpr double resident_allowance = 0.25;
 
+// Another kernel rounds a few activations the other way, which moves a quantised model's metrics.
+// By name, this over the root of the number of rows is allowed for that.
+const std::map<std::string, double>& rounding_allowances() {
+  static const std::map<std::string, double> all{
+      {"kl_divergence", 2}, {"output_error", 2}, {"same_top_token_fraction", 1}};
+  return all;
+}
+// Below this, a divergence is fp32's own rounding.
+constexpr double least_divergence = 1e-6;
+
 bool is_resident(const CaseResult& result) {
   return value_in(result.settings, "pipeline.mode") == "resident";
 }
@@ -161,9 +171,12 @@ class QualityFinder {
     const auto is_whole = [](const std::vector<double>& own) {
       return std::ranges::none_of(own, [](double value) { return std::isnan(value); });
     };
+    const Metrics& metrics = newest.repeats.front().metrics;
+    const bool is_of_storage = rounding_allowances().contains(name);
     // A pass over the training data is skipped where it would take long.
-    const bool may_lack =
-        name.starts_with("train_") || value_in(newest.settings, "measure.evaluate") == "false";
+    const bool may_lack = (is_of_storage && !metrics.contains("bits_per_weight")) ||
+                          name.starts_with("train_") ||
+                          value_in(newest.settings, "measure.evaluate") == "false";
     if (!is_whole(values.back()) && !may_lack && std::ranges::any_of(values, is_whole)) {
       // A file holds null for what is not finite, which is read as no value at all.
       const bool was_given = newest.metric_directions.contains(name) ||
@@ -178,6 +191,11 @@ class QualityFinder {
       series->scale = series->scale > 0 ? series->scale : 1;
       series->allowance += same_seed_ ? 0 : seed_allowance;
       series->is_repeatable = evaluated && fewest == most;
+      if (const auto rows = number_at(metrics, "compared_rows"); is_of_storage && rows >= 1) {
+        series->scale = std::max(typical_size(series->values), least_divergence);
+        series->allowance += rounding_allowances().at(name) / std::sqrt(rows.value_or(1));
+        series->is_repeatable = true;
+      }
     }
   }
 

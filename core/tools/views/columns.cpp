@@ -182,7 +182,14 @@ std::vector<ResultColumn> result_columns(std::span<const Results> runs) {
        [waits](auto& one) { return waits ? input_wait(one) : std::nullopt; },
        {"input wait", percent_text}},
       {cost, [](auto& one) { return one.peak_memory_bytes.host; }, {"memory", size_text}},
-      {cost, [](auto& one) { return one.peak_memory_bytes.device; }, {"on device", size_text}}};
+      {cost, [](auto& one) { return one.peak_memory_bytes.device; }, {"on device", size_text}},
+      {quality, metric("bits_per_weight"), {"bits", number_text}, {"bits/weight", number_text}},
+      {quality, metric("kl_divergence"), {"KL", number_text}, {"KL divergence", number_text}},
+      {quality,
+       metric("same_top_token_fraction"),
+       {"same top", percent_text},
+       {"same top token", percent_text}},
+      {quality, metric("output_error"), {"output error", percent_text}}};
   for (const std::string& name : qualities) {
     all.push_back({quality, metric(name), {name, number_text}});
   }

@@ -26,13 +26,18 @@ struct Algorithms {
 
 Algorithms algorithms_for(const engine::Window& window, const Tensor& x, const Tensor& w,
                           const Tensor& y, int64_t columns, const Target& target) {
-  if (x.type != pb::float32 || y.type != pb::float32 || !are_channels_last({x, w, y})) {
+  if (!are_channels_last({x, w, y})) {
     return {};
+  }
+  const bool winograd = target.fast_algorithms && winograd::applies(window);
+  const bool has_one_channel = x.shape[1] == 1 || y.shape[1] == 1;
+  // A quarter of the multiplications in fp32 is less work than all in bf16, unless there is AMX.
+  if (x.type != pb::float32 || y.type != pb::float32) {
+    return {.winograd = winograd && target.training, .has_one_channel = has_one_channel};
   }
   const bool depthwise =
       window.groups > 1 && window.groups == x.shape[1] && window.groups == y.shape[1];
-  return {target.fast_algorithms && winograd::applies(window), depthwise, !depthwise,
-          2 * columns >= line_floats, x.shape[1] == 1 || y.shape[1] == 1};
+  return {winograd, depthwise, !depthwise, 2 * columns >= line_floats, has_one_channel};
 }
 
 Algorithms algorithms_for(const engine::ConvForward& op, const Target& target) {
@@ -75,9 +80,21 @@ Candidates direct_candidates(const Op& op, const Algorithms& own, bool product_o
 }
 
 template <class Op>
+Candidates on_fp32_weights(Op op, const Target& target) {
+  Pipeline pipeline(op.operands());
+  if constexpr (requires { op.w; }) {
+    op.w = op.w.type == pb::float32 ? op.w : pipeline.widened(op.w, Layout::channels_last);
+  }
+  if constexpr (requires { op.bias; }) {
+    op.bias = op.bias.type == pb::float32 ? op.bias : pipeline.widened(op.bias);
+  }
+  return pipeline.around(winograd::candidates(op, target));
+}
+
+template <class Op>
 Candidates after_winograd(const Op& op, const Algorithms& own, const Target& target,
                           const Candidates& direct) {
-  Candidates found = own.winograd ? winograd::candidates(op, target) : Candidates{};
+  Candidates found = own.winograd ? on_fp32_weights(op, target) : Candidates{};
   found.insert(own.has_one_channel ? found.begin() : found.end(), direct.begin(), direct.end());
   return found;
 }
@@ -99,13 +116,14 @@ Tensor as_channels_last(Tensor tensor) {
 Tensor back_through(const engine::Epilogue& epilogue, Tensor dy, const Tensor& dbias,
                     Pipeline& pipeline) {
   if (epilogue.activation || dbias) {
-    const Tensor dx = epilogue.activation ? pipeline.temporary(dy.shape, dy.layout) : Tensor{};
+    const Tensor dx =
+        epilogue.activation ? pipeline.temporary(dy.shape, dy.layout, dy.type) : Tensor{};
     pipeline.add(
         make_kernel(engine::ActivationBackward{epilogue.activation, epilogue.y, dy, dx, dbias}));
     dy = dx ? dx : dy;
   }
   if (const engine::FoldedPool& pool = epilogue.pool) {
-    const Tensor dx = pipeline.temporary(pool.input, Layout::channels_last);
+    const Tensor dx = pipeline.temporary(pool.input, Layout::channels_last, dy.type);
     pipeline.add(make_kernel(
         engine::MaxPoolBackward{window_of(pool), as_channels_last(dy), pool.winners, dx}));
     dy = dx;
@@ -141,7 +159,7 @@ Candidates make_candidates(const engine::ConvForward& op, const Target& target) 
   engine::ConvForward plain{op.window, op.activation, op.x, op.w, op.bias, op.y, {}, op.addend};
   std::vector<Kernel> after;
   if (op.pool) {
-    plain.y = pipeline.temporary(op.pool.input, Layout::channels_last);
+    plain.y = pipeline.temporary(op.pool.input, Layout::channels_last, op.y.type);
     after.push_back(make_kernel(engine::MaxPoolForward{window_of(op.pool), plain.y,
                                                        as_channels_last(op.y), op.pool.winners}));
   }

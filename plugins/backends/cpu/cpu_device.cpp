@@ -1,5 +1,6 @@
 #include "plugins/backends/cpu/cpu_device.hpp"
 
+#include <hwy/targets.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
@@ -80,6 +81,7 @@ const std::map<std::string, Entry>& table() {
       {"element_loss", entry<ElementLoss>},
       {"function", entry<Elementwise>},
       {"gather", entry<Gather>},
+      {"integer_matmul", entry<StoredMatmul>},
       {"matmul", entry<Matmul>},
       {"max_pool", entry<MaxPoolForward>},
       {"max_pool_gradient", entry<MaxPoolBackward>},
@@ -88,11 +90,14 @@ const std::map<std::string, Entry>& table() {
       {"reduce", entry<Reduce>},
       {"resample", entry<Resample>},
       {"rotary", entry<Rotary>},
+      {"round_rows", entry<RoundRows>},
       {"scatter", entry<Scatter>},
       {"scatter_add", entry<ScatterAdd>},
       {"softmax", entry<Softmax>},
       {"softmax_gradient", entry<SoftmaxBackward>},
       {"softmax_loss", entry<SoftmaxLoss>},
+      {"stored_gather", entry<StoredGather>},
+      {"stored_matmul", entry<StoredMatmul>},
       {"top_k", entry<TopK>},
       {"write_slice", entry<WriteSlice>},
   };
@@ -106,7 +111,14 @@ Target target_of(const engine::Settings& settings, const PbContext& context) {
 
 }  // namespace
 
-CpuDevice::CpuDevice(int32_t index, int32_t threads) : HostDevice(index, start_pool(threads)) {}
+CpuDevice::CpuDevice(int32_t index, int32_t threads) : HostDevice(index, start_pool(threads)) {
+#if HWY_ARCH_X86
+  // ONEDNN_MAX_CPU_ISA limits our own kernels too. A better target has a lower bit.
+  if (!has(dnnl_cpu_isa_avx512_core)) {
+    hwy::DisableTargets((has(dnnl_cpu_isa_avx2) ? HWY_AVX2 : HWY_SSE2) - 1);
+  }
+#endif
+}
 
 void CpuDevice::describe_device(int32_t index, const pb::Report& report) {
   HostDevice::describe_device(index, report);
@@ -121,6 +133,7 @@ void CpuDevice::describe_libraries(const pb::Report& report) {
 
 engine::Formats CpuDevice::formats(int32_t precision, int32_t layout) const {
   engine::Formats chosen;
+  chosen.rounds_activations = true;
   chosen.layout =
       layout == PB_LAYOUT_CHANNELS_FIRST ? engine::Layout::planar : engine::Layout::channels_last;
   if (precision == PB_PRECISION_BF16) {

@@ -19,6 +19,7 @@
 #include "plugins/backends/ops/rotary.hpp"
 #include "plugins/backends/ops/scatter.hpp"
 #include "plugins/backends/ops/softmax.hpp"
+#include "plugins/backends/ops/stored.hpp"
 #include "plugins/backends/ops/top_k.hpp"
 #include "plugins/backends/ops/views.hpp"
 #include "plugins/backends/ops/write_slice.hpp"
@@ -81,6 +82,7 @@ Candidates make_candidates(const engine::ConvForward& op, const Target& target);
 Candidates make_candidates(const engine::ConvBackwardData& op, const Target& target);
 Candidates make_candidates(const engine::ConvBackwardWeights& op, const Target& target);
 Candidates make_candidates(const engine::Matmul& op, const Target& target);
+Candidates make_candidates(const engine::StoredMatmul& op, const Target& target);
 
 Kernel make_kernel(const engine::Convert& op);
 Kernel make_kernel(const engine::Elementwise& op);
@@ -104,6 +106,8 @@ Kernel make_kernel(const engine::AttentionBackward& op, int32_t threads);
 Kernel make_kernel(const engine::BatchNormForward& op, int32_t threads);
 Kernel make_kernel(const engine::BatchNormBackward& op, int32_t threads);
 Kernel make_kernel(const engine::Reduce& op, int32_t threads);
+Kernel make_kernel(const engine::RoundRows& op, int32_t threads);
+Kernel make_kernel(const engine::StoredGather& op, int32_t threads);
 Kernel make_kernel(const engine::Scatter& op, int32_t threads);
 Kernel make_kernel(const engine::ScatterAdd& op, int32_t threads);
 Kernel make_kernel(const engine::Normalize& op, int32_t threads);
@@ -116,6 +120,8 @@ Kernel make_kernel(const engine::SoftmaxLoss& op, int32_t threads);
 std::string suffix_of(const engine::Matmul& op);
 // For fp32 with no batch axes, at least 3 row-major rows, and a weight that is `constant`.
 Kernel packed_product(const engine::Matmul& op, int32_t threads);
+// For an update within one thread's task, with a workspace of PB_OPTIMIZER_WORKSPACE_BYTES.
+Frame for_optimizer(Frame frame, void* workspace);
 // For fp32 with no batch axes, and the update folded in.
 Kernel updating_product(const engine::Matmul& op, int32_t threads);
 // For a few rows, with no batch axes.

@@ -150,17 +150,40 @@ Kernel by_product(const Matmul& op, int32_t threads) {
           bytes_of(product.scratch_floats())};
 }
 
+// The optimizer takes each part of the gradient as soon as it is complete.
+Kernel by_product_with_update(const Matmul& op, int32_t threads) {
+  ProductShape shape = shape_of(op);
+  shape.may_share_depth = false;
+  const Product product(shape, threads);
+  const int64_t gradient_floats = round_up(op.y.count(), line_floats);
+  const uint64_t product_bytes =
+      engine::aligned(bytes_of(gradient_floats + product.scratch_floats()));
+  const auto run = [=, a = Matrices(op.a), b = Matrices(op.b)](const Frame& frame) {
+    auto* gradient = frame.workspace<float>();
+    ProductOperands operands{a.factor(frame, 0), b.factor(frame, 0), gradient, shape.columns};
+    operands.finish_reads = {frame.at<float>(op.update.master)};
+    for (const Tensor& state : op.update.state) {
+      operands.finish_reads.push_back(frame.at<float>(state));
+    }
+    operands.finish = [&](Span rows, Span columns, int32_t thread) {
+      const Frame alone = for_optimizer(
+          frame, frame.workspace(product_bytes + uint64_t{PB_OPTIMIZER_WORKSPACE_BYTES} * thread));
+      for (int64_t row = rows.first; row < rows.end(); ++row) {
+        const int64_t first = row * shape.columns + columns.first;
+        op.update.apply(alone, first, columns.count, gradient + first);
+      }
+    };
+    product.run(
+        frame.context, [&](int64_t /*matrix*/) { return operands; }, gradient + gradient_floats);
+  };
+  return {"matrix product, " + vector_target() + " + " + op.update.name(), run,
+          product_bytes + uint64_t{PB_OPTIMIZER_WORKSPACE_BYTES} * threads};
+}
+
 // Our own product on fp32 copies, for the batches of bf16 matrices that oneDNN does not take.
 Candidate by_widening(const Matmul& op, int32_t threads) {
   Pipeline pipeline(op.operands());
-  const auto widened = [&](const Tensor& narrow) {
-    Tensor wide = narrow ? pipeline.temporary(narrow.shape, engine::Layout::planar) : Tensor{};
-    if (narrow) {
-      pipeline.add(make_kernel(engine::Convert{1, narrow, wide}));
-    }
-    return wide;
-  };
-  const Matmul wide{widened(op.a), widened(op.b), widened(op.bias),
+  const Matmul wide{pipeline.widened(op.a), pipeline.widened(op.b), pipeline.widened(op.bias),
                     pipeline.temporary(op.y.shape, engine::Layout::planar), op.activation};
   return pipeline.around({{"product", [=] { return by_product(wide, threads); }}},
                          {make_kernel(engine::Convert{1, wide.y, op.y})})[0];
@@ -243,6 +266,9 @@ Candidates make_candidates(const Matmul& op, const Target& target) {
                                      {engine::kernel_of(op.update, gradient)});
   if (op.b.shape[0] <= deepest_in_pieces) {
     found.insert(found.begin(), {"pieces", [=] { return updating_product(op, target.threads); }});
+  } else {
+    found.insert(found.begin(), {"product with update",
+                                 [=] { return by_product_with_update(op, target.threads); }});
   }
   return found;
 }

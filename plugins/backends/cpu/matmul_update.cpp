@@ -84,11 +84,7 @@ class UpdatingGradient {
              {frame.workspace<float>() + first_column * batch_, panel_, panel_ * batch_},
              {gradient, gradient_stride()}, upcoming);
 
-    Frame alone = frame;
-    alone.context.thread_count = 1;
-    alone.context.parallel_for = pb::serial_context().parallel_for;
-    alone.context.workspace = own;
-    alone.context.workspace_bytes = PB_OPTIMIZER_WORKSPACE_BYTES;
+    const Frame alone = for_optimizer(frame, own);
     for (int64_t row = 0; row < rows; ++row) {
       op_.update.apply(alone, (first_row + row) * inputs_ + first_column, columns,
                        gradient + row * gradient_stride());
@@ -106,6 +102,14 @@ class UpdatingGradient {
 };
 
 }  // namespace
+
+Frame for_optimizer(Frame frame, void* workspace) {
+  frame.context.thread_count = 1;
+  frame.context.parallel_for = pb::serial_context().parallel_for;
+  frame.context.workspace = workspace;
+  frame.context.workspace_bytes = PB_OPTIMIZER_WORKSPACE_BYTES;
+  return frame;
+}
 
 Kernel updating_product(const engine::Matmul& op, int32_t threads) {
   const UpdatingGradient gradient(op);

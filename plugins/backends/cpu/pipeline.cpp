@@ -10,12 +10,21 @@ Pipeline::Pipeline(const engine::Tensors& operands) {
   }
 }
 
-Tensor Pipeline::temporary(const pb::Shape& shape, engine::Layout layout) {
-  Tensor tensor{shape, pb::float32, layout,
+Tensor Pipeline::temporary(const pb::Shape& shape, engine::Layout layout, PbType type) {
+  Tensor tensor{shape, type, layout,
                 first_temporary_ + static_cast<engine::BufferId>(offsets_.size())};
   offsets_.push_back(temporary_bytes_);
   temporary_bytes_ += engine::aligned(tensor.bytes());
   return tensor;
+}
+
+Tensor Pipeline::widened(const Tensor& narrow, engine::Layout layout) {
+  if (!narrow) {
+    return {};
+  }
+  Tensor wide = temporary(narrow.shape, layout);
+  add(make_kernel(engine::Convert{1, narrow, wide}));
+  return wide;
 }
 
 Candidates Pipeline::around(Candidates middle, const std::vector<Kernel>& after) const {
@@ -42,6 +51,7 @@ Kernel Pipeline::finish() const {
     whole.cache_bytes += kernel.cache_bytes;
     whole.cached = kernel.cached ? kernel.cached : whole.cached;
     whole.warning += kernel.warning;
+    whole.executed_flops += kernel.executed_flops;
   }
   const auto each = [this](std::function<void(const Frame&)> Kernel::* action) {
     return [pipeline = *this, action](const Frame& frame) {

@@ -10,8 +10,10 @@ class Pipeline {
   // The operands of the step that it stands for.
   explicit Pipeline(const engine::Tensors& operands);
 
-  // An fp32 tensor in the workspace, for the kernels that are added.
-  Tensor temporary(const pb::Shape& shape, engine::Layout layout);
+  // A tensor in the workspace, for the kernels that are added.
+  Tensor temporary(const pb::Shape& shape, engine::Layout layout, PbType type = pb::float32);
+  // An fp32 copy, by a kernel that it adds. An absent tensor stays absent.
+  Tensor widened(const Tensor& narrow, engine::Layout layout = engine::Layout::planar);
   // At most one of them may have a cache.
   void add(Kernel kernel) { kernels_.push_back(std::move(kernel)); }
 

@@ -17,7 +17,7 @@ constexpr int64_t packed_tile_rows = 8;
 constexpr int64_t gathered_rows = 16;
 // An operand whose rows are at most so far apart is compact enough to be read where it is.
 constexpr int64_t widest_unpacked = 192;
-constexpr size_t most_upcoming = 4096;
+constexpr size_t most_upcoming = 8192;
 
 int64_t block_floats() {
   return second_level_floats() / 2;
@@ -166,7 +166,7 @@ class Product::Task {
         staging_(own),
         block_(own + product.staging_floats()) {}
 
-  void run(Span depth, const float* packed) {
+  void run(Span depth, const float* packed, int32_t thread) {
     const int64_t blocks = std::max<int64_t>(divide_up(depth.count, product_.block_depth_), 1);
     const auto block_at = [&](int64_t index) {
       const int64_t first = std::min(index, blocks) * depth.count / blocks;
@@ -191,10 +191,16 @@ class Product::Task {
         set_left(strip, rows, block);
         locate(rows, offsets.data());
         look_ahead(rows, block, block_at(index + 1), is_first, packed == nullptr);
+        for (size_t i = 0; is_last && i < operands_.finish_reads.size(); ++i) {
+          add_results(operands_.finish_reads[i], rows);
+        }
         strip.upcoming = upcoming_.all();
         multiply_strip(strip);
         for (int64_t i = 0; strip.activation.rest && i < rows.count; ++i) {
           activation.apply_rest(strip.result + offsets[i], columns_.count);
+        }
+        if (is_last && operands_.finish) {
+          operands_.finish(rows, columns_, thread);
         }
       }
     }
@@ -381,7 +387,8 @@ void Product::run(const pb::Context& context, const OperandsOf& operands_of, flo
     Task(*this, operands, part_at(task / across % down, rows_, shape_.rows),
          part_at(task % across, columns_, shape_.columns), scratch + thread * own_floats())
         .run({first, (share + 1) * shape_.depth / shares_ - first},
-             packed != nullptr ? packed + matrix * (packed_floats() / shape_.matrices) : nullptr);
+             packed != nullptr ? packed + matrix * (packed_floats() / shape_.matrices) : nullptr,
+             thread);
   };
   pb::parallel_for(context, shape_.matrices * shares_ * down * across, run_task);
   if (shares_ > 1) {

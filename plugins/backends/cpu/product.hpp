@@ -38,6 +38,10 @@ struct ProductOperands {
   engine::Activation activation;
   // For a result whose rows are not evenly spaced: writes where each starts.
   std::function<void(Span rows, int64_t* offsets)> locate_rows;
+  // Takes each finished part of the result while it is in cache, where the depth is not shared.
+  // What it will read, laid out as the result, is fetched beforehand.
+  std::function<void(Span rows, Span columns, int32_t thread)> finish;
+  std::vector<const float*> finish_reads;
 };
 
 struct ProductShape {

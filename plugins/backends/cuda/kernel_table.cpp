@@ -34,6 +34,10 @@ bool accepts(const engine::ActivationBackward& op) {
   return has_kernel_for(op);
 }
 
+bool accepts(const engine::StoredMatmul& op) {
+  return has_kernel_for(op);
+}
+
 bool accepts(const engine::Matmul& op) {
   return MatrixProducts::accepts(op);
 }
@@ -148,6 +152,8 @@ const std::map<std::string, Entry>& kernel_table() {
       {"batch_norm_gradient", own<engine::BatchNormBackward>()},
       {"dropout", own<engine::Dropout>()},
       {"gather", own<engine::Gather>()},
+      {"stored_gather", own<engine::StoredGather>()},
+      {"stored_matmul", own<engine::StoredMatmul>()},
       {"scatter", own<engine::Scatter>()},
       {"scatter_add", own<engine::ScatterAdd>()},
       {"reduce", own<engine::Reduce>()},

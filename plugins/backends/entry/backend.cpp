@@ -104,6 +104,11 @@ PbBackendInterface device_table(bool tunes) {
     return pb::guard(error, [&] { of(device).read_sensors(pb::Report(report)); });
   };
   add_soak_slots(table);
+  table.measure_storage_loss = [](void* model, const PbStep* step, const PbWeightReader* loaded,
+                                  const PbReport* report, const PbError* error) {
+    return pb::guard(
+        error, [&] { Adapter::of(model).measure_storage_loss(*step, loaded, pb::Report(report)); });
+  };
   table.tune = tunes ? tune : nullptr;
   table.compile = compile;
   table.model_table = &model_table;

@@ -146,6 +146,14 @@ void Definition::refuse_unread() const {
 
 Value Definition::parameter(Weight weight) {
   const bool shared = boolean("shared", false) || pass == Pass::decode;
+  if (weight.shape.size() == 2 && has("storage")) {
+    weight.storage = weight_format_named(text("storage"));
+  }
+  if (weight.is_stored() && request.context->phase == PB_PHASE_TRAIN) {
+    throw pb::Error(
+        std::format("its 'storage' is {}, but training updates weights in fp32; use 'phase: infer'",
+                    name_of(weight.storage)));
+  }
   if (const auto found = description.parameters.find(weight.name);
       found != description.parameters.end()) {
     if (!shared) {

@@ -47,6 +47,27 @@ const char* name_of(Pass pass) {
   return names.at(static_cast<size_t>(pass));
 }
 
+ColumnSource columns_of(const Weight& weight) {
+  if (!weight.depth_first) {
+    return [source = weight.source, depth = weight.matrix().depth](int64_t first, int64_t count,
+                                                                   float* values) {
+      source(first * depth, count * depth, values);
+    };
+  }
+  return [source = weight.source, matrix = weight.matrix(), whole = std::vector<float>()](
+             int64_t first, int64_t count, float* values) mutable {
+    if (whole.empty()) {
+      whole.resize(matrix.columns * matrix.depth);
+      source(0, std::ssize(whole), whole.data());
+    }
+    for (int64_t step = 0; step < matrix.depth; ++step) {
+      for (int64_t i = 0; i < count; ++i) {
+        values[i * matrix.depth + step] = whole[step * matrix.columns + first + i];
+      }
+    }
+  };
+}
+
 bool Node::is(std::string_view op_name) const {
   return op != nullptr && op->name == op_name;
 }

@@ -8,6 +8,7 @@
 #include <plugbench/graph.hpp>
 
 #include "plugins/backends/graph/call.hpp"
+#include "plugins/backends/graph/stored_matrix.hpp"
 
 namespace engine {
 
@@ -79,7 +80,23 @@ struct Weight {
   Layout layout = Layout::planar;
   std::vector<float> values;  // to start from, in place of `init`
   WeightSource source;        // in place of both
+
+  WeightFormat storage = WeightFormat::fp32;
+  // The rest is for any other format, once a pass has made the nodes that read it.
+  bool depth_first = false;  // its shape is [depth, columns]
+  bool streamed = false;     // it is never held, and each step reads the unrounded source
+  void* borrowed = nullptr;  // where another model holds it
+
+  [[nodiscard]] bool is_stored() const { return storage != WeightFormat::fp32; }
+  [[nodiscard]] StoredMatrix matrix() const {
+    return {storage, shape[depth_first ? 1 : 0], shape[depth_first ? 0 : 1]};
+  }
 };
+
+// Writes `count` of a matrix's columns, from `first` on, each with all of its depth.
+using ColumnSource = std::function<void(int64_t first, int64_t count, float* values)>;
+// From the source of a stored weight. One that lies depth first is held whole, until this is gone.
+ColumnSource columns_of(const Weight& weight);
 
 struct Output {
   std::string name;
@@ -98,6 +115,7 @@ struct Graph {
   // As in PbModelInfo.
   int64_t sample_tokens = 0;
   int64_t new_tokens = 0;
+  std::string prompt_field;  // in generation, if the prompts are a field
 
   [[nodiscard]] const Node& producer(Value value) const { return nodes[value.node]; }
   [[nodiscard]] const ValueType& type_of(Value value) const {

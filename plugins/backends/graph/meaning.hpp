@@ -32,6 +32,8 @@ class Operand {
   [[nodiscard]] Extent extent() const { return Tensor{shape}.extent(); }
 
   Shape shape;
+  // For a planar uint8 operand of a kernel: all of it, in the host's memory.
+  std::function<const uint8_t*()> bytes;
 
  private:
   Read read_;

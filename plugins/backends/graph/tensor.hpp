@@ -31,6 +31,7 @@ struct Formats {
   PbType exact = pb::float32;      // statistics, sums, constants and targets
   Layout layout = Layout::planar;  // of what convolutions, pools and batch norm read and write
   bool scales_loss = false;
+  bool rounds_activations = false;  // to int8, for products with integer weights
 
   // Whether products read a 16-bit copy of the weights.
   [[nodiscard]] bool is_narrow() const { return compute.bits < 32; }

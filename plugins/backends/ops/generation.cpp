@@ -126,6 +126,9 @@ Values define_begin_generation(Definition& definition) {
   definition.description.generation = std::make_shared<Generation>(std::move(generation));
   definition.graph.sample_tokens = shape[1];
   definition.graph.new_tokens = new_tokens;
+  if (const pb::Field* field = definition.field_behind(prompts)) {
+    definition.graph.prompt_field = field->name;
+  }
   return {prompts, positions};
 }
 

@@ -23,18 +23,22 @@ engine::Operand Inspection::operand(const Tensor& tensor) {
   }
   operands_are_finite_ = operands_are_finite_.value_or(true);
   const bool on_host = frame_.context.device.type == PB_DEVICE_CPU;
-  return {tensor.shape,
-          [this, tensor, single_reads = on_host ? 0 : tensor.span() / elements_in_a_copy,
-           all = std::optional<Values>()](int64_t index) mutable {
-            if (!all && single_reads-- == 0) {
-              all = read(tensor);
-            }
-            const double value = all ? (*all)[index] : read(tensor, index);
-            if (!std::isfinite(value)) {
-              operands_are_finite_ = false;
-            }
-            return Estimate{value};
-          }};
+  engine::Operand made{
+      tensor.shape, [this, tensor, single_reads = on_host ? 0 : tensor.span() / elements_in_a_copy,
+                     all = std::optional<Values>()](int64_t index) mutable {
+        if (!all && single_reads-- == 0) {
+          all = read(tensor);
+        }
+        const double value = all ? (*all)[index] : read(tensor, index);
+        if (!std::isfinite(value)) {
+          operands_are_finite_ = false;
+        }
+        return Estimate{value};
+      }};
+  made.bytes = [this, tensor, all = std::optional<Values>()]() mutable {
+    return (all ? *all : all.emplace(read(tensor))).bytes();
+  };
+  return made;
 }
 
 engine::StepBlock Inspection::read_block() const {
@@ -73,14 +77,26 @@ void Inspection::expect(const std::string& what, const Tensor& tensor, int64_t l
 }
 
 void Inspection::run() {
+  constexpr size_t most_single_reads = 256;
   kernel_.run(frame_);
+  std::optional<Values> all;
+  if (expectations_.size() > most_single_reads &&
+      std::ranges::all_of(expectations_, [&](const Expectation& each) {
+        return each.what == expectations_.front().what;
+      })) {
+    all = read(expectations_.front().tensor);
+  }
   for (const auto& [what, tensor, index, estimate] : expectations_) {
     const std::string place = " at " + index_text(tensor.shape, index);
+    const double found = all ? (*all)[index] : read(tensor, index);
     // Integers and booleans are exact, so any error in them shows.
     if (engine::is_real(tensor.type)) {
-      compare_result(what, read(tensor, index), estimate, place);
+      compare_result(what, found, estimate, place);
     } else {
-      compare(what + place, read(tensor, index), estimate);
+      // One that may round either way would always be a close call.
+      const double closest_call = audit.closest_call;
+      compare(what + place, found, estimate);
+      audit.closest_call = closest_call;
     }
   }
 }

@@ -5,7 +5,8 @@ namespace {
 
 template <class Body>
 void with_type(PbType type, const Body& body) {
-  pb::dispatch<float, pb::Float16, pb::Bfloat16, double, uint8_t, int32_t, int64_t>(type, body);
+  pb::dispatch<float, pb::Float16, pb::Bfloat16, double, uint8_t, int8_t, int32_t, int64_t>(type,
+                                                                                            body);
 }
 
 }  // namespace

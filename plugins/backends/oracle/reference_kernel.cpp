@@ -36,7 +36,9 @@ engine::Operand loaded(const engine::Frame& frame, const Tensor& tensor) {
   for_each_element(frame, tensor, [&]<class T>(const T& element, int64_t index) {
     values[index] = static_cast<Widened<T>>(element);
   });
-  return {tensor.shape, std::move(values)};
+  engine::Operand operand(tensor.shape, std::move(values));
+  operand.bytes = [data = frame.at<uint8_t>(tensor)] { return data; };
+  return operand;
 }
 
 void run_by_meaning(const engine::Call& call, const engine::Frame& frame) {

@@ -15,10 +15,11 @@ inline double element_of(const void* values, PbType type, int64_t offset) {
     return static_cast<const float*>(values)[offset];
   }
   double value = 0;
-  pb::dispatch<pb::Float16, pb::Bfloat16, uint8_t, int32_t, int64_t, double>(type, [&]<class T>(T) {
-    using Via = std::conditional_t<std::is_arithmetic_v<T>, double, float>;
-    value = static_cast<Via>(static_cast<const T*>(values)[offset]);
-  });
+  pb::dispatch<pb::Float16, pb::Bfloat16, uint8_t, int8_t, int32_t, int64_t, double>(
+      type, [&]<class T>(T) {
+        using Via = std::conditional_t<std::is_arithmetic_v<T>, double, float>;
+        value = static_cast<Via>(static_cast<const T*>(values)[offset]);
+      });
   return value;
 }
 
@@ -48,6 +49,7 @@ class Values {
     }
     return values_ != nullptr ? element_of(values_, type_, index) : 0;
   }
+  [[nodiscard]] const uint8_t* bytes() const { return static_cast<const uint8_t*>(values_); }
 
  private:
   PbType type_;

@@ -85,6 +85,7 @@ void VerifiedModel::verify(const PbStep& step, const pb::Report& report) {
   std::vector<KernelCall> counters;
   std::vector<KernelCall> unknown_updates;
 
+  check_stored_weights();
   step_through(step, [&](const engine::Step& each, const engine::Kernel& kernel,
                          const engine::Frame& frame) {
     const KernelCall call{&each, &kernel, frame};

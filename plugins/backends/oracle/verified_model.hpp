@@ -1,6 +1,8 @@
 // A compiled model that can check its own kernels: docs/method/verification.md has the method.
 #pragma once
 
+#include <plugbench/draft/backend.h>
+
 #include "plugins/backends/runtime/compiled_model.hpp"
 
 namespace oracle {
@@ -18,8 +20,14 @@ class VerifiedModel : public engine::CompiledModel {
   // the request has the option `verify.by_layer`, as in `plugin check`, each note on a whole layer
   // is also a property whose name is the layer's.
   void verify(const PbStep& step, const pb::Report& report);
+  // As the back end interface's slot.
+  void measure_storage_loss(const PbStep& step, const PbWeightReader* loaded,
+                            const pb::Report& report);
 
  private:
+  // The graph's weights become this model's own or, with `originals`, what those were rounded from.
+  void lend_weights(engine::Graph& other, bool originals, const PbWeightReader* loaded);
+
   PbModelRequest request_;
   engine::Device& device_;
   PbNetworkInterface network_;

@@ -30,8 +30,12 @@ Graph expand_missing(Graph graph, const Formats& formats, const HasKernel& has_k
     if (node.op->needs_kernel && !has_kernel(graph, node)) {
       const std::string& op =
           node.is("function") ? node.attributes.text("function") : node.op->name;
+      const std::string lack =
+          node.attributes.has("storage")
+              ? "weights in " + node.attributes.text("storage") + "; use another storage, or none"
+              : "the op '" + op + "'";
       throw in_step({node.layer, node.pass},
-                    pb::Unsupported("this device has no kernel for the op '" + op + "'"));
+                    pb::Unsupported("this device has no kernel for " + lack));
     }
   }
   return graph;

@@ -17,7 +17,8 @@ Instruction instruction_in(const Node& node) {
 }
 
 bool can_end_in_activation(const Node& node) {
-  return (node.is("conv") || node.is("matmul") || node.is("batch_norm")) &&
+  return (node.is("conv") || node.is("matmul") || node.is("batch_norm") ||
+          node.is("stored_matmul") || node.is("integer_matmul")) &&
          !activation_of(node.attributes);
 }
 

@@ -164,6 +164,8 @@ void Lowering::lower_node() {
     if (const Tensor& target = tensors.weights[index()].gradient; peek(0).buffer != target.buffer) {
       copy(0, target);
     }
+  } else if (current.is("streamed_matmul") || current.is("streamed_gather")) {
+    lower_streamed(*this, graph_.weights[index()]);
   } else if (current.custom) {
     lower_custom(*this);
   } else {

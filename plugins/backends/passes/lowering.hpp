@@ -75,5 +75,7 @@ Call preview_call(const Graph& graph, const Node& node, const Formats& formats);
 
 // The steps of a node with a `custom` layer.
 void lower_custom(Lowering& lowering);
+// The steps of a node that reads this `streamed` weight.
+void lower_streamed(Lowering& lowering, const Weight& weight);
 
 }  // namespace engine

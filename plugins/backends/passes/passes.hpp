@@ -15,6 +15,9 @@ inline bool is_view(const Node& node) {
 // Whether a node depends on weights and constants alone, given the same of each node before it.
 bool keeps_its_value(const Node& node, const std::vector<bool>& earlier);
 
+// Gives each weight with a `storage` the ops of ops/stored.hpp. Throws pb::Unsupported for one that
+// any other op reads.
+Graph store_weights(Graph graph, const Formats& formats);
 // No step computes a layer that leads to no loss, nor in inference to an output. So its weights
 // count as not trained, though they are still loaded and saved, and a note names it.
 Graph discount_dead_branches(Graph graph, int32_t phase);

@@ -25,7 +25,8 @@ bool keeps_its_value(const Node& node, const std::vector<bool>& earlier) {
   if (node.inputs.empty()) {
     return node.is("parameter") || node.is("constant");
   }
-  return !node.custom && !node.is_loss() && !node.results.empty() &&
+  // A stored weight's dequantised copy must not be kept.
+  return !node.custom && !node.is_loss() && !node.results.empty() && !node.is("stored_gather") &&
          std::ranges::all_of(node.inputs,
                              [&](Value input) { return !input || earlier[input.node]; });
 }

@@ -1,5 +1,7 @@
 #include "plugins/backends/runtime/compiled_model.hpp"
 
+#include <malloc.h>
+
 #include <cmath>
 #include <format>
 #include <set>
@@ -85,13 +87,21 @@ double bytes_moved(const Step& step) {
 
 CompiledModel::CompiledModel(const PbModelRequest& request, Device& device,
                              const PbNetworkInterface& network, Choices& choices)
+    : CompiledModel(
+          request, device,
+          describe(network, request, device.formats(request.context->precision, request.layout)),
+          choices) {}
+
+CompiledModel::CompiledModel(const PbModelRequest& request, Device& device, Graph described,
+                             Choices& choices)
     : device_(device),
       context_(*request.context),
       replays_((request.flags & PB_MODEL_REPLAY) != 0),
       fast_algorithms_((request.flags & PB_MODEL_FAST_ALGORITHMS) != 0),
       soaks_(pb::Options(request.options).has("measure.soak")),
       formats_(device.formats(context_.precision, request.layout)),
-      graph_(discount_dead_branches(describe(network, request, formats_), context_.phase)) {
+      graph_(
+          discount_dead_branches(store_weights(std::move(described), formats_), context_.phase)) {
   if (formats_.compute == pb::float64) {
     context_.precision = PB_PRECISION_FP64;
   }
@@ -167,6 +177,12 @@ void CompiledModel::add_tensors(const PbModelRequest& request) {
     const auto add = [&](Storage storage, PbType type) {
       return tensors_.buffers.add(storage, weight.shape, type, weight.layout);
     };
+    if (weight.is_stored()) {
+      const bool is_held = !weight.streamed && weight.borrowed == nullptr;
+      tensors_.weights.push_back({tensors_.buffers.add_bytes(
+          is_held ? Storage::persistent : Storage::field, weight.matrix().bytes())});
+      continue;
+    }
     WeightTensors tensors{add(Storage::persistent, pb::float32)};
     if (weight.trained && context_.phase == PB_PHASE_TRAIN) {
       const int64_t slots = optimizer != nullptr ? optimizer->state_count(request.optimizer) : 0;
@@ -273,6 +289,7 @@ void CompiledModel::prepare() {
     throw pb::Error(std::format("it needs at least {} bytes; use a smaller batch", bytes),
                     PB_OUT_OF_MEMORY);
   }
+  malloc_trim(0);  // what the passes freed would otherwise stay in the peak memory
   memory_ = allocate(device_, bytes);
   // The arena too, so that the first step does not pay for mapping its pages.
   device_.zero(memory_.get(), bytes);
@@ -290,7 +307,12 @@ void CompiledModel::prepare() {
     loss_scale_must_settle_ = formats_.scales_loss && context_.phase == PB_PHASE_TRAIN;
   }
   for (size_t i = 0; i < tensors_.weights.size(); ++i) {
-    initialize_weight(i);
+    if (Weight& weight = graph_.weights[i]; weight.borrowed != nullptr) {
+      addresses_[tensors_.weights[i].master.buffer] = weight.borrowed;
+    } else if (!weight.streamed) {
+      set_weight(i, initial_source(weight, context_));
+      weight.source = {};  // with whatever file or memory it holds
+    }
   }
   for (const auto& entry : tensors_.constants) {
     const Tensor& tensor = entry.second.first;
@@ -302,29 +324,21 @@ void CompiledModel::prepare() {
   }
 }
 
-void CompiledModel::initialize_weight(WeightId id) {
-  Weight& weight = graph_.weights[id];
-  // The source is let go, with whatever file or memory it holds.
-  if (const WeightSource source = std::exchange(weight.source, {})) {
-    try {
-      set_weight(id, source);
-    } catch (const pb::Error& error) {
-      throw pb::Error("loading the weight '" + weight.name + "': " + error.what(), error.status());
-    }
-  } else if (!weight.values.empty()) {
-    write(static_cast<int64_t>(id), weight.values.data());
-  } else {
-    const Initializer initializer(weight.init, context_.seed, weight.name);
-    set_weight(id, [&](int64_t first, int64_t count, float* values) {
-      initializer.fill(context_, first, count, values);
-    });
-  }
-}
-
 void CompiledModel::set_weight(WeightId id, const WeightSource& source) {
-  const WeightTensors& weight = tensors_.weights.at(id);
-  upload(device_, frame(), weight, source);
-  packed_.pack(weight.master, device_, frame());
+  const WeightTensors& tensors = tensors_.weights.at(id);
+  const Weight& weight = graph_.weights[id];
+  try {
+    if (weight.is_stored()) {
+      Weight given = weight;
+      given.source = source;
+      stored_.write(given, tensors.master, frame());
+    } else {
+      upload(device_, frame(), tensors, source);
+    }
+  } catch (const pb::Error& error) {
+    throw pb::Error("loading the weight '" + weight.name + "': " + error.what(), error.status());
+  }
+  packed_.pack(tensors.master, device_, frame());
   caches_are_stale_ = true;
 }
 
@@ -343,6 +357,10 @@ void CompiledModel::read(int32_t what, int64_t index, float* values) {
   float scale = 1;
   if (what == PB_READ_WEIGHT) {
     source = tensors_.weights.at(index).master;
+    if (const Weight& weight = graph_.weights[index]; weight.is_stored()) {
+      stored_.read(weight, source, frame(), values);
+      return;
+    }
     packed_.unpack(source, device_, frame());
   } else if (what == PB_READ_OUTPUT && outputs_are_valid_) {
     source = plans_.back().program.outputs.at(index);
@@ -363,6 +381,11 @@ void CompiledModel::write(int64_t index, const float* values) {
   set_weight(static_cast<WeightId>(index), source_of(values));
 }
 
+void CompiledModel::visit_output(size_t index,
+                                 const std::function<void(int64_t, float)>& take) const {
+  download(device_, frame(), plans_.back().program.outputs[index], take);
+}
+
 void CompiledModel::report(const pb::Report& report) {
   for (const std::string& note : notes_) {
     report.note(note);
@@ -374,6 +397,7 @@ void CompiledModel::report(const pb::Report& report) {
     }
   }
   report.property("layout", formats_.layout == Layout::planar ? "nchw" : "nhwc");
+  report_storage(graph_.weights, formats_, report);
   if (formats_.scales_loss && context_.phase == PB_PHASE_TRAIN) {
     StepBlock block;
     device_.copy_out(&block, frame().block, sizeof(block));
@@ -384,7 +408,7 @@ void CompiledModel::report(const pb::Report& report) {
     }
   }
   for (size_t i = 0; outputs_are_valid_ && i < graph_.outputs.size(); ++i) {
-    download(device_, frame(), plans_.back().program.outputs[i], [&](int64_t, float value) {
+    visit_output(i, [&](int64_t, float value) {
       if (graph_.outputs[i].finite && !std::isfinite(value)) {
         const std::string output = "its output '" + graph_.outputs[i].name + "'";
         throw pb::Error(graph_.outputs[i].whole_numbers

@@ -7,6 +7,7 @@
 #include "plugins/backends/passes/lowering.hpp"
 #include "plugins/backends/runtime/checksums.hpp"
 #include "plugins/backends/runtime/packed_weights.hpp"
+#include "plugins/backends/runtime/stored_weights.hpp"
 #include "plugins/backends/runtime/tuner.hpp"
 
 namespace engine {
@@ -15,6 +16,8 @@ class CompiledModel {
  public:
   CompiledModel(const PbModelRequest& request, Device& device, const PbNetworkInterface& network,
                 Choices& choices);
+  // For a graph that was described with this request.
+  CompiledModel(const PbModelRequest& request, Device& device, Graph described, Choices& choices);
 
   [[nodiscard]] pb::ModelInfo info() const;
   void prepare();
@@ -22,6 +25,8 @@ class CompiledModel {
   void read(int32_t what, int64_t index, float* values);
   void write(int64_t index, const float* values);
   void report(const pb::Report& report);
+  // Calls take(row-major index, value) for an output of the latest step, which did not train.
+  void visit_output(size_t index, const std::function<void(int64_t, float)>& take) const;
 
   // As the back end interface's slots for a soak.
   [[nodiscard]] const Checksums& checksums() const;
@@ -35,6 +40,10 @@ class CompiledModel {
   void step_through(const PbStep& step, const Runner& runner);
   [[nodiscard]] const Formats& formats() const { return formats_; }
   [[nodiscard]] const Graph& graph() const { return graph_; }
+  [[nodiscard]] void* address_of(WeightId id) const {
+    return frame().at(tensors_.weights[id].master);
+  }
+  void check_stored_weights() const { stored_.check(frame()); }
 
  private:
   // Each queues its part of a step. Only generation has a round.
@@ -57,7 +66,6 @@ class CompiledModel {
   void plan_memory();
   [[nodiscard]] Settings settings_of(int32_t phase) const;
   void compile(Plan& plan, Choices& choices);
-  void initialize_weight(WeightId id);
   void set_weight(WeightId id, const WeightSource& source);
   [[nodiscard]] Plan& plan_for(int32_t phase);
   [[nodiscard]] Frame frame() const;
@@ -88,6 +96,7 @@ class CompiledModel {
   int64_t forward_macs_ = 0;
   ModelTensors tensors_;
   PackedWeights packed_;
+  StoredWeights stored_{device_};
   Tensor block_;
   uint64_t persistent_bytes_ = 0;
   uint64_t arena_bytes_ = 0;

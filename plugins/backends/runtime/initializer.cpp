@@ -66,4 +66,19 @@ void Initializer::fill(const PbContext& context, int64_t first, int64_t count,
   });
 }
 
+WeightSource initial_source(const Weight& weight, const PbContext& context) {
+  if (weight.source) {
+    return weight.source;
+  }
+  if (!weight.values.empty()) {
+    return [all = weight.values](int64_t first, int64_t count, float* values) {
+      std::copy_n(all.begin() + first, count, values);
+    };
+  }
+  return [initializer = Initializer(weight.init, context.seed, weight.name), context](
+             int64_t first, int64_t count, float* values) {
+    initializer.fill(context, first, count, values);
+  };
+}
+
 }  // namespace engine

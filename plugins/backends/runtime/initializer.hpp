@@ -5,6 +5,8 @@
 #include <plugbench/graph.hpp>
 #include <plugbench/random.hpp>
 
+#include "plugins/backends/graph/graph.hpp"
+
 namespace engine {
 
 class Initializer {
@@ -19,5 +21,8 @@ class Initializer {
   pb::Random random_;
   const std::vector<float>& quantiles_;
 };
+
+// What a weight starts from: its source, its values or its `init`.
+WeightSource initial_source(const Weight& weight, const PbContext& context);
 
 }  // namespace engine

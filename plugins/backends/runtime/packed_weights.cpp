@@ -8,18 +8,6 @@
 namespace engine {
 namespace {
 
-size_t digest_of(const Tensor& weight, Device& device, const Frame& frame) {
-  constexpr uint64_t piece_bytes = transfer_piece * sizeof(float);
-  size_t digest = 0;
-  std::string piece;
-  for (uint64_t first = 0; first < weight.bytes(); first += piece_bytes) {
-    piece.resize(std::min(piece_bytes, weight.bytes() - first));
-    device.copy_out(piece.data(), frame.at<std::byte>(weight) + first, piece.size());
-    digest = digest * 31 + std::hash<std::string>()(piece);
-  }
-  return digest;
-}
-
 // The masters that are worth holding only packed.
 std::set<BufferId> modest_masters(const std::vector<WeightTensors>& weights) {
   // The shared buffer is as large as the largest, and must be small beside the model.

@@ -27,6 +27,18 @@ void round_piece(int64_t count, const float* from, T* to) {
 
 }  // namespace
 
+size_t digest_of(const Tensor& tensor, Device& device, const Frame& frame) {
+  constexpr uint64_t piece_bytes = transfer_piece * sizeof(float);
+  size_t digest = 0;
+  std::string piece;
+  for (uint64_t first = 0; first < tensor.bytes(); first += piece_bytes) {
+    piece.resize(std::min(piece_bytes, tensor.bytes() - first));
+    device.copy_out(piece.data(), frame.at<std::byte>(tensor) + first, piece.size());
+    digest = digest * 31 + std::hash<std::string>()(piece);
+  }
+  return digest;
+}
+
 void upload(Device& device, const Frame& frame, const WeightTensors& weight,
             const WeightSource& source) {
   const Extent extent = weight.master.extent();

@@ -28,6 +28,9 @@ inline WeightSource source_of(const float* values) {
   };
 }
 
+// A hash of the bytes of a tensor with no gaps.
+size_t digest_of(const Tensor& tensor, Device& device, const Frame& frame);
+
 // Sets a weight, and its copy.
 void upload(Device& device, const Frame& frame, const WeightTensors& weight,
             const WeightSource& source);

@@ -9,7 +9,7 @@ namespace {
 pb::Node gpt2_linear(Layers& layers, pb::Node x, int64_t outputs, double sigma,
                      const std::string& name) {
   const pb::Shape shape{layers.g.shape(x).back(), outputs};
-  const pb::Node matrix = layers.weight(name + ".weight", shape, pb::normal(sigma));
+  const pb::Node matrix = layers.matrix(name + ".weight", shape, sigma);
   const pb::Node bias = layers.weight(name + ".bias", {outputs}, pb::constant(0));
   return layers.g.op("linear", {x, matrix, bias}, pb::Spec(name).transposed());
 }

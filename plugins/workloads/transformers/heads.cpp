@@ -97,7 +97,7 @@ pb::Node vocabulary_logits(Layers& layers, pb::Node states) {
                     "cls.predictions.transform.LayerNorm");
   }
   const std::string owner = model.tied ? layers.body + token_table(model.family) : name;
-  std::vector inputs{x, layers.weight(owner + ".weight", {model.vocabulary, model.width})};
+  std::vector inputs{x, layers.outer_matrix(owner + ".weight", {model.vocabulary, model.width})};
   if (model.family == Family::bert) {
     inputs.push_back(layers.weight(model.tied ? "cls.predictions.bias" : name + ".bias",
                                    {model.vocabulary}, pb::constant(0)));

@@ -40,15 +40,31 @@ std::vector<std::string> activation_names() {
   return names;
 }
 
-Layers::Layers(pb::Graph& graph, const Architecture& architecture, bool training)
+Layers::Layers(pb::Graph& graph, const Architecture& architecture, bool training,
+               std::string storage)
     : g(graph),
       model(architecture),
       body(architecture.head == Head::none ? "" : body_prefix(architecture.family)),
-      training_(training) {}
+      training_(training),
+      storage_(std::move(storage)) {}
+
+pb::Node Layers::parameter(const pb::Shape& shape, pb::Spec spec, const std::string& storage) {
+  const bool is_new = weights_.emplace(spec.name(), shape).second;
+  return is_new ? g.parameter(shape, storage.empty() ? spec : spec.storage(storage))
+                : g.weight(spec.name());
+}
 
 pb::Node Layers::weight(const std::string& name, const pb::Shape& shape, pb::Init init) {
-  const bool is_new = weights_.emplace(name, shape).second;
-  return is_new ? g.parameter(shape, pb::Spec(name).weights(init)) : g.weight(name);
+  return parameter(shape, pb::Spec(name).weights(init), "");
+}
+
+pb::Node Layers::matrix(const std::string& name, const pb::Shape& shape, double sigma) {
+  return parameter(shape, pb::Spec(name).weights(pb::normal(sigma)), storage_);
+}
+
+pb::Node Layers::outer_matrix(const std::string& name, const pb::Shape& shape) {
+  return parameter(shape, pb::Spec(name).weights(pb::normal(model.weight_sigma)),
+                   storage_ == "int4" ? "int8" : storage_);
 }
 
 pb::Node Layers::weight(const std::string& name, const pb::Shape& shape) {
@@ -56,7 +72,7 @@ pb::Node Layers::weight(const std::string& name, const pb::Shape& shape) {
 }
 
 pb::Node Layers::linear(pb::Node x, int64_t outputs, bool has_bias, const std::string& name) {
-  std::vector inputs{x, weight(name + ".weight", {outputs, g.shape(x).back()})};
+  std::vector inputs{x, matrix(name + ".weight", {outputs, g.shape(x).back()}, model.weight_sigma)};
   if (has_bias) {
     inputs.push_back(weight(name + ".bias", {outputs}, pb::constant(0)));
   }
@@ -70,7 +86,8 @@ pb::Node Layers::lookup(pb::Node indices, int64_t rows, const std::string& name)
 pb::Node Layers::embed_tokens(pb::Node tokens, const std::string& name) {
   pb::Node x;
   try {
-    x = lookup(tokens, model.vocabulary, name);
+    x = g.op("embedding", {tokens, outer_matrix(name + ".weight", {model.vocabulary, model.width})},
+             name);
   } catch (const pb::Error& error) {
     throw pb::Error("'input' must hold tokens, which are integers below the vocabulary of " +
                         std::to_string(model.vocabulary) + " (" + error.what() + ")",

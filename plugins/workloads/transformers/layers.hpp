@@ -21,12 +21,17 @@ struct Projections {
 
 class Layers {
  public:
-  Layers(pb::Graph& graph, const Architecture& architecture, bool training);
+  Layers(pb::Graph& graph, const Architecture& architecture, bool training, std::string storage);
 
   // Each name is whole, as in `body + "wte"`. A weight is made once, however often it is asked for.
   pb::Node weight(const std::string& name, const pb::Shape& shape, pb::Init init);
   // Normal, of the model's sigma.
   pb::Node weight(const std::string& name, const pb::Shape& shape);
+  // A weight that products or lookups alone read, and so is held in the model's storage.
+  pb::Node matrix(const std::string& name, const pb::Shape& shape, double sigma);
+  // The same for the table of tokens, and the head that gives their logits. These lose the most by
+  // rounding, so they keep at least 8 bits.
+  pb::Node outer_matrix(const std::string& name, const pb::Shape& shape);
   pb::Node linear(pb::Node x, int64_t outputs, bool has_bias, const std::string& name);
   pb::Node lookup(pb::Node indices, int64_t rows, const std::string& name);
   // The row of `padding_token` gets no gradient from here.
@@ -54,7 +59,10 @@ class Layers {
   const std::string body;  // what the names of the body's weights start with
 
  private:
+  pb::Node parameter(const pb::Shape& shape, pb::Spec spec, const std::string& storage);
+
   bool training_;
+  std::string storage_;  // empty for fp32
   WeightShapes weights_;
 };
 

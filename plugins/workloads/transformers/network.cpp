@@ -11,8 +11,17 @@ namespace {
 
 constexpr int64_t usual_length = 128;
 
-void check_phase(const Architecture& model, int32_t phase) {
+std::string storage_in(const pb::Options& options) {
+  return options.has("storage") ? options.text("storage") : "";
+}
+
+void check_phase(const Architecture& model, const pb::Options& options, int32_t phase) {
   check_sizes(model);
+  if (phase == PB_PHASE_TRAIN && options.has("storage")) {
+    throw pb::Error("'storage: " + storage_in(options) +
+                    "' cannot go with 'phase: train', which updates weights in fp32; use 'phase: "
+                    "infer' or 'generate', or leave model.storage out");
+  }
   if (phase == PB_PHASE_TRAIN && model.head == Head::none) {
     throw pb::Error(
         "a base model has no head, and so no loss to train on; use 'phase: infer', or give it a "
@@ -163,7 +172,7 @@ pb::Field usual_target(const Architecture& model, int64_t tokens) {
 
 std::vector<pb::Field> usual_fields(const Architecture& model, const pb::Options& options,
                                     int32_t phase) {
-  check_phase(model, phase);
+  check_phase(model, options, phase);
   std::vector<pb::Field> fields;
   int64_t tokens = 0;
   if (model.reads_text()) {
@@ -184,8 +193,8 @@ std::vector<pb::Field> usual_fields(const Architecture& model, const pb::Options
 
 void describe(pb::Graph& g, const Model& model, const pb::Options& options, int32_t phase) {
   const Architecture& architecture = model.architecture;
-  check_phase(architecture, phase);
-  Layers layers(g, architecture, phase == PB_PHASE_TRAIN);
+  check_phase(architecture, options, phase);
+  Layers layers(g, architecture, phase == PB_PHASE_TRAIN, storage_in(options));
   const pb::Node input = g.input("input");
   const std::optional<pb::Node> states =
       architecture.reads_text() ? read_text(layers, input, new_tokens_in(options, phase))

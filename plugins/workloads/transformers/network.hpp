@@ -19,8 +19,8 @@ struct Model {
   std::optional<Normalization> normalization;
 };
 
-// The options are `sequence_length` and `new_tokens`, and the phase is a PB_PHASE_*. Both functions
-// refuse a phase or a length that the model cannot take.
+// The options are `sequence_length`, `new_tokens` and `storage`, and the phase is a PB_PHASE_*.
+// Both functions refuse a phase or a length that the model cannot take.
 std::vector<pb::Field> usual_fields(const Architecture& model, const pb::Options& options,
                                     int32_t phase);
 void describe(pb::Graph& g, const Model& model, const pb::Options& options, int32_t phase);

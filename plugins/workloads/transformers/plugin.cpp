@@ -105,6 +105,9 @@ pb::Component transformer(const char* name, const char* summary) {
       .offers({PB_NETWORK_ID, &table})
       .offers(pb::inputs<fields_of<Opener>>())
       .offers(pb::evaluator<Quality>())
+      .option(pb::choice("storage",
+                         "of the weights, to infer or generate; by default the precision's",
+                         {"bf16", "int8", "int4"}))
       .defaults(
           "{batch_size: 4, dataset: synthetic,"
           " optimizer: {type: adam, learning_rate: 0.0001, weight_decay: 0.01, decoupled: true}}");

@@ -66,6 +66,8 @@ class Spec {
   Spec& mode(std::string how) { return set("mode", std::move(how)); }
   // dense and linear: the weight is [inputs, outputs].
   Spec& transposed() { return set("transposed", true); }
+  // A matrix's weights are held as "bf16", "int8" or "int4", which is for inference alone.
+  Spec& storage(std::string format) { return set("storage", std::move(format)); }
   // attention: the share of its probabilities that training drops.
   Spec& dropout(double dropped) { return set("dropout", dropped); }
   Spec& causal() { return set("causal", true); }

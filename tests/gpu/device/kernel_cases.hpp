@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/backends/op_table.hpp"
+#include "tests/backends/stored_layers.hpp"
 
 namespace testing {
 
@@ -57,6 +58,10 @@ inline std::vector<KernelCase> kernel_cases() {
           {"softmax cross-entropy", language_head(1'027, false)},
           {"softmax cross-entropy", language_head(8'203, true)},
           {"one row + bias + add", one_row, PB_PHASE_INFER},
+          {"one row, bf16 weights + bias", stored_layers("bf16", 1), PB_PHASE_INFER},
+          {"one row, int8 weights + bias", stored_layers("int8", 3), PB_PHASE_INFER},
+          {"one row, int4 weights + bias", stored_layers("int4", 1), PB_PHASE_INFER},
+          {"gather from int4", stored_layers("int4", 11), PB_PHASE_INFER},
           {" + add, then bias + tanh", bottleneck}};
 }
 

@@ -127,6 +127,8 @@ class FirstRun(unittest.TestCase):
         for case in cases:
             self.assertTrue(case["verified"])
             self.assertIn("cudnn attention", json.dumps(case["layers"]))
+        (stored,) = (case for case in cases if "kl_divergence" in case["metrics"])
+        self.assertIn("one row, int4 weights", json.dumps(stored["layers"]))
 
     def test_onnx_is_rehearsed_and_each_model_agrees_with_the_cpu_in_both_phases(self):
         self.rehearse("onnx", PYTHON="none")

@@ -149,8 +149,15 @@ check_speed() {
 }
 
 check_transformers() {
-  local WORKLOADS=("${TRANSFORMERS[@]}")
+  local WORKLOADS=("${TRANSFORMERS[@]}") storage keys
   check_workloads 1 1
+  for storage in $(sized 'bf16 int8 int4' int4); do
+    [[ " ${WORKLOADS[*]} " == *" llama "* ]] || break
+    keys=$(model_of llama "$(sized full small)")
+    check_program "llama generates from $storage weights" run \
+      "${keys/type: llama/type: llama, storage: $storage}, precision: bf16,
+       measure: {repeats: 1, $(sized 'seconds: 2' 'warmup_steps: 0, steps: 1')}"
+  done
   if ! $EMULATED; then
     check_tests gpu_test 'attention*,decoding*'
     check_workloads 2 2

@@ -9,7 +9,7 @@
 #include <limits>
 #include <numbers>
 
-#include "plugins/backends/cpu/simd/vector-inl.hpp"
+#include "plugins/backends/cpu/simd/rows-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace cpu::HWY_NAMESPACE {
@@ -43,24 +43,6 @@ HWY_INLINE Vector quick_exp(Vector x) {
   sum = hn::MulAdd(sum, rest, splat(1));
   const Vector power = hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(bits, shifted)));
   return hn::IfThenZeroElse(hn::Lt(x, splat(-87)), hn::Mul(sum, power));
-}
-
-// These take the elements from `column` on, and none from `end` on.
-HWY_INLINE Vector load_row(const std::byte* row, bool narrow, int64_t column, int64_t end) {
-  if (!narrow) {
-    return load_up_to(Tag(), reinterpret_cast<const float*>(row) + column, end - column);
-  }
-  return load_bf16_up_to(reinterpret_cast<const uint16_t*>(row) + column, end - column);
-}
-
-HWY_INLINE void store_row(Vector values, std::byte* row, bool narrow, int64_t column, int64_t end) {
-  if (!narrow) {
-    store_up_to(values, Tag(), reinterpret_cast<float*>(row) + column, end - column);
-    return;
-  }
-  const hn::Rebind<uint16_t, Tag> halves;
-  store_up_to(hn::BitCast(halves, hn::DemoteTo(hn::Rebind<hwy::bfloat16_t, Tag>(), values)), halves,
-              reinterpret_cast<uint16_t*>(row) + column, end - column);
 }
 
 }  // namespace cpu::HWY_NAMESPACE

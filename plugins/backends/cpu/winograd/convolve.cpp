@@ -2,6 +2,7 @@
 // filters at each position, and transformed back.
 #include <array>
 
+#include "plugins/backends/cpu/winograd/depth.hpp"
 #include "plugins/backends/cpu/winograd/operands.hpp"
 #include "plugins/backends/cpu/winograd/schedule.hpp"
 #include "plugins/backends/cpu/winograd/winograd.hpp"
@@ -17,10 +18,12 @@ class Convolution {
         layout_(filter_layout_of(problem)),
         inputs_{nullptr, row_stride_for(problem.input.channels)},
         products_{nullptr, row_stride_for(problem.output.channels)},
-        slabs_(variant.together ? 1 : threads) {
+        point_inputs_(schedule_.point_slab(problem.input.channels)),
+        point_products_(schedule_.point_slab(layout_.panel)),
+        threads_(threads) {
     inputs_.position_stride = odd_lines(schedule_.input_rows() * inputs_.row_stride);
     products_.position_stride = odd_lines(schedule_.output_rows() * products_.row_stride);
-    inputs_offset_ = positions * products_.position_stride;
+    inputs_offset_ = problem.positions() * products_.position_stride;
     // One thread takes the positions in order, so each one's products can replace the inputs of the
     // one before. That halves what the cache must hold.
     if (!variant.together) {
@@ -30,10 +33,24 @@ class Convolution {
   }
 
   [[nodiscard]] int64_t filter_floats() const { return layout_.floats(); }
-  [[nodiscard]] int64_t scratch_floats() const { return slabs_ * slab_floats(); }
+  [[nodiscard]] int64_t scratch_floats() const {
+    const int64_t slabs = schedule_.together() ? 1 : threads_;
+    const int64_t weights_at_points = problem_.along_depth ? depth_points * tap_floats() : 0;
+    return std::max(slabs * slab_floats() + threads_ * point_floats(),
+                    round_up(weights_at_points, line_floats));
+  }
 
-  void prepare(const pb::Context& context, const float* weights, bool flipped,
-               float* filters) const {
+  void prepare(const pb::Context& context, const float* weights, bool flipped, float* filters,
+               float* scratch) const {
+    if (problem_.along_depth) {
+      const int64_t outputs = flipped ? layout_.inputs : layout_.outputs;
+      const int64_t count = tap_floats() / outputs;
+      pb::parallel_for(context, outputs, [&](int64_t i, int32_t /*thread*/) {
+        taps_to_points(count, flipped, weights + i * filter_side * count,
+                       scratch + i * depth_points * count);
+      });
+      weights = scratch;
+    }
     pb::parallel_for(context, layout_.pieces(), [&](int64_t piece, int32_t /*thread*/) {
       transform_filters(layout_, piece, weights, flipped, filters);
     });
@@ -49,26 +66,38 @@ class Convolution {
     }
     pb::parallel_for(context, schedule_.blocks(), [&](int64_t i, int32_t thread) {
       run_block(pb::serial_context(), schedule_.block(i), source, filters, sink,
-                scratch + thread * slab_floats());
+                scratch + thread * (slab_floats() + point_floats()));
     });
   }
 
  private:
   [[nodiscard]] int64_t slab_floats() const {
-    return inputs_offset_ + positions * inputs_.position_stride;
+    return inputs_offset_ + problem_.positions() * inputs_.position_stride;
+  }
+  // Each thread has these, after its slab.
+  [[nodiscard]] int64_t point_floats() const {
+    return depth_points * (point_inputs_.position_stride + point_products_.position_stride);
+  }
+  [[nodiscard]] int64_t tap_floats() const {
+    return layout_.inputs * layout_.outputs * filter_side * filter_side;
   }
 
   void run_block(const pb::Context& context, const Block& block, const Source& source,
                  const float* filters, const Sink& sink, float* slab) const {
-    const Slab inputs{slab + inputs_offset_, inputs_.row_stride, inputs_.position_stride};
-    const Slab products{slab, products_.row_stride, products_.position_stride};
+    const Slab inputs = inputs_.starting_at(slab + inputs_offset_);
+    const Slab products = products_.starting_at(slab);
     const Block read = problem_.inputs_of(block);
     pb::parallel_for(context, schedule_.row_tasks(), [&](int64_t task, int32_t /*thread*/) {
       transform_inputs(problem_, source, read, schedule_.rows(task, read.rows()),
                        {0, problem_.input.channels}, inputs);
     });
-    pb::parallel_for(context, schedule_.product_tasks(), [&](int64_t task, int32_t /*thread*/) {
-      multiply_share(schedule_.share(task), block, inputs, filters, products);
+    pb::parallel_for(context, schedule_.product_tasks(), [&](int64_t task, int32_t thread) {
+      if (problem_.along_depth) {
+        multiply_points(schedule_.share(task), block, inputs, filters, products,
+                        slab + slab_floats() + thread * point_floats());
+      } else {
+        multiply_share(schedule_.share(task), block, inputs, filters, products);
+      }
     });
     const int64_t rows = block.tiles * divide_up(block.planes, sink.planes_at_once());
     pb::parallel_for(context, schedule_.row_tasks(), [&](int64_t task, int32_t /*thread*/) {
@@ -77,11 +106,39 @@ class Convolution {
     });
   }
 
+  [[nodiscard]] Upcoming inputs_after(int64_t position, const Block& block,
+                                      const Slab& inputs) const {
+    return {inputs.at((position + 1) % problem_.positions()),
+            problem_.inputs_of(block).rows() * inputs.row_stride};
+  }
+
+  void multiply_points(const Share& share, const Block& block, const Slab& inputs,
+                       const float* filters, const Slab& products, float* own) const {
+    const auto [position, panels] = share;
+    const Slab left = point_inputs_.starting_at(own);
+    const Slab sums = point_products_.starting_at(left.at(depth_points));
+    const Upcoming next_inputs = inputs_after(position, block, inputs);
+    inputs_to_points(problem_, block, layout_.inputs, inputs.starting_at(inputs.at(position)),
+                     left);
+    const int64_t calls = (panels.end - panels.begin) * depth_points;
+    for (int64_t panel = panels.begin, call = 0; panel < panels.end; ++panel) {
+      const int64_t width = layout_.width(panel);
+      const int64_t count = layout_.inputs * width;
+      for (int64_t point = 0; point < depth_points; ++point, ++call) {
+        const float* right = filters + layout_.offset(position, panel, point);
+        const std::array upcoming{Upcoming{right + count, count}, next_inputs.part(call, calls)};
+        multiply(point_rows(block), width, layout_.inputs, {left.at(point), left.row_stride, 1},
+                 {right, width}, {sums.at(point), sums.row_stride}, upcoming);
+      }
+      points_to_results(block, width, sums,
+                        products.starting_at(products.at(position) + panel * layout_.panel));
+    }
+  }
+
   void multiply_share(const Share& share, const Block& block, const Slab& inputs,
                       const float* filters, const Slab& products) const {
     const auto [position, panels] = share;
-    const Upcoming next_inputs{inputs.at((position + 1) % positions),
-                               problem_.inputs_of(block).rows() * inputs.row_stride};
+    const Upcoming next_inputs = inputs_after(position, block, inputs);
     const int64_t calls = (panels.end - panels.begin) * problem_.taps;
     for (int64_t call = 0; call < calls; ++call) {
       const int64_t panel = panels.begin + call / problem_.taps;
@@ -110,8 +167,10 @@ class Convolution {
   FilterLayout layout_;
   Slab inputs_;
   Slab products_;
+  Slab point_inputs_;
+  Slab point_products_;
+  int64_t threads_;
   int64_t inputs_offset_;
-  int64_t slabs_;
 };
 
 struct Operands {
@@ -129,8 +188,8 @@ Kernel kernel_of(const Problem& problem, Variant variant, const Operands& operan
   kernel.workspace_bytes = bytes_of(convolution.scratch_floats());
   kernel.executed_flops = problem.flops();
   const auto prepare = [=](const Frame& frame, float* filters) {
-    convolution.prepare(frame.context, frame.at<float>(operands.weights), operands.flipped,
-                        filters);
+    convolution.prepare(frame.context, frame.at<float>(operands.weights), operands.flipped, filters,
+                        frame.workspace<float>());
   };
   if (!operands.weights.constant) {
     kernel.workspace_bytes += bytes_of(convolution.filter_floats());
@@ -152,9 +211,11 @@ Kernel kernel_of(const Problem& problem, Variant variant, const Operands& operan
 
 Candidates candidates_for(const Problem& problem, const Operands& operands, const Target& target) {
   Candidates found;
-  for (const Variant variant : variants_for(problem, target.threads, false)) {
-    found.push_back(
-        {variant.name(), [=] { return kernel_of(problem, variant, operands, target); }});
+  const Purpose purpose = operands.weights.constant ? Purpose::inference : Purpose::training;
+  for (const Variant variant : variants_for(problem, target.threads, purpose)) {
+    found.push_back({variant.name(), [=] {
+                       return kernel_of(variant.applied_to(problem), variant, operands, target);
+                     }});
   }
   return found;
 }
@@ -188,7 +249,9 @@ Candidates candidates(const engine::ConvBackwardData& op, const Target& target) 
   return candidates_for(
       backwards(problem_of(op.window, op.dx.shape, unpooled(op.epilogue.pool, op.dy))),
       {op.w, true, [op](const Frame& frame) { return source_of(frame, op.dy, op.epilogue); },
-       [op](const Frame& frame) { return Sink{frame.at<float>(op.dx)}; },
+       [op](const Frame& frame) {
+         return Sink{frame.at<std::byte>(op.dx), op.dx.type == pb::bfloat16};
+       },
        suffix_of(op.epilogue.activation, op.epilogue.pool)},
       target);
 }

@@ -99,7 +99,7 @@ class FewTiles {
     return {values, columns, odd_lines(rows_ * columns)};
   }
   [[nodiscard]] int64_t slab_floats(int64_t columns) const {
-    return positions * slab_at(nullptr, columns).position_stride;
+    return problem_.positions() * slab_at(nullptr, columns).position_stride;
   }
 
   Problem problem_;

@@ -14,8 +14,13 @@ namespace cpu::winograd::HWY_NAMESPACE {
 
 constexpr int64_t line_size = filter_side * lanes;
 constexpr int64_t filter_size = filter_side * line_size;
-constexpr float points[patch_side] = {0, a, -a, b, -b, 0};
-constexpr float factors[patch_side] = {weight_0, weight_a, weight_a, weight_b, weight_b, 1};
+using Usual = Points<usual_tile>;
+constexpr int side = Usual::count;
+constexpr float a = Usual::point(0);
+constexpr float b = Usual::point(1);
+constexpr float points[side] = {0, a, -a, b, -b, 0};
+constexpr float factors[side] = {Usual::weight_of_zero(), Usual::weight(0), Usual::weight(0),
+                                 Usual::weight(1),        Usual::weight(1), 1};
 
 constexpr int tiles_in_row = HWY_REGISTERS >= 32 ? 1 : 3;
 // For each input of a tile, so that the fewest tiles fetch a whole filter.
@@ -47,8 +52,7 @@ HWY_NOINLINE void multiply_tile(const FilterProducts& operands, int64_t position
   Vector sums[count][row_unit];
   HWY_UNROLL(24)
   for (int i = 0; i < count * row_unit; ++i) {
-    inputs[i / row_unit] =
-        operands.inputs.at(position_row * patch_side + columns[i / row_unit], row);
+    inputs[i / row_unit] = operands.inputs.at(position_row * side + columns[i / row_unit], row);
     sums[i / row_unit][i % row_unit] = hn::Zero(tag);
   }
   const Vector point = hn::Set(tag, points[position_row]);
@@ -84,8 +88,7 @@ HWY_NOINLINE void multiply_tile(const FilterProducts& operands, int64_t position
   const bool accumulate = operands.accumulate;
   HWY_UNROLL(24)
   for (int i = 0; i < count * row_unit; ++i) {
-    float* const to =
-        products.at(position_row * patch_side + columns[i / row_unit], row + i % row_unit);
+    float* const to = products.at(position_row * side + columns[i / row_unit], row + i % row_unit);
     const Vector before = accumulate ? hn::Load(tag, to) : hn::Zero(tag);
     const float factor = factors[position_row] * factors[columns[i / row_unit]];
     hn::Store(plus(before, factor, sums[i / row_unit][i % row_unit]), tag, to);
@@ -106,10 +109,10 @@ void multiply_positions(const FilterProducts& operands, int64_t position_row, Lo
 }
 
 void multiply_by_filters(const FilterProducts& operands) {
-  const int64_t tiles = patch_side * divide_up(operands.rows, row_unit) * tiles_in_row;
+  const int64_t tiles = side * divide_up(operands.rows, row_unit) * tiles_in_row;
   Lookahead ahead{reinterpret_cast<const char*>(operands.filters + operands.count * filter_size),
                   divide_up(filter_size * int64_t{sizeof(float)}, tiles * prefetches)};
-  for (int64_t row = 0; row < patch_side; ++row) {
+  for (int64_t row = 0; row < side; ++row) {
     (points[row] == 0 ? multiply_positions<true> : multiply_positions<false>)(operands, row, ahead);
   }
 }

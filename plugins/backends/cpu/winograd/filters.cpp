@@ -74,8 +74,10 @@ void transform_filters(const FilterLayout& layout, int64_t index, const float* w
   }
   for (int64_t input = 0; input < piece.inputs; ++input) {
     transform_channels<FromFilters>(
-        piece.width, packed<const float>(buffer + input * buffer_row, filter_side, widest_panel),
-        packed(filters + piece.offset + input * piece.width, patch_side, layout.position_stride()));
+        layout.tile_side, piece.width,
+        packed<const float>(buffer + input * buffer_row, filter_side, widest_panel),
+        packed(filters + piece.offset + input * piece.width, patch_side(layout.tile_side),
+               layout.position_stride()));
   }
 }
 
@@ -89,9 +91,10 @@ void transform_filter_gradients(const FilterLayout& layout, int64_t index, const
     float* sums = buffer + input * buffer_row;
     for (int64_t share = 0; share < shares; ++share) {
       const float* first = gradients + share * layout.floats() + piece.offset + input * piece.width;
-      transform_channels<ToFilters>(piece.width,
-                                    packed(first, patch_side, layout.position_stride()),
-                                    packed(share == 0 ? sums : other, filter_side, widest_panel));
+      transform_channels<ToFilters>(
+          layout.tile_side, piece.width,
+          packed(first, patch_side(layout.tile_side), layout.position_stride()),
+          packed(share == 0 ? sums : other, filter_side, widest_panel));
       for (int64_t place = 0; share > 0 && place < places; ++place) {
         for (int64_t i = place * widest_panel; i < place * widest_panel + piece.width; i += lanes) {
           hn::Store(hn::Add(hn::Load(tag, sums + i), hn::Load(tag, other + i)), tag, sums + i);

@@ -7,6 +7,7 @@
 #include <hwy/foreach_target.h>
 
 #include "plugins/backends/cpu/simd/activations-inl.hpp"
+#include "plugins/backends/cpu/simd/rows-inl.hpp"
 #include "plugins/backends/cpu/winograd/matrices-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -44,10 +45,10 @@ void gather(const Source& described, const Pixel& corner, int side, int64_t chan
       const auto place = hn::Set(integers, static_cast<int32_t>((corner.plane & plane_shift) * 4 +
                                                                 (row & 1) * 2 + (column & 1)));
       for (int64_t i = 0; i < count; i += lanes) {
-        Vector value = load_up_to(tag, source.values + at + i, count - i);
+        Vector value = load_row(source.values, source.narrow, at + i, at + count);
         if constexpr (Kind != Function::none) {
-          value = times_slope<Kind>(parameter, load_up_to(tag, source.results + at + i, count - i),
-                                    value);
+          value = times_slope<Kind>(
+              parameter, load_row(source.results, source.narrow, at + i, at + count), value);
         }
         if constexpr (Pooled) {
           const auto winner =
@@ -74,27 +75,30 @@ void transform_inputs(const Problem& problem, const Source& source, const Block&
   const Volume& volume = source.volume;
   const auto fill = gather_for(source);
   const int64_t columns = channels.end - channels.begin;
-  const bool is_plain = !source.activation && source.pool.planes == 0 && columns % lanes == 0;
-  HWY_ALIGN float patch[positions * group];
+  const bool is_plain =
+      !source.narrow && !source.activation && source.pool.planes == 0 && columns % lanes == 0;
+  const int tile = problem.tile_side;
+  const int side = patch_side(tile);
+  HWY_ALIGN float patch[position_count(large_tile) * group];
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     Pixel corner =
         problem.corner(block.first_tile + row % block.tiles, block.first_plane + row / block.tiles);
     corner.row -= problem.top;
     corner.column -= problem.left;
-    if (is_plain && corner.row >= 0 && corner.row + patch_side <= volume.height &&
-        corner.column >= 0 && corner.column + patch_side <= volume.width) {
-      transform_channels<FromInputs>(columns,
-                                     {source.values + volume.offset(corner) + channels.begin,
-                                      volume.width * volume.channels, volume.channels},
-                                     packed(slab.at(0, row), patch_side, slab.position_stride));
+    if (is_plain && corner.row >= 0 && corner.row + side <= volume.height && corner.column >= 0 &&
+        corner.column + side <= volume.width) {
+      transform_channels<FromInputs>(
+          tile, columns,
+          {reinterpret_cast<const float*>(source.values) + volume.offset(corner) + channels.begin,
+           volume.width * volume.channels, volume.channels},
+          packed(slab.at(0, row), side, slab.position_stride));
       continue;
     }
     for (int64_t column = 0; column < columns; column += group) {
       const int64_t count = std::min(group, columns - column);
-      fill(source, corner, patch_side, channels.begin + column, count, patch);
-      transform_channels<FromInputs>(
-          count, packed<const float>(patch, patch_side, group),
-          packed(slab.at(0, row) + column, patch_side, slab.position_stride));
+      fill(source, corner, side, channels.begin + column, count, patch);
+      transform_channels<FromInputs>(tile, count, packed<const float>(patch, side, group),
+                                     packed(slab.at(0, row) + column, side, slab.position_stride));
     }
   }
 }
@@ -103,18 +107,20 @@ void transform_gradients(const Problem& problem, const Source& source, const Blo
                          Range rows, const Slab& slab, float* sums) {
   const Tag tag;
   const auto fill = gather_for(source);
-  constexpr int64_t pixels = int64_t{tile_side} * tile_side;
+  const int tile = problem.tile_side;
+  const int side = patch_side(tile);
+  const int64_t pixels = int64_t{tile} * tile;
   // A product reads whole lines, of which narrow vectors may fill only a part.
-  HWY_ALIGN float patch[pixels * group] = {};
+  HWY_ALIGN float patch[group * large_tile * large_tile] = {};
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const Pixel corner =
         problem.corner(block.first_tile + row % block.tiles, block.first_plane + row / block.tiles);
     for (int64_t channel = 0; channel < source.volume.channels; channel += group) {
       const int64_t count = std::min(group, source.volume.channels - channel);
-      fill(source, corner, tile_side, channel, count, patch);
+      fill(source, corner, tile, channel, count, patch);
       transform_channels<FromGradients>(
-          round_up(count, line_floats), packed<const float>(patch, tile_side, group),
-          packed(slab.at(0, row) + channel, patch_side, slab.position_stride));
+          tile, round_up(count, line_floats), packed<const float>(patch, tile, group),
+          packed(slab.at(0, row) + channel, side, slab.position_stride));
       for (int64_t i = 0; i < count; i += lanes) {
         Vector sum = hn::Load(tag, patch + i);
         for (int64_t pixel = 1; pixel < pixels; ++pixel) {

@@ -17,8 +17,12 @@ inline Pool pool_of(const Frame& frame, const engine::FoldedPool& pool, const Te
 
 inline Source source_of(const Frame& frame, const Tensor& values,
                         const engine::Epilogue& epilogue = {}) {
-  return {volume_of(unpooled(epilogue.pool, values)), frame.at<float>(values), epilogue.activation,
-          frame.at<float>(epilogue.y), pool_of(frame, epilogue.pool, values)};
+  return {volume_of(unpooled(epilogue.pool, values)),
+          frame.at<std::byte>(values),
+          values.type == pb::bfloat16,
+          epilogue.activation,
+          frame.at<std::byte>(epilogue.y),
+          pool_of(frame, epilogue.pool, values)};
 }
 
 inline std::string suffix_of(engine::Activation activation, const engine::FoldedPool& pool) {
@@ -26,8 +30,9 @@ inline std::string suffix_of(engine::Activation activation, const engine::Folded
 }
 
 inline Sink sink_of(const Frame& frame, const engine::ConvForward& op) {
-  return {frame.at<float>(op.y), frame.at<float>(op.bias), op.activation,
-          pool_of(frame, op.pool, op.y), frame.at<float>(op.addend)};
+  return {frame.at<std::byte>(op.y),     op.y.type == pb::bfloat16,
+          frame.at<float>(op.bias),      op.activation,
+          pool_of(frame, op.pool, op.y), frame.at<std::byte>(op.addend)};
 }
 
 inline std::string suffix_of(const engine::ConvForward& op) {

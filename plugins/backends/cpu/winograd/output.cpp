@@ -1,5 +1,6 @@
-// The transform of products to results, with the layer's epilogue. The pool comes first: the bias
-// and the activation never change which value is largest, and so have a quarter as many to do.
+// The transform of products to results, with the layer's epilogue. In fp32 the pool comes first:
+// the bias and the activation never change which value is largest, and so have a quarter as many to
+// do.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugins/backends/cpu/winograd/output.cpp"
 #include "plugins/backends/cpu/winograd/transforms.hpp"
@@ -7,13 +8,14 @@
 #include <hwy/foreach_target.h>
 
 #include "plugins/backends/cpu/simd/activations-inl.hpp"
+#include "plugins/backends/cpu/simd/rows-inl.hpp"
 #include "plugins/backends/cpu/winograd/matrices-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace cpu::winograd::HWY_NAMESPACE {
 
-constexpr int64_t patch_row = tile_side * group;
-constexpr int64_t patch_plane = tile_side * patch_row;
+constexpr int64_t patch_row = large_tile * group;
+constexpr int64_t patch_plane = large_tile * patch_row;
 
 // Some channels of a tile, and the part of it that is inside the convolution's result.
 struct Patch {
@@ -27,7 +29,7 @@ struct Patch {
 };
 
 // Leaves the pooled values in the patch's top left, and returns the patch of them.
-Patch pool_patch(const Patch& patch, const Pool& pool) {
+Patch pool_patch(const Patch& patch, const Pool& pool, int64_t side) {
   const Tag tag;
   const hn::RebindToSigned<Tag> integers;
   const hn::Rebind<uint8_t, Tag> bytes;
@@ -35,8 +37,8 @@ Patch pool_patch(const Patch& patch, const Pool& pool) {
   pooled.corner = {patch.corner.sample, patch.corner.plane / pool.planes, patch.corner.row / 2,
                    patch.corner.column / 2};
   const auto [sample, plane, top, left] = pooled.corner;
-  pooled.height = plane < pool.result.planes ? std::min<int64_t>(2, pool.result.height - top) : 0;
-  pooled.width = std::min<int64_t>(2, pool.result.width - left);
+  pooled.height = plane < pool.result.planes ? std::min(side, pool.result.height - top) : 0;
+  pooled.width = std::min(side, pool.result.width - left);
   for (int64_t row = 0; row < pooled.height; ++row) {
     for (int64_t column = 0; column < pooled.width; ++column) {
       const float* window = patch.values + 2 * (row * patch_row + column * group);
@@ -66,6 +68,28 @@ Patch pool_patch(const Patch& patch, const Pool& pool) {
   return pooled;
 }
 
+// In bf16 the pool must choose among the values as they would have been stored, where more are
+// equal.
+template <Function Kind>
+void round_patch(const Patch& patch, const Sink& sink) {
+  const Tag tag;
+  const hn::Rebind<hwy::bfloat16_t, Tag> halves;
+  const Vector parameter = hn::Set(tag, static_cast<float>(sink.activation.parameter));
+  for (int64_t i = 0; i < patch.count; i += lanes) {
+    const Vector bias = sink.bias != nullptr
+                            ? load_up_to(tag, sink.bias + patch.channel + i, patch.count - i)
+                            : hn::Zero(tag);
+    for (int64_t row = 0; row < patch.planes * patch.height; ++row) {
+      float* at =
+          patch.values + row / patch.height * patch_plane + row % patch.height * patch_row + i;
+      for (int64_t column = 0; column < patch.width; ++column, at += group) {
+        const Vector value = activate<Kind>(parameter, hn::Add(hn::Load(tag, at), bias));
+        hn::Store(hn::PromoteTo(tag, hn::DemoteTo(halves, value)), tag, at);
+      }
+    }
+  }
+}
+
 template <Function Kind>
 void deliver(const Patch& described, const Sink& sink, const Volume& volume) {
   const Tag tag;
@@ -75,8 +99,9 @@ void deliver(const Patch& described, const Sink& sink, const Volume& volume) {
   for (int64_t i = 0; sink.bias != nullptr && i < patch.count; i += lanes) {
     hn::Store(load_up_to(tag, sink.bias + patch.channel + i, patch.count - i), tag, bias + i);
   }
-  float* const values = sink.values;
-  const float* const addend = sink.addend;
+  std::byte* const values = sink.values;
+  const std::byte* const addend = sink.addend;
+  const bool narrow = sink.narrow;
   const int64_t first = volume.offset(patch.corner) + patch.channel;
   const int64_t row_floats = volume.width * volume.channels;
   const int64_t pixel_floats = volume.channels;
@@ -87,9 +112,9 @@ void deliver(const Patch& described, const Sink& sink, const Volume& volume) {
       for (int64_t i = 0; i < patch.count; i += lanes) {
         Vector value = hn::Add(hn::Load(tag, from + i), hn::Load(tag, bias + i));
         if (addend != nullptr) {
-          value = hn::Add(value, load_up_to(tag, addend + at + i, patch.count - i));
+          value = hn::Add(value, load_row(addend, narrow, at + i, at + patch.count));
         }
-        store_up_to(activate<Kind>(parameter, value), tag, values + at + i, patch.count - i);
+        store_row(activate<Kind>(parameter, value), values, narrow, at + i, at + patch.count);
       }
     }
   }
@@ -99,27 +124,35 @@ void transform_products(const Problem& problem, const Slab& slab, const Block& b
                         Range channels, const Sink& sink) {
   const Volume& volume = problem.output;
   auto finish = deliver<Function::none>;
-  engine::with_constant(sink.activation.kind,
-                        [&](auto kind) { finish = deliver<decltype(kind)::value>; });
+  auto round = round_patch<Function::none>;
+  engine::with_constant(sink.activation.kind, [&](auto kind) {
+    finish = deliver<decltype(kind)::value>;
+    round = round_patch<decltype(kind)::value>;
+  });
   HWY_ALIGN float values[2 * patch_plane];
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t tile = row % block.tiles;
     const int64_t plane = block.first_plane + row / block.tiles * sink.planes_at_once();
     Patch patch{values, problem.corner(block.first_tile + tile, plane),
                 std::min(sink.planes_at_once(), volume.planes - plane)};
-    patch.height = std::min<int64_t>(tile_side, volume.height - patch.corner.row);
-    patch.width = std::min<int64_t>(tile_side, volume.width - patch.corner.column);
+    patch.height = std::min<int64_t>(problem.tile_side, volume.height - patch.corner.row);
+    patch.width = std::min<int64_t>(problem.tile_side, volume.width - patch.corner.column);
     for (patch.channel = channels.begin; patch.channel < channels.end; patch.channel += group) {
       patch.count = std::min(group, channels.end - patch.channel);
       for (int64_t i = 0; i < patch.planes; ++i) {
         const float* products =
             slab.at(0, block.row_of(plane + i) + tile) + patch.channel - channels.begin;
-        transform_channels<ToResults>(patch.count,
-                                      packed(products, patch_side, slab.position_stride),
-                                      packed(values + i * patch_plane, tile_side, group));
+        transform_channels<ToResults>(
+            problem.tile_side, patch.count,
+            packed(products, patch_side(problem.tile_side), slab.position_stride),
+            {values + i * patch_plane, patch_row, group});
       }
-      if (sink.pool.planes > 0) {
-        finish(pool_patch(patch, sink.pool), sink, sink.pool.result);
+      if (sink.pool.planes > 0 && sink.narrow) {
+        round(patch, sink);
+        deliver<Function::none>(pool_patch(patch, sink.pool, problem.tile_side / 2),
+                                {sink.values, sink.narrow}, sink.pool.result);
+      } else if (sink.pool.planes > 0) {
+        finish(pool_patch(patch, sink.pool, problem.tile_side / 2), sink, sink.pool.result);
       } else {
         finish(patch, sink, volume);
       }

@@ -1,10 +1,11 @@
 // Winograd's F(4x4, 3x3): a 4x4 tile of results takes 36 products for each pair of channels, where
 // the direct way takes 144. Inputs and filters are transformed to 36 positions; each position is
-// then one matrix product over the channels; and the products are transformed back.
+// then one matrix product over the channels; and the products are transformed back. F(6x6, 3x3)
+// takes 64 for 324, but has larger filters, wastes more at the edges, and rounds more.
 //
-// Tensors are fp32 and channels-last. A 3-D filter is a sum of 2-D ones, its `taps`, which are
-// added up before the transform back. The data gradient is the same problem with flipped filters,
-// and the weight gradient is its adjoint.
+// Tensors are channels-last, and all between the transforms is fp32. A 3-D filter is a sum of 2-D
+// ones, its `taps`, which are added up before the transform back. The data gradient is the same
+// problem with flipped filters, and the weight gradient is its adjoint.
 #pragma once
 
 #include <algorithm>
@@ -14,10 +15,17 @@
 
 namespace cpu::winograd {
 
-constexpr int tile_side = 4;
+constexpr int usual_tile = 4;
+constexpr int large_tile = 6;
 constexpr int filter_side = 3;
-constexpr int patch_side = tile_side + filter_side - 1;
-constexpr int64_t positions = int64_t{patch_side} * patch_side;
+
+// Of the inputs that a tile reads, and of its positions.
+constexpr int patch_side(int tile) {
+  return tile + filter_side - 1;
+}
+constexpr int64_t position_count(int tile) {
+  return int64_t{patch_side(tile)} * patch_side(tile);
+}
 
 struct Pixel {
   int64_t sample;
@@ -71,7 +79,12 @@ struct Problem {
   int64_t front;
   int64_t top;
   int64_t left;
+  int tile_side = usual_tile;
+  bool along_depth = false;  // three taps take F(4, 3) too; see depth.hpp
 
+  [[nodiscard]] int64_t positions() const { return position_count(tile_side); }
+  // The matrix products of one position.
+  [[nodiscard]] int64_t products() const { return along_depth ? patch_side(usual_tile) : taps; }
   [[nodiscard]] int64_t tiles_across() const { return divide_up(output.width, tile_side); }
   [[nodiscard]] int64_t tiles_down() const { return divide_up(output.height, tile_side); }
   [[nodiscard]] int64_t tiles() const { return batch * tiles_down() * tiles_across(); }
@@ -101,11 +114,12 @@ struct Problem {
   // Of the products, without the transforms.
   [[nodiscard]] double flops() const {
     int64_t rows = 0;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      rows += overlap({0, tiles(), 0, output.planes}, tap).rows;
+    for (int64_t tap = 0; tap < products(); ++tap) {
+      rows += along_depth ? tiles() * divide_up(output.planes, usual_tile)
+                          : overlap({0, tiles(), 0, output.planes}, tap).rows;
     }
     return 2 * static_cast<double>(rows) *
-           static_cast<double>(positions * input.channels * output.channels);
+           static_cast<double>(positions() * input.channels * output.channels);
   }
 };
 

@@ -1,4 +1,4 @@
-// The transforms to and from the 36 positions. Each call is one thread's work.
+// The transforms to and from the positions. Each call is one thread's work.
 #pragma once
 
 #include "plugins/backends/cpu/winograd/problem.hpp"
@@ -18,6 +18,9 @@ struct Slab {
   [[nodiscard]] float* at(int64_t position, int64_t row = 0) const {
     return values + position * position_stride + row * row_stride;
   }
+  [[nodiscard]] Slab starting_at(float* first) const {
+    return {first, row_stride, position_stride};
+  }
 };
 
 // A FoldedPool. A winner is a place in its window, counted in row-major order.
@@ -30,19 +33,21 @@ struct Pool {
 // A tensor to be transformed. For a gradient, `values` and `results` are those after the epilogue.
 struct Source {
   Volume volume;
-  const float* values;
+  const std::byte* values;
+  bool narrow;  // both are bf16, and not fp32
   engine::Activation activation;
-  const float* results = nullptr;
+  const std::byte* results = nullptr;
   Pool pool;
 };
 
 // Where results go, by way of the bias, the pool or the addend, and the activation.
 struct Sink {
-  float* values;
+  std::byte* values;
+  bool narrow;  // these and the addend are bf16, and not fp32
   const float* bias = nullptr;
   engine::Activation activation;
   Pool pool;
-  const float* addend = nullptr;
+  const std::byte* addend = nullptr;
 
   // The planes of products that make one plane of results.
   [[nodiscard]] int64_t planes_at_once() const { return std::max<int64_t>(pool.planes, 1); }
@@ -70,6 +75,7 @@ struct FilterLayout {
   int64_t outputs;
   int64_t taps;
   int64_t panel;
+  int tile_side;
 
   [[nodiscard]] int64_t columns() const { return round_up(outputs, line_floats); }
   [[nodiscard]] int64_t panels() const { return divide_up(outputs, panel); }
@@ -77,7 +83,7 @@ struct FilterLayout {
     return std::min(panel, columns() - index * panel);
   }
   [[nodiscard]] int64_t position_stride() const { return odd_lines(taps * inputs * columns()); }
-  [[nodiscard]] int64_t floats() const { return positions * position_stride(); }
+  [[nodiscard]] int64_t floats() const { return position_count(tile_side) * position_stride(); }
   [[nodiscard]] int64_t offset(int64_t position, int64_t index, int64_t tap) const {
     return position * position_stride() + (index * taps * panel + tap * width(index)) * inputs;
   }
@@ -86,7 +92,8 @@ struct FilterLayout {
 };
 
 inline FilterLayout filter_layout_of(const Problem& problem) {
-  return {problem.input.channels, problem.output.channels, problem.taps, panel_floats()};
+  return {problem.input.channels, problem.output.channels, problem.products(), panel_floats(),
+          problem.tile_side};
 }
 
 // `weights` are as the layer stores them. With `flipped`, the layout is its data gradient's.

@@ -9,7 +9,8 @@ namespace cpu::winograd {
 // Plain filters of 3x3, or of any depth by 3x3, at stride 1.
 bool applies(const engine::Window& window);
 
-// In fp32 and channels-last, with a simple activation. Only the forward pass takes an addend.
+// Channels-last, with a simple activation, and with weights and biases in fp32. The other operands
+// may be bf16. Only the forward pass takes an addend.
 Candidates candidates(const engine::ConvForward& op, const Target& target);
 Candidates candidates(const engine::ConvBackwardData& op, const Target& target);
 Candidates candidates(const engine::ConvBackwardWeights& op, const Target& target);

@@ -21,6 +21,7 @@
 #include "plugins/backends/ops/scatter.hpp"
 #include "plugins/backends/ops/softmax.hpp"
 #include "plugins/backends/ops/step_state.hpp"
+#include "plugins/backends/ops/stored.hpp"
 #include "plugins/backends/ops/top_k.hpp"
 #include "plugins/backends/ops/views.hpp"
 #include "plugins/backends/ops/write_slice.hpp"
@@ -52,6 +53,8 @@ Kernel make_kernel(const engine::BatchNormForward& op);
 Kernel make_kernel(const engine::BatchNormBackward& op);
 Kernel make_kernel(const engine::Dropout& op);
 Kernel make_kernel(const engine::Gather& op);
+Kernel make_kernel(const engine::StoredGather& op);
+Kernel make_kernel(const engine::StoredMatmul& op);
 Kernel make_kernel(const engine::Scatter& op);
 Kernel make_kernel(const engine::ScatterAdd& op);
 Kernel make_kernel(const engine::WriteSlice& op);
@@ -73,6 +76,7 @@ Kernel make_kernel(const engine::AddSquares& op);
 Kernel make_kernel(const engine::ClipGradients& op);
 
 bool has_kernel_for(const engine::ActivationBackward& op);
+bool has_kernel_for(const engine::StoredMatmul& op);
 
 // Each of these takes only some operands, for which it is faster than the general way.
 std::optional<Kernel> make_gated_kernel(const engine::Elementwise& op);

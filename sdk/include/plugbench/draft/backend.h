@@ -44,6 +44,12 @@ typedef struct PbQueues {
                        const PbError* error);
 } PbQueues;
 
+/* Gives a whole weight, by its index in the model's info, as row-major fp32. */
+typedef struct PbWeightReader {
+  void* self;
+  PbStatus (*read)(void* self, int64_t index, float* values, const PbError* error);
+} PbWeightReader;
+
 typedef struct PbBackendInterface {
   uint64_t size;
   /* `device: auto` takes the back end of highest priority that has a device. 0 is never taken. */
@@ -108,6 +114,12 @@ typedef struct PbBackendInterface {
    * property "kernel", and the metric "in_plugin", which is 1 if that is a plugin's own. */
   PbStatus (*find_unsteady_kernel)(void* model, const PbStep* step, const PbReport* report,
                                    const PbError* error);
+
+  /* Optional, for a model that reports the metric "bits_per_weight". Reports how far its output on
+   * the step's batch lies from that of its weights before they were rounded. `loaded` is null, or
+   * gives again what the host wrote to them. The model's outputs may change. */
+  PbStatus (*measure_storage_loss)(void* model, const PbStep* step, const PbWeightReader* loaded,
+                                   const PbReport* report, const PbError* error);
 } PbBackendInterface;
 
 #endif
