@@ -1,7 +1,5 @@
 #include "plugins/backends/runtime/compiled_model.hpp"
 
-#include <malloc.h>
-
 #include <cmath>
 #include <format>
 #include <set>
@@ -289,7 +287,6 @@ void CompiledModel::prepare() {
     throw pb::Error(std::format("it needs at least {} bytes; use a smaller batch", bytes),
                     PB_OUT_OF_MEMORY);
   }
-  malloc_trim(0);  // what the passes freed would otherwise stay in the peak memory
   memory_ = allocate(device_, bytes);
   // The arena too, so that the first step does not pay for mapping its pages.
   device_.zero(memory_.get(), bytes);
