@@ -13,7 +13,7 @@ using doctest::Contains;
 namespace {
 
 const Setup with_stored_weights{.phase = PB_PHASE_INFER};
-const std::vector<std::string> storages{"bf16", "int8", "int4"};
+constexpr std::array storages{"bf16", "int8", "int4"};
 
 Network one_product(const std::string& storage, int64_t rows, int64_t depth, int64_t columns) {
   return {{{"input", pb::float32, {depth}}},
@@ -64,7 +64,7 @@ std::string complaint_about(const std::function<void()>& action) {
 TEST_CASE("products with stored weights are exact at every size and on every instruction set") {
   const auto check_all = [](const std::string& /*name*/) {
     Backend cpu("cpu", 3);
-    for (const std::string& storage : storages) {
+    for (const std::string storage : storages) {
       for (const auto& [rows, depth, columns] : {std::array{1, 1, 1},
                                                  {1, 97, 531},
                                                  {2, 32, 16},
@@ -106,7 +106,7 @@ TEST_CASE("the largest codes of both factors overflow no sum") {
 TEST_CASE("a network of stored weights gives what its dequantised weights give, and is verified") {
   Backend cpu("cpu");
   Backend reference("reference");
-  for (const std::string& storage : storages) {
+  for (const std::string storage : storages) {
     for (const int64_t rows : {1, 9}) {
       INFO(storage, ", ", rows, " rows");
       Session exact(reference, stored_layers(storage, rows), with_stored_weights);

@@ -80,15 +80,16 @@ Candidates direct_candidates(const Op& op, const Algorithms& own, bool product_o
 }
 
 template <class Op>
-Candidates on_fp32_weights(Op op, const Target& target) {
+Candidates on_fp32_weights(const Op& op, const Target& target) {
   Pipeline pipeline(op.operands());
+  Op wide = op;  // NOLINT(performance-unnecessary-copy-initialization): some ops change it
   if constexpr (requires { op.w; }) {
-    op.w = op.w.type == pb::float32 ? op.w : pipeline.widened(op.w, Layout::channels_last);
+    wide.w = op.w.type == pb::float32 ? op.w : pipeline.widened(op.w, Layout::channels_last);
   }
   if constexpr (requires { op.bias; }) {
-    op.bias = op.bias.type == pb::float32 ? op.bias : pipeline.widened(op.bias);
+    wide.bias = op.bias.type == pb::float32 ? op.bias : pipeline.widened(op.bias);
   }
-  return pipeline.around(winograd::candidates(op, target));
+  return pipeline.around(winograd::candidates(wide, target));
 }
 
 template <class Op>

@@ -40,10 +40,12 @@ class StoredProduct {
     const StoredMatrix& matrix = op_.matrix;
     const int64_t row = task / across_ * rows_ / down_;
     const int64_t panel = task % across_ * panels_;
-    const auto from_row = [&]<class T>(const Tensor& tensor, T) {
-      return tensor ? frame.at<T>(tensor) +
-                          row * tensor.shape[1] * pb::size_of(tensor.type) / sizeof(T)
-                    : nullptr;
+    const auto from_row = [&]<class T>(const Tensor& tensor, T) -> T* {
+      if (!tensor) {
+        return nullptr;
+      }
+      const int64_t row_bytes = tensor.shape[1] * pb::size_of(tensor.type);
+      return reinterpret_cast<T*>(frame.at<std::byte>(tensor) + row * row_bytes);
     };
     const StoredBlock block{matrix,
                             frame.at<uint8_t>(op_.weights),

@@ -34,7 +34,7 @@ __device__ void add_stored_line(const StoredMatrix& matrix, const uint8_t* panel
   constexpr int count = 32 / bits;  // of the weights in a word
   const int block = line / bits;
   const auto words = Pack<uint32_t, stored_columns>::load(reinterpret_cast<const uint32_t*>(
-      panel + matrix.scale_bytes() + line * StoredMatrix::line_bytes + part * pack_bytes));
+      panel + matrix.scale_bytes() + line * StoredMatrix::line_bytes + int64_t{part} * pack_bytes));
   Floats<stored_columns> own = filled<stored_columns>(0);
   PB_UNROLL
   for (int i = 0; i < count; ++i) {
@@ -50,7 +50,7 @@ __device__ void add_stored_line(const StoredMatrix& matrix, const uint8_t* panel
   }
   if constexpr (Format != WeightFormat::bf16) {
     multiply(own, load<stored_columns>(reinterpret_cast<const pb::Bfloat16*>(
-                      panel + matrix.scale_at(part * stored_columns, block))));
+                      panel + matrix.scale_at(int64_t{part} * stored_columns, block))));
   }
   add(sums, own);
 }
