@@ -15,8 +15,10 @@ target_compile_options(engine PRIVATE -O1)
 set_source_files_properties(graph/stored_matrix.cpp runtime/initializer.cpp runtime/quantizer.cpp
   runtime/transfer.cpp PROPERTIES
   COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O3> SKIP_PRECOMPILE_HEADERS ON)
-# Its loops then vectorise, and give the same codes on every instruction set.
+# Its loops then vectorise, and give the same codes on every instruction set. Under the sanitizers
+# some cannot, which Clang would warn of.
 set_property(SOURCE runtime/quantizer.cpp APPEND PROPERTY
-  COMPILE_OPTIONS -fopenmp-simd -fno-trapping-math -ffp-contract=off)
+  COMPILE_OPTIONS -fopenmp-simd -fno-trapping-math -ffp-contract=off
+  $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
 
 plugbench_add_folders()
